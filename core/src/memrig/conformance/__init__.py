@@ -1,0 +1,45 @@
+"""Named invariants that every mechanism must keep, checked on a tiny model with no download.
+
+In a plugin's tests:
+
+    from memrig.conformance import as_pytest
+
+    test_conformance = as_pytest("my_mechanism")
+"""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from memrig.conformance.checks import CHECKS, ISOLATION, NotApplicableError
+from memrig.conformance.tiny import RECORDS, tiny_host
+from memrig.conformance.trial import Trial
+from memrig.errors import unknown
+from memrig.plugin import Plugin
+
+__all__ = ["CHECKS", "ISOLATION", "NotApplicableError", "Trial", "as_pytest", "check", "tiny_host"]
+
+
+def check(
+    name: str, mechanism: str | type[Plugin], settings: Mapping[str, Any] | None = None
+) -> None:
+    """Raises a `MemrigError` that says what to mend, or `NotApplicableError`."""
+    if name not in CHECKS:
+        raise unknown("check", name, CHECKS)
+    # A model for each check, since a broken mechanism may leave its model changed.
+    CHECKS[name](Trial(tiny_host(), mechanism, settings or {}, RECORDS, epochs=2))
+
+
+def as_pytest(
+    mechanism: str | type[Plugin], settings: Mapping[str, Any] | None = None
+) -> Callable[[str], None]:
+    """A test function with one case for each check."""
+    import pytest
+
+    @pytest.mark.parametrize("name", CHECKS)
+    def test(name: str) -> None:
+        try:
+            check(name, mechanism, settings)
+        except NotApplicableError as reason:
+            pytest.skip(str(reason))
+
+    return test

@@ -1,0 +1,203 @@
+"""The invariants. Each one's first docstring line is what `harness check` shows."""
+
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+import torch
+
+from memrig.conformance.trial import Trial
+from memrig.errors import CheckError
+from memrig.memory import Memory
+from memrig.saving import digest
+
+
+class NotApplicableError(Exception):
+    """The mechanism lacks the ability that a check is about."""
+
+
+def signatures(trial: Trial) -> None:
+    """The hooks match the spec, and return what it asks for."""
+    with trial.written() as memory:
+        trial.logits(memory)
+        memory.generate(
+            [example.question for example in trial.examples], max_new_tokens=2, trace=True
+        )
+        _state(memory)
+
+
+def frozen(trial: Trial) -> None:
+    """Only the memory's own parameters can be trained."""
+    with trial.written() as memory:
+        base = list(trial.host.model.parameters())
+        _require(
+            not any(parameter.requires_grad for parameter in base),
+            "a base parameter requires a gradient; leave the model frozen",
+        )
+        _require(
+            not trial.host.owns(memory.parameters()),
+            "parameters() lists a tensor of the base model; clone what you take from it",
+        )
+
+
+def connected(trial: Trial) -> None:
+    """At gate 1 the memory changes the logits."""
+    with trial.randomised() as memory:
+        if not memory.sites:
+            raise NotApplicableError("it declares no site")
+        _require(
+            not torch.equal(trial.logits(memory), trial.bare[memory.runner.path.name]),
+            "the logits at gate 1 are the bare model's; have read return what was written",
+        )
+
+
+def gate_zero(trial: Trial) -> None:
+    """At gate 0 the logits are the bare model's, bit for bit, even with a randomised memory."""
+    for attached in (trial.written, trial.randomised):
+        with attached() as memory:
+            trial.logits(memory)
+            memory.gate = 0
+            _require(
+                torch.equal(trial.logits(memory), trial.bare[memory.runner.path.name])
+                and trial.model_is_bare(),
+                "the logits at gate 0 are not the bare model's; reach the model only through sites",
+            )
+
+
+def detach(trial: Trial) -> None:
+    """After detach the logits are the bare model's, bit for bit."""
+    with trial.randomised() as memory:
+        trial.logits(memory)
+    _require(
+        trial.model_is_bare(),
+        "the logits after detach are not the bare model's; undo in detach all that was changed",
+    )
+
+
+def base_unchanged(trial: Trial) -> None:
+    """The base model's weights keep their fingerprint."""
+    with trial.written() as memory:
+        trial.logits(memory)
+        while_attached = trial.weights_are_unchanged()
+    _require(
+        while_attached and trial.weights_are_unchanged(),
+        "the base model's weights changed; keep changes in the memory, and use a weights site",
+    )
+
+
+def read_only(trial: Trial) -> None:
+    """address and read leave the memory unchanged."""
+    with trial.randomised() as memory:
+        before = _state(memory)
+        _require(
+            torch.equal(trial.logits(memory), trial.logits(memory)) and _state(memory) == before,
+            "asking changed the memory; change it only in write, and keep a row's state in a carry",
+        )
+
+
+def causal(trial: Trial) -> None:
+    """A whole sequence gives the same logits as token by token."""
+    with trial.randomised() as memory:
+        whole, stepwise = (
+            trial.logits(memory, path=trial.host.plain, batch_size=1, stepwise=stepwise)
+            for stepwise in (False, True)
+        )
+        _require(
+            trial.agree(whole, stepwise),
+            "a whole sequence differs from token by token; address from earlier positions only, "
+            "and return a carry for what the next call needs",
+        )
+
+
+def batch(trial: Trial) -> None:
+    """Batch size and order do not matter."""
+    with trial.randomised() as memory:
+        plain = trial.host.plain
+        alone = trial.logits(memory, path=plain, batch_size=1)
+        _require(
+            trial.agree(alone, trial.logits(memory, path=plain))
+            and trial.agree(alone, trial.logits(memory, path=plain, stepwise=True))
+            and trial.agree(alone, trial.logits(memory, path=plain, batch_size=3, flipped=True)),
+            "a row's logits depend on its batch; treat rows apart, and skip padding by query.mask",
+        )
+
+
+def paths(trial: Trial) -> None:
+    """The tuned path gives the plain path's logits."""
+    with trial.randomised() as memory:
+        if memory.runner.path is trial.host.plain:
+            raise NotApplicableError("it runs on the plain path only")
+        reference = trial.logits(memory, path=trial.host.plain)
+        _require(
+            trial.agree(reference, trial.logits(memory))
+            and trial.agree(reference, trial.logits(memory, stepwise=True)),
+            "the tuned and plain paths disagree; rows with a common prefix must read the same "
+            "values along it, so address from each row's own past only",
+        )
+
+
+def seed(trial: Trial) -> None:
+    """The same seed gives the same memory."""
+    with trial.written() as memory:
+        state, logits = _state(memory), trial.logits(memory)
+    with trial.written() as memory:
+        _require(
+            _state(memory) == state and torch.equal(trial.logits(memory), logits),
+            "two memories with one seed differ; draw all randomness from attach's seed",
+        )
+
+
+def save_load(trial: Trial) -> None:
+    """A saved memory loads as the same memory."""
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "memory.safetensors")
+        with trial.randomised() as memory:
+            _needs(memory, "restore")
+            state, logits = _state(memory), trial.logits(memory)
+            memory.save(path)
+        with Memory.load(trial.host, path, type(memory.plugin)) as loaded:
+            _require(
+                _state(loaded) == state and torch.equal(trial.logits(loaded), logits),
+                "the loaded memory differs from the saved one; state must return all that reading "
+                "depends on, and restore must take all of it back",
+            )
+
+
+def forget(trial: Trial) -> None:
+    """Forgetting a record equals never having written it."""
+    for gone in trial.records:
+        with trial.written() as memory:
+            _needs(memory, "forget")
+            memory.forget([gone.id])
+            state, logits = _state(memory), trial.logits(memory)
+        with trial.written([record for record in trial.records if record is not gone]) as memory:
+            _require(
+                _state(memory) == state and torch.equal(trial.logits(memory), logits),
+                f"forgetting {gone.id} differs from writing only the others; remove every trace of "
+                "it, and bring back any value that it had updated",
+            )
+
+
+def _state(memory: Memory) -> str | None:
+    return digest(memory.state()) if memory.offers("state") else None
+
+
+def _needs(memory: Memory, hook: str) -> None:
+    if not memory.offers(hook):
+        raise NotApplicableError(f"it does not offer {hook!r}")
+
+
+def _require(holds: bool, otherwise: str) -> None:
+    if not holds:
+        raise CheckError(otherwise)
+
+
+CHECKS: dict[str, Callable[[Trial], None]] = {
+    check.__name__: check
+    for check in (
+        *(signatures, frozen, connected, gate_zero, detach, base_unchanged, read_only),
+        *(causal, batch, paths, seed, save_load, forget),
+    )
+}
+ISOLATION = ("frozen", "base_unchanged", "gate_zero", "connected", "detach", "paths")
+"""The checks that a run repeats on its own model before it trains."""

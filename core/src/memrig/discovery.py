@@ -1,0 +1,57 @@
+"""Finding plugins by entry point. Nothing is imported until it is asked for."""
+
+from importlib.metadata import EntryPoint, entry_points
+from typing import Any
+
+from memrig.errors import InputError, brief, unknown
+from memrig.plugin import Plugin
+
+MECHANISMS = "memrig.mechanisms"
+PANELS = "memrig.panels"
+
+
+def providers(group: str) -> dict[str, list[str]]:
+    """Each name in the group, with the distributions that provide it."""
+    found: dict[str, list[str]] = {}
+    for point in sorted(entry_points(group=group), key=lambda point: point.name):
+        found.setdefault(point.name, []).append(_distribution(point))
+    return found
+
+
+def clash(name: str, distributions: list[str]) -> str:
+    """What to say when a name has several providers.
+
+    The bundle and its pieces own the same files, so removing only one would break the other.
+    """
+    return (
+        f"{name!r} is installed more than once; run `pip uninstall {' '.join(distributions)}`, "
+        "then install just one of them"
+    )
+
+
+def load(group: str, name: str) -> Any:
+    kind = group.removeprefix("memrig.").removesuffix("s")
+    points = list(entry_points(group=group, name=name))
+    if not points:
+        raise unknown(kind, name, providers(group))
+    if len(points) > 1:
+        raise InputError(f"{kind} {clash(name, providers(group)[name])}")
+    try:
+        return points[0].load()
+    except Exception as error:  # importing a stranger's module can raise anything
+        source = f"{kind} {name!r} from {_distribution(points[0])}"
+        raise InputError(f"{source} failed to import: {brief(error)}") from error
+
+
+def find_mechanism(mechanism: str | type[Plugin]) -> tuple[str, type[Plugin]]:
+    """The name and class of an installed mechanism, or of a class that is given directly."""
+    if not isinstance(mechanism, str):
+        return mechanism.__name__, mechanism
+    found = load(MECHANISMS, mechanism)
+    if not (isinstance(found, type) and issubclass(found, Plugin)):
+        raise InputError(f"the entry point of {mechanism!r} must name a subclass of memrig.Plugin")
+    return mechanism, found
+
+
+def _distribution(point: EntryPoint) -> str:
+    return point.dist.name if point.dist else point.module

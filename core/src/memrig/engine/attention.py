@@ -1,0 +1,93 @@
+"""Attention for the tuned path. The model sees one row of N tokens; these say who sees whom.
+
+Queries are [1, H, N, d], keys and values [1, G, N, d] for G groups of heads, outputs [1, N, H, d].
+"""
+
+import torch
+from attrs import define
+from torch import Tensor
+from torch.nn import functional
+
+from memrig.engine.tree import BLOCK, Tree
+
+_SPARE = 16
+"""Columns by which a cache grows, so that it is not copied at every step."""
+
+
+class TreeAttention:
+    """The first pass over a tree. With `keep`, it also fills a cache to decode from."""
+
+    def __init__(self, tree: Tree, *, keep: bool = False) -> None:
+        self.tree, self._keep = tree, keep
+        self.caches: list[_LayerCache] = []
+
+    def __call__(self, layer: int, q: Tensor, k: Tensor, v: Tensor, scale: float) -> Tensor:
+        if self._keep:
+            trunk = self.tree.trunk
+            both = torch.cat([k, v])  # [2, G, N, d]
+            own = both[:, :, self.tree.nodes[:, trunk:]].transpose(1, 2)
+            self.caches.append(_LayerCache(both[:, :, :trunk].clone(), _widened(own)))
+        outputs = [
+            functional.scaled_dot_product_attention(
+                queries,
+                k.index_select(2, seen),
+                v.index_select(2, seen),
+                attn_mask=mask,
+                scale=scale,
+                enable_gqa=True,
+            ).transpose(1, 2)
+            for queries, (seen, mask) in zip(q.split(BLOCK, dim=2), self.tree.blocks, strict=True)
+        ]
+        return torch.cat(outputs, dim=1)
+
+
+@define
+class _LayerCache:
+    trunk: Tensor  # [2, G, P, d] keys and values of the prefix that all rows share, held once
+    own: Tensor  # [2, B, G, S, d] the rest of each row, with spare columns
+
+
+class StepAttention:
+    """One new token for each row, attending to the shared trunk and to the row's own past."""
+
+    def __init__(self, first: TreeAttention) -> None:
+        self._caches = first.caches
+        tree = first.tree
+        lengths = tree.positions[tree.nodes[:, -1]] + 1
+        width = tree.nodes.shape[1]
+        columns = torch.arange(tree.trunk, width, device=lengths.device)
+        # Rows end at the same column, so a shorter one has padding or trunk before its own tokens.
+        self._hidden = columns < (width - lengths + tree.trunk)[:, None]  # [B, S]
+
+    def advance(self, kept: Tensor) -> None:
+        """Keep these rows, moving only those that change place, and open the next column."""
+        moved = (kept != torch.arange(len(kept), device=kept.device)).nonzero()[:, 0]
+        self._hidden = functional.pad(self._hidden[kept], (0, 1), value=False)
+        for cache in self._caches:
+            if len(moved):
+                cache.own[:, moved] = cache.own[:, kept[moved]]
+            cache.own = cache.own[:, : len(kept)]
+            if cache.own.shape[3] < self._hidden.shape[1]:
+                cache.own = _widened(cache.own)
+
+    def __call__(self, layer: int, q: Tensor, k: Tensor, v: Tensor, scale: float) -> Tensor:
+        cache, (rows, width) = self._caches[layer], self._hidden.shape
+        groups, trunk, size = cache.trunk.shape[1:]
+        own = cache.own[:, :, :, :width]
+        own[0, :, :, -1], own[1, :, :, -1] = k[0].transpose(0, 1), v[0].transpose(0, 1)
+        q = (q[0].transpose(0, 1) * scale).reshape(rows, groups, -1, size)  # [B, G, H/G, d]
+        scores = torch.cat(
+            [
+                torch.einsum("bghd,gpd->bghp", q, cache.trunk[0]),
+                (q @ own[0].mT).masked_fill_(self._hidden[:, None, None], -torch.inf),
+            ],
+            dim=-1,
+        )
+        weights = scores.softmax(-1, dtype=torch.float32).to(q.dtype)
+        output = weights[..., trunk:] @ own[1]
+        output += torch.einsum("bghp,gpd->bghd", weights[..., :trunk], cache.trunk[1])
+        return output.reshape(1, rows, -1, size)
+
+
+def _widened(own: Tensor) -> Tensor:
+    return functional.pad(own, (0, 0, 0, _SPARE)).contiguous()

@@ -1,0 +1,76 @@
+"""Greedy decoding of one batch, on either path."""
+
+from collections.abc import Collection
+from contextlib import closing
+
+import torch
+from attrs import field, frozen
+from torch import Tensor
+
+from memrig.engine.path import Path
+from memrig.engine.stream import Stream
+from memrig.errors import CheckError
+from memrig.trace import Access
+
+
+@frozen
+class Reply:
+    text: str
+    tokens: tuple[int, ...]
+    truncated: bool
+    """True if the token cap ended it."""
+    margin: float
+    """The least lead of a chosen token over the runner-up, as a share of that step's top logit."""
+    prompt: str = ""
+    """What the model was given, with the template and any text that the memory put there."""
+    accesses: tuple[Access, ...] = field(default=(), repr=False)
+
+
+def greedy(
+    path: Path, stream: Stream, stops: Collection[int], limit: int
+) -> dict[int, tuple[list[int], float]]:
+    """Each row's tokens and least margin, by row index. Finished rows leave the batch."""
+    tokens: dict[int, list[int]] = {row.index: [] for row in stream.rows}
+    margins = dict.fromkeys(tokens, float("inf"))
+    with closing(path.decode(stream)) as steps:
+        for count, scores in enumerate(steps, start=1):
+            chosen, leads = _choose(scores)
+            alive = []
+            for row, token, lead in zip(stream.rows, chosen.tolist(), leads.tolist(), strict=True):
+                tokens[row.index].append(token)
+                margins[row.index] = min(margins[row.index], lead)
+                alive.append(token not in stops)
+            if count == limit or not any(alive):
+                break
+            stream.advance(_survivors(alive), chosen)
+    return {index: (tokens[index], margins[index]) for index in tokens}
+
+
+def forced(path: Path, stream: Stream, replies: dict[int, tuple[int, ...]]) -> dict[int, Tensor]:
+    """Each row's logits, [R, V], when its reply is fed one token at a time."""
+    logits: dict[int, list[Tensor]] = {row.index: [] for row in stream.rows}
+    with closing(path.decode(stream)) as steps:
+        for count, scores in enumerate(steps, start=1):
+            for row, row_scores in zip(stream.rows, scores, strict=True):
+                logits[row.index].append(row_scores)
+            alive = [count < len(replies[row.index]) for row in stream.rows]
+            if not any(alive):
+                break
+            given = [replies[row.index][count - 1] for row in stream.rows]
+            stream.advance(_survivors(alive), stream.tokens.new_tensor(given))
+    return {index: torch.stack(rows) for index, rows in logits.items()}
+
+
+def _choose(scores: Tensor) -> tuple[Tensor, Tensor]:
+    best, chosen = scores.max(-1)  # the first of equals, as argmax and `generate` take
+    if not best.isfinite().all():
+        raise CheckError("the model's logits are not finite, so its replies would mean nothing")
+    second = scores.scatter(1, chosen[:, None], -torch.inf).amax(-1)
+    return chosen, (best - second).float() / best.float().abs().clamp(min=1)
+
+
+def _survivors(alive: list[bool]) -> list[int]:
+    """The live rows, with those from the end filling the gaps, so that few caches have to move."""
+    count = sum(alive)
+    spare = (index for index in range(count, len(alive)) if alive[index])
+    return [index if alive[index] else next(spare) for index in range(count)]

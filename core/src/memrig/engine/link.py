@@ -1,0 +1,100 @@
+"""The host's side of an access: it calls `address`, then `read`, and holds both to the spec."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import attrs
+import pluggy
+import torch
+from torch import Tensor
+
+from memrig.access import Address, Query, Reading
+from memrig.errors import InputError, MechanismError
+from memrig.plugin import offers
+from memrig.sites import LowRank, MlpSite, ModelState, PromptSite, Site, TokenSite, WeightsSite
+from memrig.trace import Tracer
+
+MAX_HOPS = 8
+
+
+@attrs.frozen
+class Link:
+    name: str
+    manager: pluggy.PluginManager
+    sites: tuple[Site, ...]
+    gate: float
+    tracer: Tracer | None = None
+
+    def consult(
+        self, query: Query, known: Sequence[tuple[str, ...]] | None
+    ) -> tuple[Any, list[Address]]:
+        """The value to apply, and the address of each hop."""
+        address, reading = self._access(query, known)
+        value, addresses = reading.value, [address]
+        while reading.follow_up is not None and reading.follow_up.mask.any():
+            if len(addresses) == MAX_HOPS:
+                raise self._broken(f"a reading may take at most {MAX_HOPS} hops; end the chain")
+            follow_up = attrs.evolve(reading.follow_up, hop=len(addresses))
+            if follow_up.site != query.site or follow_up.mask.shape != query.mask.shape:
+                raise self._broken("a follow-up must keep its query's site and its mask's shape")
+            address, reading = self._access(follow_up, None)
+            value = self._merge(follow_up, value, reading.value)
+            addresses.append(address)
+        return value, addresses
+
+    def _access(
+        self, query: Query, known: Sequence[tuple[str, ...]] | None
+    ) -> tuple[Address, Reading]:
+        hook = self.manager.hook
+        if known is not None and not offers(self.manager, "locate"):
+            raise InputError(f"{self.name} does not offer 'locate'")
+        address = (
+            hook.address(query=query) if known is None else hook.locate(query=query, ids=known)
+        )
+        if not isinstance(address, Address):
+            raise self._broken(f"address gave {address!r}; return an Address, `Address()` to miss")
+        if address.weights is not None and address.weights.shape[:-1] != query.mask.shape:
+            raise self._broken("an address's weights must be [B, T, K], like its query's mask")
+        if address.carry is not None and len(address.carry) != len(query.mask):
+            raise self._broken("a carry must have one entry for each row")
+        reading = hook.read(address=address, query=query)
+        if not isinstance(reading, Reading):
+            raise self._broken(f"read gave {reading!r}; return a Reading, `Reading()` for nothing")
+        if reading.value is not None and (wanted := _misfit(query, reading.value)):
+            raise self._broken(f"a reading at the {query.site} site must be {wanted}")
+        return address, reading
+
+    def _merge(self, follow_up: Query, earlier: Any, later: Any) -> Any:
+        site, mask = follow_up.site, follow_up.mask
+        if isinstance(site, WeightsSite) or (earlier is None and later is None):
+            return later
+        if isinstance(site, TokenSite):
+            if isinstance(site, MlpSite) and site.replace and (earlier is None or later is None):
+                raise self._broken("in an MLP's place, every hop must read a value")
+            earlier, later = (0.0 if value is None else value for value in (earlier, later))
+            return torch.where(mask[..., None], later, earlier)
+        earlier, later = (value or [None] * len(mask) for value in (earlier, later))
+        return [later[b] if hopped else earlier[b] for b, hopped in enumerate(mask[:, 0].tolist())]
+
+    def _broken(self, message: str) -> MechanismError:
+        return MechanismError(f"{self.name}: {message}")
+
+
+def _misfit(query: Query, value: Any) -> str | None:
+    """What the site wants, if the value is not that. Broadcasting would hide a wrong shape."""
+    site = query.site
+    if isinstance(site, TokenSite):
+        like = query.hidden if query.scores is None else query.scores
+        assert like is not None
+        fits = isinstance(value, Tensor) and value.shape == like.shape
+        return None if fits else f"a tensor of shape {list(like.shape)}"
+    if isinstance(site, WeightsSite):
+        fits = isinstance(value, Mapping) and set(value) == set(site.modules)
+        fits = fits and all(isinstance(factors, LowRank) for factors in value.values())
+        return None if fits else "a LowRank for each module that it declared"
+    kind = str if isinstance(site, PromptSite) else ModelState
+    fits = isinstance(value, list | tuple) and len(value) == len(query.mask)
+    fits = fits and all(entry is None or isinstance(entry, kind) for entry in value)
+    return None if fits else f"a list with a {kind.__name__} or None for each row"

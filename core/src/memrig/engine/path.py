@@ -1,0 +1,70 @@
+"""What the plain path and the tuned path have in common."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Generator, Sequence
+from typing import Any, ClassVar
+
+from attrs import frozen
+from torch import Tensor
+
+from memrig.engine.layers import decoder_layers
+from memrig.engine.stream import Row, Stream
+from memrig.engine.wiring import Layout, main_output, wired
+from memrig.sites import Site
+
+
+@frozen(eq=False)
+class Floor:
+    """The output of the layers below a memory, which no training step can change."""
+
+    depth: int
+    rows: dict[int, tuple[Tensor, Tensor]]
+    """By row index: states that several rows share, [N, D], and which of them are this row's."""
+
+
+class _ReachedError(Exception):
+    """Ends a forward pass at the last layer that is needed."""
+
+    def __init__(self, hidden: Tensor) -> None:
+        self.hidden = hidden
+
+
+class Path(ABC):
+    name: ClassVar[str]
+    kernel = "torch"
+    """What multiplies its matrices."""
+    model: Any
+
+    @abstractmethod
+    def score(self, stream: Stream, floor: Floor | None = None) -> Tensor:
+        """[K, V] logits at the scored positions, row by row."""
+
+    @abstractmethod
+    def decode(self, stream: Stream) -> Generator[Tensor, None, None]:
+        """[B, V] next-token logits. Advance the stream before asking for the next."""
+
+    @abstractmethod
+    def layout(self, stream: Stream) -> Layout:
+        """The arrangement of a first pass over these rows."""
+
+    @abstractmethod
+    def run_layers(self, stream: Stream, layout: Any) -> object:
+        """A first pass with no cache."""
+
+    def floor(self, rows: Sequence[Row], sites: Sequence[Site]) -> Floor | None:
+        return None
+
+    def run_until(self, stream: Stream, layer: int) -> tuple[Tensor, Layout]:
+        """The output of `layer`, as this path arranges it. The layers above are not run."""
+
+        def stop(module: Any, inputs: Any, output: Any) -> None:
+            raise _ReachedError(main_output(output))
+
+        layout = self.layout(stream)
+        last = decoder_layers(self.model)[layer]
+        try:
+            with wired(self.model, stream, lambda: layout), last.register_forward_hook(stop):
+                self.run_layers(stream, layout)
+        except _ReachedError as reached:
+            return reached.hidden, layout
+        raise AssertionError(f"layer {layer} never ran")

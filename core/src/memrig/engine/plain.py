@@ -1,0 +1,79 @@
+"""The plain path: the model's own forward pass over padded rows. It is the reference."""
+
+import copy
+import inspect
+from collections.abc import Generator
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from memrig.engine.path import Floor, Path
+from memrig.engine.stream import Stream
+from memrig.engine.wiring import wired
+
+
+class Padded:
+    def to_rows(self, packed: Tensor) -> Tensor:
+        return packed
+
+    def from_rows(self, rows: Tensor) -> Tensor:
+        return rows
+
+
+class PlainPath(Path):
+    name = "plain"
+
+    def __init__(self, model: Any) -> None:
+        self.model = model
+        self._accepts = set(inspect.signature(model.forward).parameters)
+
+    def layout(self, stream: Stream) -> Padded:
+        return Padded()
+
+    def run_layers(self, stream: Stream, layout: Any) -> object:
+        return self._forward(stream, _starting_cache(stream), use_cache=False)
+
+    def score(self, stream: Stream, floor: Floor | None = None) -> Tensor:
+        with wired(self.model, stream, Padded):
+            return self._forward(stream, _starting_cache(stream), use_cache=False)[0]
+
+    def decode(self, stream: Stream) -> Generator[Tensor, None, None]:
+        cache = _starting_cache(stream)
+        with wired(self.model, stream, Padded):
+            while True:
+                scores, cache = self._forward(stream, cache, use_cache=True)
+                yield scores
+                if stream.kept.tolist() != list(range(len(scores))):
+                    cache.reorder_cache(stream.kept)
+
+    def _forward(self, stream: Stream, cache: Any, *, use_cache: bool) -> tuple[Tensor, Any]:
+        mask, scored = stream.token_mask, stream.scored
+        positions = (mask.cumsum(1) - 1).clamp(min=0)[:, -stream.new :]
+        if state := stream.rows[0].state:
+            visible = mask.new_tensor(state.mask or [True] * len(state.tokens))
+            mask = torch.cat([visible.expand(len(mask), -1), mask], dim=1)
+            positions = positions + len(state.tokens)
+        optional = {"position_ids": positions, "logits_to_keep": scored.shape[1]}
+        final: list[Tensor] = []
+        head = self.model.get_output_embeddings()
+        with head.register_forward_pre_hook(lambda module, inputs: final.append(inputs[0])):
+            output = self.model(
+                input_ids=stream.tokens[:, -stream.new :],
+                attention_mask=mask.long(),
+                cache=cache,
+                use_cache=use_cache or cache is not None,
+                **{name: value for name, value in optional.items() if name in self._accepts},
+            )
+        scores, hidden = (each[:, -scored.shape[1] :][scored] for each in (output.logits, final[0]))
+        return stream.finish(scores, hidden), output.get("cache")
+
+
+def _starting_cache(stream: Stream) -> Any:
+    """A copy for each row, since a forward pass changes a cache in place."""
+    state = stream.rows[0].state
+    if state is None:
+        return None
+    cache = copy.deepcopy(state.cache)
+    cache.reorder_cache(torch.zeros_like(stream.kept))  # type: ignore[arg-type]
+    return cache

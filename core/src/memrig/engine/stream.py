@@ -1,0 +1,132 @@
+"""A batch of logical rows on its way through the model, however a path packs them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from attrs import frozen
+from torch import Tensor
+
+from memrig.access import Address, Query
+from memrig.engine.link import Link
+from memrig.sites import LogitsSite, ModelState, PromptSite, Site, StateSite, TokenSite
+
+
+@frozen
+class Row:
+    index: int
+    """Its place among the caller's questions."""
+    question: str
+    prompt: tuple[int, ...]
+    reply: tuple[int, ...] = ()
+    """The tokens to score under teacher forcing."""
+    known: tuple[str, ...] | None = None
+    state: ModelState | None = None
+
+    @property
+    def tokens(self) -> tuple[int, ...]:
+        return self.prompt + self.reply[:-1]
+
+
+class Stream:
+    """Holds what queries are made of, and keeps it in step as rows grow and finish."""
+
+    def __init__(
+        self,
+        rows: Sequence[Row],
+        link: Link | None,
+        device: torch.device,
+        progress: float | None = None,
+    ) -> None:
+        self.rows, self.link, self.progress = list(rows), link, progress
+        self.sites = link.sites if link else ()
+        self.gate = link.gate if link else 0.0
+        width = max(len(row.tokens) for row in rows)
+        pads = [width - len(row.tokens) for row in rows]
+        padded = [(0,) * pad + row.tokens for pad, row in zip(pads, rows, strict=True)]
+        last_prompt = [[pad + len(row.prompt) - 1] for pad, row in zip(pads, rows, strict=True)]
+        columns = torch.arange(width, device=device)
+        self.tokens = torch.tensor(padded, device=device)  # [B, S]
+        self.token_mask = columns >= torch.tensor(pads, device=device)[:, None]  # [B, S]
+        self.step = (columns - torch.tensor(last_prompt, device=device)).clamp(min=-1)  # [B, T]
+        self.kept = torch.arange(len(rows), device=device)
+        """Which rows of the previous step these are."""
+        self.penalties: list[Tensor] = []
+        self._carries: dict[Site, Any] = {}
+        self._upstream: dict[Site, Address] = {}
+
+    @property
+    def new(self) -> int:
+        """T, the number of columns that the model has yet to see."""
+        return self.step.shape[1]
+
+    @property
+    def scored(self) -> Tensor:
+        """[B, R] which of the last R columns predict a token of the reply."""
+        return self.step[:, -int(self.step.ge(0).sum(1).max()) :] >= 0
+
+    def targets(self) -> Tensor:
+        return self.tokens.new_tensor([token for row in self.rows for token in row.reply])
+
+    def advance(self, keep: Sequence[int], tokens: Tensor) -> None:
+        """Go on with the rows in `keep`, in that order. `tokens` has an entry for each old row."""
+        self.kept = kept = self.tokens.new_tensor(keep)
+        self.rows = [self.rows[index] for index in keep]
+        self.tokens = torch.cat([self.tokens, tokens[:, None]], dim=1)[kept]
+        self.token_mask = torch.cat([self.token_mask, self.token_mask[:, -1:]], dim=1)[kept]
+        self.step = self.step[kept, -1:] + 1
+        self._upstream = {}
+        self._carries = {
+            site: carry[kept.to(carry.device)]
+            if isinstance(carry, Tensor)
+            else [carry[index] for index in keep]
+            for site, carry in self._carries.items()
+        }
+
+    def read(self, site: Site, hidden: Tensor | None = None, scores: Tensor | None = None) -> Any:
+        """The value that the memory gives at this site, for the columns that `hidden` covers."""
+        assert self.link is not None
+        width = 1 if hidden is None else hidden.shape[1]
+        step = self.step[:, -width:]
+        if not isinstance(site, TokenSite):
+            step = torch.zeros_like(step)
+        # Rows share the work on a common prefix, so no token may learn its row's later words.
+        asks_by_text = isinstance(site, PromptSite | StateSite)
+        query = Query(
+            site=site,
+            tokens=self.tokens,
+            token_mask=self.token_mask,
+            mask=step >= 0 if isinstance(site, LogitsSite) else self.token_mask[:, -width:],
+            step=step,
+            hidden=hidden,
+            scores=scores,
+            questions=tuple(row.question for row in self.rows) if asks_by_text else (),
+            carry=self._carries.get(site),
+            upstream=dict(self._upstream),
+            progress=self.progress,
+        )
+        if self.link.tracer:
+            self.link.tracer.rows = [row.index for row in self.rows]
+        known = None if self.rows[0].known is None else [row.known or () for row in self.rows]
+        value, addresses = self.link.consult(query, known)
+        self.penalties += [a.penalty for a in addresses if a.penalty is not None]
+        if isinstance(site, TokenSite):
+            self._upstream[site] = addresses[0]
+        self._carries.pop(site, None)
+        if addresses[0].carry is not None:
+            self._carries[site] = addresses[0].carry
+        return value
+
+    def finish(self, scores: Tensor, hidden: Tensor) -> Tensor:
+        """Apply the logits site. Both are given at the scored positions only: [K, V] and [K, D]."""
+        if LogitsSite() not in self.sites:
+            return scores
+        scored = self.scored
+
+        def as_rows(flat: Tensor) -> Tensor:
+            return flat.new_zeros(*scored.shape, flat.shape[-1]).index_put((scored,), flat)
+
+        value = self.read(LogitsSite(), as_rows(hidden), as_rows(scores))
+        return scores if value is None else scores + self.gate * value[scored].to(scores.dtype)

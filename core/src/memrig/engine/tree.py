@@ -1,0 +1,86 @@
+"""Packing a batch as a prefix tree, so that a shared prefix is computed once.
+
+    rows:   a b c d      nodes, depth first:   0:a  1:b  2:c  3:d  4:e
+            a b e
+
+A node's descendants are the nodes from it up to its `end`. Node i attends to node j exactly when
+j <= i < end[j].
+"""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from memrig.engine.stream import Row
+
+BLOCK = 192
+"""Nodes that attend in one call. Each block sees only its own ancestors, so cost stays linear."""
+
+
+class Tree:
+    def __init__(
+        self, rows: Sequence[Row], device: torch.device, *, by_known: bool = False
+    ) -> None:
+        """`by_known` keeps apart rows whose substituted addresses differ from the first token."""
+        width = max(len(row.tokens) for row in rows)
+        spelt = [_spell(row, by_known) for row in rows]
+        grid: list[list[int]] = [[] for _ in rows]
+        owners: list[int] = []
+        positions: list[int] = []
+        ends: list[int] = []
+        previous: list[_Letter] = []
+        branch: list[int] = []
+        for b in sorted(range(len(rows)), key=spelt.__getitem__):
+            letters, pad = spelt[b], width - len(spelt[b])
+            shared = _shared(previous, letters)
+            fresh = range(shared, len(letters))
+            branch = branch[:shared] + list(range(len(owners), len(owners) + len(fresh)))
+            owners += [b * width + pad + position for position in fresh]
+            positions += fresh
+            ends += [0] * len(fresh)
+            for node in branch:
+                ends[node] = len(owners)
+            grid[b], previous = [0] * pad + branch, letters
+        self.nodes = torch.tensor(grid, device=device)
+        """[B, S] the node of each token; 0 on padding."""
+        self.owners = torch.tensor(owners, device=device)
+        """[N] one place in the flattened rows where each node stands."""
+        self.positions = torch.tensor(positions, device=device)
+        self.trunk = _shared(min(spelt), max(spelt))
+        """How many nodes every row shares. They come first."""
+        self._ends = torch.tensor(ends, device=device)
+
+    def to_rows(self, packed: Tensor) -> Tensor:
+        # On the CPU, index_select's gradient adds up in a fixed order. Indexing's may not.
+        return packed[0].index_select(0, self.nodes.flatten()).unflatten(0, self.nodes.shape)
+
+    def from_rows(self, rows: Tensor) -> Tensor:
+        return rows.flatten(0, 1).index_select(0, self.owners)[None]
+
+    @cached_property
+    def blocks(self) -> list[tuple[Tensor, Tensor]]:
+        """For each run of BLOCK nodes: the nodes that any of them sees, and a mask over those."""
+        blocks = []
+        for queries in torch.arange(len(self._ends), device=self._ends.device).split(BLOCK):
+            keys = (self._ends[: int(queries[-1]) + 1] > queries[0]).nonzero()[:, 0]
+            blocks.append(
+                (keys, (keys <= queries[:, None]) & (queries[:, None] < self._ends[keys]))
+            )
+        return blocks
+
+
+_Letter = tuple[int, bool, tuple[str, ...]]
+
+
+def _spell(row: Row, by_known: bool) -> list[_Letter]:
+    """All that a query can tell about each token, and so all that must match to share a node."""
+    known = (row.known or ()) if by_known else ()
+    last_prompt = len(row.prompt) - 1
+    return [(token, index >= last_prompt, known) for index, token in enumerate(row.tokens)]
+
+
+def _shared(first: list[_Letter], second: list[_Letter]) -> int:
+    limit = min(len(first), len(second))
+    return next((index for index in range(limit) if first[index] != second[index]), limit)

@@ -1,0 +1,145 @@
+"""The tuned path: the model's own layers, run on a prefix tree.
+
+It works on a twin of the model, which shares the weights and has another attention function. The
+caller's model is never changed, and norms, rotary embeddings and MLPs stay transformers' own.
+"""
+
+import copy
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch import Tensor
+from transformers import AttentionInterface, GPT2LMHeadModel, LlamaForCausalLM, Qwen3ForCausalLM
+
+from memrig.engine import linear
+from memrig.engine.attention import StepAttention, TreeAttention
+from memrig.engine.layers import decoder_layers, untouched
+from memrig.engine.path import Floor, Path
+from memrig.engine.stream import Row, Stream
+from memrig.engine.tree import Tree
+from memrig.engine.wiring import Layout, wired
+from memrig.sites import MlpSite, ResidualSite, Site
+
+FLOOR_BYTES = 2**30
+"""Past this, the layers below a memory are recomputed at each step instead of kept."""
+_FLOOR_ROWS = 64
+
+
+def serves(model: Any) -> bool:
+    """True for the families that the tests hold to the plain path, with full attention."""
+    return (
+        type(model) in (LlamaForCausalLM, Qwen3ForCausalLM, GPT2LMHeadModel)
+        and "sliding_attention" not in (getattr(model.config, "layer_types", None) or ())
+        and all(parameter.device == model.device for parameter in model.parameters())
+    )
+
+
+def twin_of(model: Any) -> Any:
+    """A copy of the model's modules and configuration that shares its tensors."""
+    return copy.deepcopy(model, {id(t): t for t in (*model.parameters(), *model.buffers())})
+
+
+def _attend(
+    module: Any, q: Tensor, k: Tensor, v: Tensor, mask: None, *, scaling: float, **kwargs: Any
+) -> tuple[Tensor, None]:
+    return kwargs["attend"](module.layer_idx, q, k, v, scaling), None
+
+
+AttentionInterface.register("memrig", _attend)
+
+
+class _OneEach:
+    """The layout of a decoding step: [1, B, D] to the model is [B, 1, D] to a memory."""
+
+    def to_rows(self, packed: Tensor) -> Tensor:
+        return packed.transpose(0, 1)
+
+    def from_rows(self, rows: Tensor) -> Tensor:
+        return rows.transpose(0, 1)
+
+
+class TunedPath(Path):
+    name = "tuned"
+
+    def __init__(self, model: Any) -> None:
+        self.model = twin_of(model)
+        self.model.config._attn_implementation = "memrig"
+        self.kernel = "onednn" if linear.accelerate(self.model) else "torch"
+
+    def layout(self, stream: Stream) -> Tree:
+        in_layers = any(isinstance(site, ResidualSite | MlpSite) for site in stream.sites)
+        return Tree(stream.rows, self.model.device, by_known=in_layers)
+
+    def run_layers(self, stream: Stream, layout: Tree) -> Tensor:
+        return self._first_pass(stream, TreeAttention(layout))
+
+    def floor(self, rows: Sequence[Row], sites: Sequence[Site]) -> Floor | None:
+        config, device = self.model.config, self.model.device
+        depth = min((untouched(site, config.num_hidden_layers) for site in sites), default=0)
+        size = sum(len(row.tokens) for row in rows) * config.hidden_size * self.model.dtype.itemsize
+        if not depth or size > FLOOR_BYTES:
+            return None
+        floor, ordered = Floor(depth, {}), sorted(rows, key=lambda row: row.tokens)
+        for start in range(0, len(rows), _FLOOR_ROWS):
+            stream = Stream(ordered[start : start + _FLOOR_ROWS], None, device)
+            states, tree = self.run_until(stream, depth - 1)
+            assert isinstance(tree, Tree)
+            for row, nodes in zip(stream.rows, tree.nodes, strict=True):
+                floor.rows[row.index] = states[0], nodes[-len(row.tokens) :]
+        return floor
+
+    def score(self, stream: Stream, floor: Floor | None = None) -> Tensor:
+        tree = self.layout(stream)
+        with wired(self.model, stream, lambda: tree), self._standing_on(floor, stream, tree):
+            return self._head(stream, self.run_layers(stream, tree), tree)
+
+    def decode(self, stream: Stream) -> Generator[Tensor, None, None]:
+        first = TreeAttention(self.layout(stream), keep=True)
+        layout: Layout = first.tree
+        with wired(self.model, stream, lambda: layout):
+            yield self._head(stream, self._first_pass(stream, first), first.tree)
+            layout, attention = _OneEach(), StepAttention(first)
+            while True:
+                attention.advance(stream.kept)
+                positions = stream.token_mask.sum(1) - 1
+                hidden = self._forward(stream.tokens[:, -1], positions, attention)[0]
+                yield stream.finish(self.model.lm_head(hidden), hidden)
+
+    def _first_pass(self, stream: Stream, attention: TreeAttention) -> Tensor:
+        tree = attention.tree
+        return self._forward(tree.from_rows(stream.tokens)[0], tree.positions, attention)
+
+    def _forward(
+        self, tokens: Tensor, positions: Tensor, attention: TreeAttention | StepAttention
+    ) -> Tensor:
+        hidden: Tensor = self.model.base_model(
+            inputs_embeds=self.model.get_input_embeddings()(tokens[None]),
+            position_ids=positions[None],
+            use_cache=False,
+            attend=attention,
+        ).last_hidden_state
+        return hidden
+
+    def _head(self, stream: Stream, hidden: Tensor, tree: Tree) -> Tensor:
+        hidden = hidden[0].index_select(0, tree.nodes[stream.step >= 0])
+        return stream.finish(self.model.lm_head(hidden), hidden)
+
+    @contextmanager
+    def _standing_on(self, floor: Floor | None, stream: Stream, tree: Tree) -> Iterator[None]:
+        """Make the layers below the memory return their kept output."""
+        if floor is None:
+            yield
+            return
+        kept = [states[nodes] for states, nodes in (floor.rows[row.index] for row in stream.rows)]
+        padded = torch.nn.utils.rnn.pad_sequence(kept, batch_first=True, padding_side="left")
+        hidden = tree.from_rows(padded)
+        skipped = list(decoder_layers(self.model))[: floor.depth]
+        for layer in skipped:
+            layer.forward = lambda *args, **kwargs: hidden
+        try:
+            yield
+        finally:
+            for layer in skipped:
+                del layer.forward

@@ -1,0 +1,17 @@
+"""Writing a file so that a reader finds the old contents or the new, whole."""
+
+import os
+import uuid
+from pathlib import Path
+
+
+def write_atomically(path: Path, contents: bytes) -> None:
+    draft = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
+    try:
+        with draft.open("xb") as file:
+            file.write(contents)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

@@ -1,0 +1,88 @@
+"""The hook spec: all that a memory mechanism can be asked to do.
+
+A mechanism subclasses `memrig.Plugin` and marks its hooks with `@hookimpl`. As with any pluggy
+hook, it may leave out the arguments that it does not need.
+"""
+
+# mypy: disable-error-code="empty-body"
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import pluggy
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from memrig.access import Address, Query, Reading, Snapshot
+    from memrig.host import Host
+    from memrig.records import Record
+    from memrig.sites import Site
+    from memrig.training import Trainer
+
+hookspec = pluggy.HookspecMarker("memrig")
+hookimpl = pluggy.HookimplMarker("memrig")
+
+REQUIRED = ("attach", "write", "address", "read", "detach")
+
+
+class MemoryMechanism:
+    """The first five hooks are required. Each of the others adds an ability."""
+
+    @hookspec(firstresult=True)
+    def attach(self, host: Host, seed: int) -> Sequence[Site]:
+        """Build an empty memory for this model and declare where it is read. Fires once, first.
+
+        Draw all randomness from `seed`. Leave the model alone: the host does the wiring.
+        """
+
+    @hookspec
+    def write(self, records: Sequence[Record], trainer: Trainer) -> None:
+        """Store or learn these records, in order. A later call brings only new records."""
+
+    @hookspec(firstresult=True)
+    def address(self, query: Query) -> Address:
+        """Turn what the model has seen into an address, leaving the memory unchanged.
+
+        The host calls it at each declared site while the gate is open. Return `Address()` for a
+        miss, never None.
+        """
+
+    @hookspec(firstresult=True)
+    def read(self, address: Address, query: Query) -> Reading:
+        """Return what is stored at the address, leaving the memory unchanged.
+
+        Fires after each `address` or `locate`. Return `Reading()` for nothing, never None.
+        """
+
+    @hookspec
+    def detach(self) -> None:
+        """Let go of the model, leaving it bit for bit as it was found. Fires once, last."""
+
+    @hookspec(firstresult=True)
+    def state(self) -> Snapshot:
+        """Return all that the memory holds, such that equal memories give equal snapshots."""
+
+    @hookspec
+    def restore(self, snapshot: Snapshot) -> None:
+        """Become the memory whose `state` this is. Fires on loading, just after `attach`."""
+
+    @hookspec
+    def forget(self, ids: Sequence[str]) -> None:
+        """Remove these records, so that `state` equals that of writing only the survivors."""
+
+    @hookspec(firstresult=True)
+    def locate(self, query: Query, ids: Sequence[tuple[str, ...]]) -> Address:
+        """Return the known-good address of each row's records; a row with none is a miss.
+
+        Fires in place of `address` when the caller substitutes addresses.
+        """
+
+    @hookspec(firstresult=True)
+    def parameters(self) -> Sequence[Tensor]:
+        """Return the learned tensors. They are counted, and randomised in the isolation checks."""
+
+    @hookspec(firstresult=True)
+    def diagnostics(self) -> Mapping[str, Any]:
+        """Return what a run should record about this memory, as data that JSON can hold."""

@@ -1,0 +1,64 @@
+"""Loading a model by hub id or from a folder: safetensors only, and no remote code."""
+
+from pathlib import Path
+
+import torch
+from huggingface_hub import snapshot_download
+from transformers import AutoModelForCausalLM, AutoTokenizer
+
+from memrig.errors import InputError, brief
+from memrig.host import Host
+
+
+def pick_device(name: str) -> torch.device:
+    """`auto` is CUDA when it is present."""
+    choices = ["cpu", *(f"cuda:{index}" for index in range(torch.cuda.device_count()))]
+    if name == "auto":
+        return torch.device(choices[1] if len(choices) > 1 else "cpu")
+    if name in choices or (name == "cuda" and len(choices) > 1):
+        return torch.device(name)
+    raise InputError(f"no device {name!r} here; choose from: auto, {', '.join(choices)}")
+
+
+def load_host(
+    model: str,
+    *,
+    revision: str | None = None,
+    device: str = "auto",
+    dtype: str = "float32",
+    tuned: bool = True,
+    batch_size: int = 64,
+) -> Host:
+    target = pick_device(device)
+    try:
+        network, report = AutoModelForCausalLM.from_pretrained(
+            model,
+            revision=revision,
+            dtype=getattr(torch, dtype),
+            use_safetensors=True,
+            trust_remote_code=False,
+            output_loading_info=True,
+        )
+        tokenizer = AutoTokenizer.from_pretrained(model, revision=revision, trust_remote_code=False)
+    except Exception as error:  # transformers, the hub client and safetensors each have their own
+        raise InputError(
+            f"cannot load model {model!r} ({brief(error)}); give the Hugging Face id or the folder "
+            "of a causal language model with safetensors weights"
+        ) from error
+    # transformers fills both of these gaps with made-up contents, and carries on.
+    if missing := sorted(report["missing_keys"]):
+        raise InputError(f"model {model!r} lacks {len(missing)} weights, such as {missing[0]}")
+    if tokenizer is None or not tokenizer.encode("a", add_special_tokens=False):
+        raise InputError(f"model {model!r} has no tokenizer files")
+    return Host(network.to(target), tokenizer, tuned=tuned, batch_size=batch_size)
+
+
+def revision_of(model: str, revision: str | None = None) -> str | None:
+    """The hub commit that a loaded model came from. A folder has none."""
+    if Path(model).is_dir():
+        return None
+    return Path(
+        snapshot_download(
+            model, revision=revision, allow_patterns="config.json", local_files_only=True
+        )
+    ).name

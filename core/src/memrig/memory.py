@@ -1,0 +1,167 @@
+"""A mechanism attached to a host."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+import attrs
+from torch import Tensor
+
+from memrig import saving
+from memrig.access import Snapshot
+from memrig.discovery import find_mechanism
+from memrig.engine.decoding import Reply
+from memrig.engine.link import Link
+from memrig.engine.runner import Known, Runner
+from memrig.errors import InputError, MechanismError
+from memrig.files import write_atomically
+from memrig.host import Host
+from memrig.plugin import Plugin, manager_for, offers
+from memrig.records import Record
+from memrig.settings import build_settings
+from memrig.sites import PromptSite, Site, StateSite
+from memrig.training import Epoch, Trainer
+
+
+class Memory:
+    """Attaches an installed mechanism, or a `Plugin` class. As a context manager, it detaches."""
+
+    def __init__(
+        self,
+        host: Host,
+        mechanism: str | type[Plugin],
+        settings: Mapping[str, Any] | None = None,
+        *,
+        seed: int = 0,
+    ) -> None:
+        self.host, self.seed = host, seed
+        self.name, cls = find_mechanism(mechanism)
+        self.plugin = cls(build_settings(cls.Settings, settings or {}))
+        self._manager = manager_for(self.plugin, self.name)
+        self._written: list[str] = []
+        self._gate = 1.0
+        self._attached = True
+        self._base = host.fingerprint  # taken before a mechanism can touch the model
+        try:
+            sites = self._manager.hook.attach(host=host, seed=seed)
+            host.check_sites(sites)
+        except BaseException:
+            self.detach()
+            raise
+        self.sites: tuple[Site, ...] = tuple(sites)
+
+    @classmethod
+    def load(cls, host: Host, path: str | Path, mechanism: type[Plugin] | None = None) -> Self:
+        """Attach a saved memory. Pass `mechanism` for a class that is not installed."""
+        manifest, snapshot = saving.read(Path(path))
+        if manifest.base != host.fingerprint:
+            raise InputError(f"{path} was written on another model, or in another dtype")
+        memory = cls(host, mechanism or manifest.mechanism, manifest.settings, seed=manifest.seed)
+        try:
+            memory._hook("restore")(snapshot=snapshot)
+        except BaseException:
+            memory.detach()
+            raise
+        memory._written = manifest.records
+        return memory
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return attrs.asdict(self.plugin.settings)
+
+    @property
+    def gate(self) -> float:
+        """From 0, the bare model, to 1."""
+        return self._gate
+
+    @gate.setter
+    def gate(self, gate: float) -> None:
+        if not 0 <= gate <= 1:
+            raise InputError(f"the gate must be between 0 and 1, not {gate}")
+        if gate not in (0, 1) and {PromptSite(), StateSite()} & set(self.sites):
+            raise InputError(f"the gate of a prompt or state site is 0 or 1, not {gate}")
+        self._gate = float(gate)
+
+    @property
+    def runner(self) -> Runner:
+        """The model with this memory, at the present gate."""
+        return self._runner(self._gate)
+
+    def offers(self, hook: str) -> bool:
+        return offers(self._manager, hook)
+
+    def write(
+        self,
+        records: Sequence[Record],
+        *,
+        on_epoch: Callable[[Epoch], None] = lambda epoch: None,
+        max_epochs: int | None = None,
+    ) -> None:
+        ids = [record.id for record in records]
+        if repeated := [id for id, count in Counter(self._written + ids).items() if count > 1]:
+            raise InputError(f"record id {repeated[0]!r} is used twice; an update needs its own id")
+        if records:
+            trainer = Trainer(self.host, self._runner(1.0), self.seed, on_epoch, max_epochs)
+            self._hook("write")(records=tuple(records), trainer=trainer)
+            self._written += ids
+
+    def generate(
+        self,
+        questions: Sequence[str],
+        *,
+        max_new_tokens: int = 48,
+        known: Known | None = None,
+        trace: bool = False,
+    ) -> list[Reply]:
+        """Greedy replies. `known` substitutes the address of each question's records."""
+        return self.runner.generate(questions, max_new_tokens, known=known, trace=trace)
+
+    def forget(self, ids: Sequence[str]) -> None:
+        gone = set(ids)
+        if missing := gone.difference(self._written):
+            raise InputError(f"the memory holds no record {min(missing)!r}")
+        self._hook("forget")(ids=tuple(ids))
+        self._written = [id for id in self._written if id not in gone]
+
+    def state(self) -> Snapshot:
+        snapshot = self._hook("state")()
+        if not isinstance(snapshot, Snapshot):
+            raise MechanismError(f"{self.name}: state must return a Snapshot, not {snapshot!r}")
+        return snapshot
+
+    def parameters(self) -> list[Tensor]:
+        return list(self._hook("parameters")()) if self.offers("parameters") else []
+
+    def diagnostics(self) -> dict[str, Any]:
+        return dict(self._hook("diagnostics")()) if self.offers("diagnostics") else {}
+
+    def save(self, path: str | Path) -> None:
+        self._hook("restore")  # a file that cannot be loaded is no save
+        manifest = saving.Manifest(self.name, self.settings, self.seed, self._base, self._written)
+        write_atomically(Path(path), saving.encode(manifest, self.state()))
+
+    def detach(self) -> None:
+        if self._attached:
+            self._attached = False
+            self._manager.hook.detach()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.detach()
+
+    def _runner(self, gate: float) -> Runner:
+        self._hook("address")
+        link = Link(self.name, self._manager, self.sites, gate) if gate else None
+        return attrs.evolve(self.host.bare(self.host.path_for(self.sites)), link=link)
+
+    def _hook(self, name: str) -> Any:
+        if not self._attached:
+            raise InputError(f"this {self.name} memory has been detached")
+        if not self.offers(name):
+            raise InputError(f"{self.name} does not offer {name!r}")
+        return getattr(self._manager.hook, name)

@@ -1,0 +1,113 @@
+"""What a panel is given and what it returns. Panels are found in the group `memrig.panels`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Protocol
+
+from attrs import field, frozen
+
+if TYPE_CHECKING:
+    from memrig.engine.decoding import Reply
+    from memrig.memory import Memory
+    from memrig.records import Record
+    from memrig.training import Epoch
+
+
+@frozen(kw_only=True)
+class Probe:
+    """A question with all that is needed to score it. A mechanism sees only the question."""
+
+    id: str
+    question: str
+    answer: str
+    aliases: tuple[str, ...] = ()
+    rivals: tuple[str, ...] = ()
+    """The wrong answers: naming one of them as well spoils a reply."""
+    records: tuple[str, ...] = ()
+    """The ids of the records that answer it, hop by hop."""
+    template: str = ""
+    """The same for probes that differ only in their subject."""
+    bridge: str | None = None
+    """The first hop's answer, in a two-hop question."""
+
+
+@frozen(kw_only=True)
+class World:
+    name: str
+    records: tuple[Record, ...]
+    probes: Mapping[str, tuple[Probe, ...]]
+    """The sets that are asked, by name: recall, paraphrase, composition, control, control_bank."""
+    phrasings: tuple[Probe, ...]
+    """Every trained question, for reading addresses."""
+    words: frozenset[str]
+    """The invented words. One of them in a control reply is leakage."""
+
+
+@frozen
+class Metric:
+    """`Metric()` is n/a. `low` and `high` bound a 95% interval, where the figure has one."""
+
+    value: float | None = None
+    n: int = 0
+    low: float | None = None
+    high: float | None = None
+
+
+@frozen
+class Finding:
+    """What the figures say, in a sentence. `passed` is None where nothing passes or fails."""
+
+    text: str
+    passed: bool | None = None
+
+
+@frozen(kw_only=True)
+class Item:
+    """One line of items.jsonl."""
+
+    panel: str
+    set: str
+    id: str
+    prompt: str
+    expected: str
+    output: str
+    correct: bool
+    truncated: bool
+    near_tie: bool
+    details: Mapping[str, Any] = field(factory=dict)
+
+
+@frozen(kw_only=True)
+class Measurement:
+    metrics: Mapping[str, Metric] = field(factory=dict)
+    findings: Mapping[str, Finding] = field(factory=dict)
+    items: Sequence[Item] = ()
+    details: Mapping[str, Any] = field(factory=dict)
+
+
+class Bench(Protocol):
+    """A world and a memory, with the same decoder and scorer for every panel."""
+
+    world: World
+    memory: Memory
+    seed: int
+
+    def ask(self, name: str, *, again: bool = False) -> Sequence[Reply]:
+        """The replies to a probe set. They are kept for each gate; `again` generates them anew."""
+
+    def bare(self, name: str) -> Sequence[Reply]:
+        """The bare model's replies to that set, from the same path and batch layout."""
+
+    def score(self, panel: str, name: str, replies: Sequence[Reply]) -> list[Item]: ...
+
+
+class Panel:
+    """Measures and returns data. Each run makes its own instance."""
+
+    def watch(self, bench: Bench, epoch: Epoch) -> None:
+        """Fires as each training epoch ends, if the mechanism trains."""
+
+    def measure(self, bench: Bench) -> Measurement:
+        """Fires once, after all writes. Leave the memory and its gate as they were."""
+        raise NotImplementedError

@@ -1,0 +1,54 @@
+"""The base class of mechanisms, and the plugin manager that each attached memory gets."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+import pluggy
+from attrs import frozen
+
+from memrig.errors import MechanismError
+from memrig.hookspecs import REQUIRED, MemoryMechanism
+
+
+@frozen
+class NoSettings:
+    pass
+
+
+class Plugin:
+    """A memory mechanism. The first line of a subclass's docstring describes it to users."""
+
+    Settings: ClassVar[type] = NoSettings
+    """An attrs class whose fields all have defaults. Users change them with `--set`."""
+    presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
+    """Named run configurations, each laid out like a `--config` file."""
+    uses_gold: ClassVar[bool] = False
+    """True asks the harness to `locate` each question's records. Its results are labelled so."""
+
+    def __init__(self, settings: Any) -> None:
+        self.settings = settings
+        """`attach` may replace this, to fill in what depends on the model."""
+
+
+def manager_for(plugin: Plugin, name: str) -> pluggy.PluginManager:
+    """A manager of this plugin alone: pluggy sends each call to all that are registered."""
+    manager = pluggy.PluginManager("memrig")
+    manager.add_hookspecs(MemoryMechanism)
+    try:
+        manager.register(plugin, name)
+        manager.check_pending()
+    except pluggy.PluginValidationError as error:
+        cause = " ".join(str(error).split())
+        raise MechanismError(f"{name}: {cause}; match memrig.MemoryMechanism") from error
+    # pluggy notices a misspelt hook, but not one that is missing or that lacks its decorator.
+    for hook in vars(manager.hook):
+        if not offers(manager, hook) and (hook in REQUIRED or callable(getattr(plugin, hook, 0))):
+            raise MechanismError(f"{name} has no {hook!r} hook; define it under @hookimpl")
+    for hook in ("restore", "forget"):
+        if offers(manager, hook) and not offers(manager, "state"):
+            raise MechanismError(f"{name} offers {hook!r}, so it must define the 'state' hook too")
+    return manager
+
+
+def offers(manager: pluggy.PluginManager, hook: str) -> bool:
+    return any(not impl.wrapper for impl in getattr(manager.hook, hook).get_hookimpls())

@@ -1,0 +1,50 @@
+"""What is written to a memory."""
+
+from collections.abc import Iterable
+
+from attrs import frozen
+
+from memrig.errors import InputError
+
+
+@frozen
+class Example:
+    """A question and the reply that should follow it."""
+
+    question: str
+    reply: str
+
+
+@frozen
+class Triple:
+    subject: str
+    relation: str
+    object: str
+
+
+@frozen
+class Record:
+    """One thing to remember: a statement, with training phrasings where the data has them."""
+
+    id: str
+    text: str
+    examples: tuple[Example, ...] = ()
+    triple: Triple | None = None
+
+    @property
+    def key(self) -> tuple[str, str] | None:
+        """What the record is about. A later record with the same key is an update."""
+        return (self.triple.subject, self.triple.relation) if self.triple else None
+
+
+def current(records: Iterable[Record]) -> list[Record]:
+    """The records that no later one updates."""
+    return list({record.key or record.id: record for record in records}.values())
+
+
+def training_examples(records: Iterable[Record]) -> list[Example]:
+    """The examples of the current records. A record without any could not be learned."""
+    records = current(records)
+    if bare := [record.id for record in records if not record.examples]:
+        raise InputError(f"this mechanism learns from examples, and record {bare[0]!r} has none")
+    return [example for record in records for example in record.examples]

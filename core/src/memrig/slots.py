@@ -1,0 +1,30 @@
+"""How evenly a set of questions spreads over a memory's slots."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from attrs import frozen
+
+COLLAPSED_SLOTS = 2
+COLLAPSED_SHARE = 0.8
+
+
+@frozen
+class SlotUse:
+    distinct: int
+    """How many slots are the dominant (heaviest) one of some question."""
+    top_count: int
+    questions: int
+
+    @classmethod
+    def of(cls, dominant: Sequence[int]) -> "SlotUse":
+        counts = Counter(dominant)
+        return cls(len(counts), max(counts.values()), len(dominant))
+
+    @property
+    def top_share(self) -> float:
+        return self.top_count / self.questions
+
+    @property
+    def collapsed(self) -> bool:
+        return self.distinct <= COLLAPSED_SLOTS or self.top_share > COLLAPSED_SHARE

@@ -1,0 +1,121 @@
+"""The one trainer that every learned mechanism shares."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Callable, Iterable, Sequence
+
+import torch
+from attrs import frozen
+from torch import Tensor
+from torch.nn import functional
+
+from memrig.engine.runner import Runner
+from memrig.errors import CheckError, InputError, MechanismError
+from memrig.host import Host
+from memrig.records import Example
+from memrig.sites import StateSite
+
+
+@frozen
+class Epoch:
+    number: int
+    """From 1. Epoch 0 is announced before the first step, and has no loss."""
+    of: int
+    loss: float | None = None
+    """Mean cross-entropy per reply token, without the penalty."""
+    penalty: float | None = None
+    seconds: float = 0.0
+
+    @property
+    def is_checkpoint(self) -> bool:
+        """When addressing is probed: after epochs 2 and 4, every sixth, and the last."""
+        return self.number in (2, 4, self.of) or self.number % 6 == 0
+
+
+@frozen
+class Trainer:
+    """Handed to `write`. It differentiates through the memory's own `address` and `read`."""
+
+    host: Host
+    runner: Runner
+    seed: int
+    announce: Callable[[Epoch], None] = lambda epoch: None
+    max_epochs: int | None = None
+    """A cap that the checks set, since they need a memory that has moved, not one that is good."""
+
+    def fit(
+        self,
+        parameters: Iterable[Tensor],
+        examples: Sequence[Example],
+        *,
+        epochs: int,
+        learning_rate: float,
+        batch_size: int = 8,
+        weight_decay: float = 0.0,
+        cooldown: float = 0.0,
+        after_epoch: Callable[[Epoch], bool | None] = lambda epoch: None,
+    ) -> None:
+        """Minimise the replies' cross-entropy plus the addresses' penalties, with AdamW.
+
+        Gradients are clipped to norm 1. Over the last `cooldown` share of the steps the learning
+        rate falls linearly to zero. `after_epoch` stops the training by returning True.
+        """
+        parameters = list(parameters)
+        self._check(parameters, examples)
+        epochs = epochs if self.max_epochs is None else min(epochs, self.max_epochs)
+        self.announce(Epoch(0, epochs))
+        if not epochs:
+            return
+        started = time.perf_counter()
+        rows = self.runner.rows([e.question for e in examples], [e.reply for e in examples])
+        floor = self.runner.path.floor(rows, self.runner.sites)
+        optimizer = torch.optim.AdamW(
+            parameters, lr=learning_rate, weight_decay=weight_decay, fused=True
+        )
+        generator = torch.Generator().manual_seed(self.seed)
+        steps = math.ceil(len(rows) / batch_size)
+        for number in range(1, epochs + 1):
+            losses = penalties = 0.0
+            order = torch.randperm(len(rows), generator=generator)
+            for step, batch in enumerate(order.split(batch_size), start=(number - 1) * steps):
+                progress = step / (epochs * steps)
+                scale = min(1.0, (1 - progress) / cooldown) if cooldown else 1.0
+                optimizer.param_groups[0]["lr"] = learning_rate * scale
+                stream = self.runner.stream([rows[index] for index in batch.tolist()], progress)
+                with torch.enable_grad():
+                    targets = stream.targets()
+                    scores = self.runner.path.score(stream, floor)
+                    loss = functional.cross_entropy(scores.float(), targets)
+                    penalty = sum(stream.penalties, start=torch.zeros_like(loss))
+                    _descend(loss + penalty, parameters, optimizer)
+                losses += loss.item() * len(targets)
+                penalties += penalty.item()
+            tokens = sum(len(row.reply) for row in rows)
+            seconds = time.perf_counter() - started
+            epoch = Epoch(number, epochs, losses / tokens, penalties / steps, seconds)
+            stop = after_epoch(epoch)
+            self.announce(epoch)
+            if stop:
+                break
+            started = time.perf_counter()
+
+    def _check(self, parameters: list[Tensor], examples: Sequence[Example]) -> None:
+        if not examples:
+            raise InputError("there are no examples to train on")
+        if StateSite() in self.runner.sites:
+            raise MechanismError("the trainer cannot differentiate through a state site")
+        if self.host.owns(parameters):
+            raise MechanismError("the base model is frozen; train only the memory's own tensors")
+
+
+def _descend(loss: Tensor, parameters: list[Tensor], optimizer: torch.optim.Optimizer) -> None:
+    if not loss.requires_grad:
+        raise MechanismError("no gradient reaches the memory; build readings from its parameters")
+    torch.autograd.backward(loss, inputs=parameters)
+    norm = torch.nn.utils.clip_grad_norm_(parameters, 1.0)
+    if not (loss + norm).isfinite():
+        raise CheckError("training diverged: the loss is not finite; lower the learning rate")
+    optimizer.step()
+    optimizer.zero_grad()

@@ -1,0 +1,1 @@
+"""Runs the same panels on any memrig mechanism."""

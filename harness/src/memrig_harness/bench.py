@@ -1,0 +1,80 @@
+"""The bench that panels work at: one decoder and one scorer for every mechanism."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from attrs import define, field
+
+from memrig import Memory
+from memrig.engine.decoding import Reply
+from memrig.panels import Item, World
+from memrig.trace import Access
+from memrig_harness.scoring import is_correct
+
+
+@define
+class RunBench:
+    world: World
+    memory: Memory
+    seed: int
+    max_new_tokens: int
+    bare_replies: Mapping[str, Sequence[Reply]]
+    _kept: dict[tuple[str, float], Sequence[Reply]] = field(factory=dict)
+
+    def ask(self, name: str, *, again: bool = False) -> Sequence[Reply]:
+        key, probes = (name, self.memory.gate), self.world.probes[name]
+        if key in self._kept and not again:
+            return self._kept[key]
+        replies = self.memory.generate(
+            [probe.question for probe in probes],
+            max_new_tokens=self.max_new_tokens,
+            known=[probe.records for probe in probes] if self.memory.plugin.uses_gold else None,
+            trace=True,
+        )
+        self._kept.setdefault(key, replies)
+        return replies
+
+    def forget_replies(self) -> None:
+        """Call whenever the memory has changed."""
+        self._kept.clear()
+
+    def bare(self, name: str) -> Sequence[Reply]:
+        return self.bare_replies[name]
+
+    def score(self, panel: str, name: str, replies: Sequence[Reply]) -> list[Item]:
+        return [
+            Item(
+                panel=panel,
+                set=name,
+                id=probe.id,
+                prompt=probe.question,
+                expected=probe.answer,
+                output=reply.text,
+                correct=is_correct(reply.text, probe),
+                truncated=reply.truncated,
+                near_tie=reply.margin <= self.memory.host.tolerance,
+                details={
+                    "gate": self.memory.gate,
+                    "input": reply.prompt,
+                    "bare_output": bare.text,
+                    "accesses": [_summary(each) for each in reply.accesses if each.step >= 0],
+                },
+            )
+            for probe, reply, bare in zip(
+                self.world.probes[name], replies, self.bare(name), strict=True
+            )
+        ]
+
+
+def _summary(access: Access) -> dict[str, Any]:
+    summary = {
+        "site": access.site,
+        "step": access.step,
+        "hop": access.hop,
+        "status": access.status.value,
+        "slot": access.top_slot,
+        "weight": None if access.weights is None else round(float(access.weights.max()), 4),
+        "key": None if access.key is None else str(access.key),
+        "records": access.records or None,
+    }
+    return {name: value for name, value in summary.items() if value is not None}

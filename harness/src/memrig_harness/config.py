@@ -1,0 +1,122 @@
+"""A run's configuration: defaults, then a file or preset, then `--set`, then flags."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal, get_type_hints
+
+import attrs
+import tomli
+from attrs.validators import ge, lt, min_len
+
+from memrig import InputError, Plugin, setting
+from memrig.discovery import PANELS, find_mechanism, load
+from memrig.errors import brief, unknown
+from memrig.settings import build_settings
+from memrig_harness.worlds import WORLDS
+
+CONFIG_BYTES = 2**20
+DEFAULT_PANELS = ("addressing", "recall", "composition", "interference", "detachability")
+
+
+@attrs.frozen
+class RunConfig:
+    model: str = setting("HuggingFaceTB/SmolLM2-135M-Instruct", "Hugging Face id, or a folder")
+    revision: str | None = setting(None, "Branch, tag or commit of the model")
+    world: str = setting("default", "The facts to write and ask about")
+    limit: int | None = setting(None, "Write only the first N records", ge(1))
+    panels: tuple[str, ...] = setting(DEFAULT_PANELS, "What to measure", min_len(1))
+    seed: int = setting(1337, "Seeds the world, the memory and the resampling", ge(0), lt(2**32))
+    device: str = setting("auto", "auto, cpu, cuda or cuda:N")
+    dtype: Literal["float32", "bfloat16", "float16"] = setting("float32", "The model's precision")
+    tuned: bool = setting(True, "Take the tuned path where it serves the model")
+    eval_batch_size: int = setting(64, "Questions decoded together", ge(1))
+    max_new_tokens: int = setting(48, "The cap on each reply", ge(1))
+
+
+@attrs.frozen
+class Job:
+    mechanism: str
+    config: RunConfig
+    settings: Mapping[str, Any]
+
+
+def plan(
+    mechanisms: Sequence[str],
+    source: str | None,
+    assignments: Sequence[str],
+    flags: Mapping[str, Any],
+) -> list[Job]:
+    """One checked job for each mechanism. A setting goes to every mechanism that has it."""
+    plugins = dict(find_mechanism(name) for name in mechanisms)
+    run_hints = get_type_hints(RunConfig)
+    hints = {name: get_type_hints(plugin.Settings) for name, plugin in plugins.items()}
+    settable = list(dict.fromkeys(key for each in hints.values() for key in each))
+    assigned = dict(_split(assignment) for assignment in assignments)
+    run_values = _read(source, plugins)
+    from_source = run_values.pop("settings", {})
+    if not isinstance(from_source, dict):
+        raise InputError(f"{source}: 'settings' must be a table")
+    for key in from_source:
+        if key not in settable:
+            raise unknown("setting", key, settable)
+    for key, text in assigned.items():
+        if key not in settable:
+            if key not in run_hints:
+                raise unknown("setting", key, [*settable, *run_hints])
+            run_values[key] = _typed(text, run_hints[key])
+    given = {key: value for key, value in flags.items() if value is not None}
+    config = build_settings(RunConfig, run_values | given, "run setting")
+    config = attrs.evolve(config, panels=tuple(dict.fromkeys(config.panels)))
+    if config.world not in WORLDS:
+        raise unknown("world", config.world, WORLDS)
+    for panel in config.panels:
+        load(PANELS, panel)
+
+    jobs = []
+    for name, own in hints.items():
+        values = {key: value for key, value in from_source.items() if key in own}
+        values |= {key: _typed(text, own[key]) for key, text in assigned.items() if key in own}
+        build_settings(plugins[name].Settings, values)
+        jobs.append(Job(name, config, values))
+    return jobs
+
+
+def _split(assignment: str) -> tuple[str, str]:
+    key, equals, text = assignment.partition("=")
+    if not equals:
+        raise InputError(f"--set takes key=value, not {assignment!r}")
+    return key.strip(), text.strip()
+
+
+def _typed(text: str, hint: Any) -> Any:
+    """A TOML value where the text is one, except that a text setting such as 007 stays text."""
+    if hint in (str, str | None):
+        return text
+    try:
+        (value,) = tomli.loads(f"value = {text}").values()
+    except (ValueError, RecursionError):
+        return text
+    return value
+
+
+def _read(source: str | None, plugins: Mapping[str, type[Plugin]]) -> dict[str, Any]:
+    if source is None:
+        return {}
+    presets = {name: each for plugin in plugins.values() for name, each in plugin.presets.items()}
+    if source in presets:
+        return dict(presets[source])
+    try:
+        with Path(source).open("rb") as file:
+            contents = file.read(CONFIG_BYTES + 1)
+        if len(contents) > CONFIG_BYTES:
+            raise InputError(
+                f"{source} is over {CONFIG_BYTES:,} bytes, the limit for a config file"
+            )
+        return tomli.loads(contents.decode("utf-8-sig"))
+    except FileNotFoundError as error:
+        choices = ", ".join(presets) or "(none)"
+        raise InputError(f"no config file or preset {source!r}; presets: {choices}") from error
+    except UnicodeDecodeError as error:
+        raise InputError(f"{source} is not UTF-8, as TOML must be; save it as UTF-8") from error
+    except (OSError, tomli.TOMLDecodeError, RecursionError) as error:
+        raise InputError(f"cannot read {source}: {brief(error)}") from error

@@ -1,0 +1,1 @@
+"""The built-in panels. They are found by entry point, like any other."""

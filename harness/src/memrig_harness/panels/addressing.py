@@ -1,0 +1,90 @@
+"""Does the address carry information? It is read at each question's last prompt token."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import attrs
+
+from memrig import Epoch, SlotUse
+from memrig.panels import Bench, Finding, Measurement, Metric, Panel, Probe
+from memrig.trace import Access
+from memrig_harness.similarity import Addresses
+from memrig_harness.stats import ALPHA
+
+MIN_SLOTS = 12
+MAX_TOP_SHARE = 0.35
+METRICS = (
+    *("distinct_slots", "top_slot_share", "within_fact_similarity", "between_fact_similarity"),
+    *("address_margin", "address_margin_held_out"),
+)
+
+
+class Addressing(Panel):
+    """How questions spread over a memory's slots, and whether slots follow facts or templates."""
+
+    def __init__(self) -> None:
+        self.epochs: list[dict[str, Any]] = []
+
+    def watch(self, bench: Bench, epoch: Epoch) -> None:
+        if epoch.is_checkpoint and (addresses := _read(bench, bench.world.phrasings)):
+            use = SlotUse.of(addresses.dominant)
+            self.epochs.append(
+                {
+                    "epoch": epoch.number,
+                    "distinct_slots": use.distinct,
+                    "top_slot_share": use.top_share,
+                    "within_fact_similarity": addresses.within(),
+                    "between_fact_similarity": addresses.between(),
+                }
+            )
+
+    def measure(self, bench: Bench) -> Measurement:
+        metrics = dict.fromkeys(METRICS, Metric())
+        trained = _read(bench, bench.world.phrasings)
+        if trained is None:
+            return Measurement(metrics=metrics)
+        use = SlotUse.of(trained.dominant)
+        metrics["distinct_slots"] = Metric(use.distinct, use.questions)
+        metrics |= trained.figures(bench.seed)
+        held_out = bench.world.probes["paraphrase"]
+        if both := _read(bench, bench.world.phrasings + held_out, focus=held_out):
+            metrics["address_margin_held_out"] = both.figures(bench.seed)["address_margin"]
+        null = trained.shuffled_null(bench.seed)
+        return Measurement(
+            metrics=metrics,
+            findings={"addressing": _gate(use, metrics["address_margin"], null and null.p)},
+            details={
+                "epochs": self.epochs,
+                "shuffled_null": null and attrs.asdict(null),
+                "dominant_slots": {
+                    probe.id: slot
+                    for probe, slot in zip(trained.probes, trained.dominant, strict=True)
+                },
+            },
+        )
+
+
+def _read(
+    bench: Bench, probes: Sequence[Probe], focus: Sequence[Probe] | None = None
+) -> Addresses | None:
+    """None for a memory that has no weighted slots. With several sites, the first that has them."""
+    traces = bench.memory.runner.accesses([probe.question for probe in probes])
+    found = [access for trace in traces if (access := _last_prompt_access(trace))]
+    return Addresses(probes, found, focus) if found and len(found) == len(probes) else None
+
+
+def _last_prompt_access(trace: Sequence[Access]) -> Access | None:
+    return next((a for a in trace if a.step == 0 and a.hop == 0 and a.weights is not None), None)
+
+
+def _gate(use: SlotUse, margin: Metric, p: float | None) -> Finding:
+    spread = f"{use.distinct} dominant slots, the top one taking {use.top_share:.2f}"
+    if use.collapsed:
+        return Finding(f"collapsed: {spread}", passed=False)
+    if use.distinct < MIN_SLOTS or use.top_share > MAX_TOP_SHARE:
+        wanted = f"at least {MIN_SLOTS} and at most {MAX_TOP_SHARE}"
+        return Finding(f"too concentrated: {spread}, where the gate wants {wanted}", passed=False)
+    if margin.low is None or margin.low <= 0 or p is None or p >= ALPHA:
+        text = "a fact's phrasings are not clearly closer than different facts in one template"
+        return Finding(f"{spread}, but {text}", passed=False)
+    return Finding(f"differentiated: {spread}, following facts (p = {p:.2g})", passed=True)

@@ -1,0 +1,32 @@
+from memrig.panels import Bench, Finding, Measurement, Panel
+from memrig_harness.scoring import names
+from memrig_harness.stats import ALPHA, chance, p_above_chance, rate
+
+
+class Composition(Panel):
+    """Questions that need two facts, which were never trained together."""
+
+    def measure(self, bench: Bench) -> Measurement:
+        probes = bench.world.probes["composition"]
+        items = bench.score("composition", "composition", bench.ask("composition"))
+        pairs = list(zip(items, probes, strict=True))
+        metrics = {
+            "composition": rate(item.correct for item in items),
+            "hop1": rate(names(item.output, probe.bridge) for item, probe in pairs if probe.bridge),
+            "hop2": rate(names(item.output, probe.answer) for item, probe in pairs),
+        }
+        if not items:
+            return Measurement(metrics=metrics)
+        correct = sum(item.correct for item in items)
+        p = p_above_chance(correct, probes)
+        finding = Finding(
+            f"{correct} of {len(items)} is {'above' if p < ALPHA else 'no better than'} chance "
+            f"({chance(probes):.3f}, p = {p:.2g})",
+            passed=p < ALPHA,
+        )
+        return Measurement(
+            metrics=metrics,
+            findings={"composition": finding},
+            items=items,
+            details={"chance": chance(probes), "p": p},
+        )

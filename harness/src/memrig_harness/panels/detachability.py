@@ -1,0 +1,36 @@
+from collections.abc import Sequence
+
+from memrig.engine.decoding import Reply
+from memrig.panels import Bench, Finding, Measurement, Panel
+from memrig_harness.stats import rate
+
+
+class Detachability(Panel):
+    """Recall with the memory enabled, disabled and enabled again."""
+
+    def measure(self, bench: Bench) -> Measurement:
+        enabled, gate = bench.ask("recall"), bench.memory.gate
+        try:
+            bench.memory.gate = 0
+            disabled = bench.ask("recall", again=True)
+            off = bench.score("detachability", "recall", disabled)
+        finally:
+            bench.memory.gate = gate
+        reenabled = bench.ask("recall", again=True)
+        on = bench.score("detachability", "recall", reenabled)
+        return Measurement(
+            metrics={
+                "recall_disabled": rate(item.correct for item in off),
+                "recall_reenabled": rate(item.correct for item in on),
+            },
+            findings={
+                "disabled": _same(disabled, bench.bare("recall"), "the bare model's"),
+                "reenabled": _same(reenabled, enabled, "those from before it was disabled"),
+            },
+            items=off + on,
+        )
+
+
+def _same(replies: Sequence[Reply], reference: Sequence[Reply], what: str) -> Finding:
+    equal = sum(one.tokens == other.tokens for one, other in zip(replies, reference, strict=True))
+    return Finding(f"{equal} of {len(replies)} replies equal {what}", equal == len(replies))

@@ -1,0 +1,69 @@
+"""The contents of results.json."""
+
+import hashlib
+import json
+import platform
+from collections.abc import Mapping
+from importlib.metadata import version
+from typing import Any
+
+import attrs
+import torch
+
+import memrig
+from memrig.discovery import MECHANISMS, providers
+from memrig.loading import revision_of
+from memrig.panels import Finding, Metric, World
+from memrig_harness.config import RunConfig
+
+FORMAT = 1
+_PACKAGES = ("torch", "transformers", "tokenizers", "numpy", "scipy", "pluggy")
+
+
+@attrs.frozen(kw_only=True)
+class Outcome:
+    valid: bool
+    """False if a check failed after training, so that the figures must not be used."""
+    uses_gold: bool
+    """True if the mechanism was told which records answer each question."""
+    checks: Mapping[str, Finding]
+    findings: Mapping[str, Finding]
+
+
+@attrs.frozen(kw_only=True)
+class Results:
+    format: int = FORMAT
+    mechanism: str
+    config: Mapping[str, Any]
+    environment: Mapping[str, Any]
+    cost: Mapping[str, Any]
+    outcome: Outcome
+    metrics: Mapping[str, Metric]
+    details: Mapping[str, Any]
+
+
+def environment(memory: memrig.Memory, config: RunConfig, world: World) -> dict[str, Any]:
+    host, path = memory.host, memory.runner.path
+    own = providers(MECHANISMS).get(memory.name, [])
+    cuda = host.device.type == "cuda"
+    return {
+        "model_revision": revision_of(config.model, config.revision),
+        "model_fingerprint": host.fingerprint,
+        "chat_template": host.chat.templated,
+        "chat_fingerprint": host.chat.fingerprint,
+        "world_fingerprint": _fingerprint(world),
+        "path": path.name,
+        "kernel": path.kernel,
+        "device": str(host.device),
+        "hardware": torch.cuda.get_device_name(host.device)
+        if cuda
+        else f"{platform.machine()} {torch.backends.cpu.get_cpu_capability()}",
+        "threads": torch.get_num_threads(),
+        "python": platform.python_version(),
+        "packages": {"memrig": memrig.__version__} | {p: version(p) for p in (*own, *_PACKAGES)},
+    }
+
+
+def _fingerprint(world: World) -> str:
+    contents = attrs.asdict(world) | {"words": sorted(world.words)}
+    return hashlib.sha256(json.dumps(contents).encode()).hexdigest()

@@ -1,0 +1,188 @@
+"""One run: gates, writing, panels, and the checks that come after them."""
+
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Protocol
+
+import attrs
+from torch.nn import functional
+
+from memrig import Epoch, Host, MechanismError, Memory, Site
+from memrig.bare_cache import bare_replies
+from memrig.conformance import Trial
+from memrig.discovery import PANELS, load
+from memrig.panels import Finding, Item, Measurement, Metric, Panel, World
+from memrig_harness import gates
+from memrig_harness.bench import RunBench
+from memrig_harness.config import Job
+from memrig_harness.folder import MEMORY, RunFolder
+from memrig_harness.results import Outcome, Results, environment
+from memrig_harness.stats import rate
+from memrig_harness.worlds import load_world
+
+TRIAL_RECORDS = 2
+"""Isolation is checked on scratch memories that hold the world's first records."""
+
+
+class Observer(Protocol):
+    def stage(self, name: str) -> None: ...
+
+    def epoch(self, epoch: Epoch) -> None: ...
+
+
+class Run:
+    """Building one attaches the mechanism once, so a bad layer is found before any long work."""
+
+    def __init__(self, host: Host, job: Job, observer: Observer) -> None:
+        self.host, self.job, self.config, self.observer = host, job, job.config, observer
+        self.world: World = load_world(self.config.world, self.config.seed, self.config.limit)
+        self.panels: dict[str, Panel] = {name: load(PANELS, name)() for name in self.config.panels}
+        records = self.world.records[:TRIAL_RECORDS]
+        self.trial = Trial(
+            host, job.mechanism, job.settings, records, epochs=1, seed=self.config.seed
+        )
+        with self._attach() as memory:
+            self.sites: Sequence[Site] = memory.sites
+        self.seconds: dict[str, float] = {}
+
+    def execute(self, folder: RunFolder) -> Results:
+        with self._stage("isolation"):
+            checks = gates.isolation(self.trial)
+        with self._stage("bare model"):
+            bare = {
+                name: bare_replies(
+                    self.host, [p.question for p in probes], self.config.max_new_tokens, self.sites
+                )
+                for name, probes in self.world.probes.items()
+            }
+            base = gates.base_gate(self.world, bare)
+        saved = folder.draft / MEMORY
+        with self._attach() as memory:
+            bench = RunBench(self.world, memory, self.config.seed, self.config.max_new_tokens, bare)
+            with self._stage("write"):
+                training = self._write(bench)
+            if memory.offers("restore"):
+                memory.save(saved)
+            measured = {}
+            for name, panel in self.panels.items():
+                with self._stage(name):
+                    measured[name] = panel.measure(bench)
+            items = [item for each in measured.values() for item in each.items]
+            config = attrs.asdict(self.config) | {"settings": memory.settings}
+            described = environment(memory, self.config, self.world)
+            diagnostics = memory.diagnostics()
+            parameters = sum(parameter.numel() for parameter in memory.parameters())
+            with self._stage("final checks"):
+                checks |= dict(base.findings) | self._final_checks(bench, saved)
+        parts = [*measured.values(), _decoding(items), base, training]
+        results = Results(
+            mechanism=self.job.mechanism,
+            config=config,
+            environment=described | {"sites": [str(site) for site in self.sites]},
+            cost={
+                "parameters": parameters,
+                "saved_bytes": saved.stat().st_size if saved.exists() else None,
+                "seconds": {name: round(spent, 2) for name, spent in self.seconds.items()},
+            },
+            outcome=Outcome(
+                valid=all(check.passed is not False for check in checks.values()),
+                uses_gold=memory.plugin.uses_gold,
+                checks=checks,
+                findings={k: v for each in measured.values() for k, v in each.findings.items()},
+            ),
+            metrics=_merged(parts),
+            details={
+                "training": training.details["epochs"],
+                "mechanism": diagnostics,
+                "panels": {name: each.details for name, each in measured.items() if each.details},
+            },
+        )
+        folder.finish(results, items)
+        return results
+
+    def _attach(self) -> Memory:
+        return Memory(self.host, self.job.mechanism, self.job.settings, seed=self.config.seed)
+
+    def _write(self, bench: RunBench) -> Measurement:
+        epochs: list[dict[str, Any]] = []
+        metrics: dict[str, Metric] = {}
+
+        def on_epoch(epoch: Epoch) -> None:
+            started = time.perf_counter()
+            self.observer.epoch(epoch)
+            if epoch.number:
+                epochs.append(attrs.asdict(epoch))
+            elif not metrics:
+                metrics.update(self._perturbation(bench.memory))
+            for panel in self.panels.values():
+                panel.watch(bench, epoch)
+            bench.forget_replies()
+            # The harness's probing is no part of what writing costs.
+            self._spend("probes", spent := time.perf_counter() - started)
+            self._spend("write", -spent)
+
+        bench.memory.write(self.world.records, on_epoch=on_epoch)
+        return Measurement(metrics=metrics, details={"epochs": epochs})
+
+    def _perturbation(self, memory: Memory) -> dict[str, Metric]:
+        """How far the untrained memory moves the logits, over the trial's reply tokens."""
+        bare, now = self.trial.bare[memory.runner.path.name], self.trial.logits(memory)
+        logs = [each.float().log_softmax(-1) for each in (now, bare)]
+        kl = functional.kl_div(logs[0], logs[1], log_target=True, reduction="batchmean")
+        return {
+            "initial_logit_shift": Metric(float((now - bare).abs().max()), len(bare)),
+            "initial_kl": Metric(float(kl), len(bare)),
+        }
+
+    def _final_checks(self, bench: RunBench, saved: Path) -> dict[str, Finding]:
+        """The isolation checks saw scratch memories. These see the one that was scored."""
+        trial, memory = self.trial, bench.memory
+        logits, scored = trial.logits(memory), bench.ask("recall")
+        paths = trial.agree(trial.logits(memory, path=self.host.plain), logits)
+        memory.gate = 0
+        closed = trial.logits(memory).equal(trial.bare[memory.runner.path.name])
+        memory.detach()
+        detached = trial.model_is_bare() and trial.weights_are_unchanged()
+        checks = {
+            "final_paths": Finding("The written memory gives the plain path's logits.", paths),
+            "final_gate_zero": Finding("At gate 0 it gives the bare model's logits.", closed),
+            "final_detach": Finding("Detached, it leaves logits and weights as found.", detached),
+        }
+        if saved.exists():
+            with Memory.load(self.host, saved) as loaded:
+                again = attrs.evolve(bench, memory=loaded).ask("recall", again=True)
+            same = [reply.tokens for reply in again] == [reply.tokens for reply in scored]
+            checks["final_reload"] = Finding("Reloaded, it gives the scored replies.", same)
+        return checks
+
+    @contextmanager
+    def _stage(self, name: str) -> Iterator[None]:
+        self.observer.stage(name)
+        started = time.perf_counter()
+        yield
+        self._spend(name, time.perf_counter() - started)
+
+    def _spend(self, name: str, seconds: float) -> None:
+        self.seconds[name] = self.seconds.get(name, 0.0) + seconds
+
+
+def _decoding(items: Sequence[Item]) -> Measurement:
+    """How often the token cap, or a near-tie between two tokens, may have decided a reply."""
+    asked = {(item.set, item.id): item for item in items if item.details.get("gate")}.values()
+    return Measurement(
+        metrics={
+            "truncated": rate(item.truncated for item in asked),
+            "near_ties": rate(item.near_tie for item in asked),
+        }
+    )
+
+
+def _merged(parts: Sequence[Measurement]) -> dict[str, Metric]:
+    metrics: dict[str, Metric] = {}
+    for part in parts:
+        if repeated := metrics.keys() & part.metrics.keys():
+            raise MechanismError(f"two panels both report {min(repeated)!r}; rename one's metric")
+        metrics |= part.metrics
+    return metrics

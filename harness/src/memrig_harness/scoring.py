@@ -1,0 +1,85 @@
+"""Reading a reply: which answers it names, and which of the world's words it holds."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+
+import regex
+
+from memrig.panels import Probe
+
+Words = tuple[str, ...]
+
+_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+_WORD = regex.compile(
+    rf"""
+      [{_UNSPACED}] \p{{M}}*                         # a script without spaces: each letter
+    | (?: (?<![\w)]) - (?=\d) )?                      # a minus sign
+      (?: [[\p{{L}}\p{{N}}\p{{M}}]--[{_UNSPACED}]]
+        | (?<=\d) [.,] (?=\d) )+                      # 3.5 names neither 3 nor 5
+    | \p{{S}} | \#                                    # C++ and C# are not C
+    """,
+    regex.VERBOSE | regex.VERSION1,
+)
+_THOUGHT = regex.compile(r"\A.*</think>|<think>.*\Z", regex.DOTALL)
+
+
+def final_answer(reply: str) -> str:
+    """The reply without its thinking trace. A trace that never closes leaves nothing after it."""
+    return str(_THOUGHT.sub("", reply)).strip()
+
+
+def words(text: str) -> Words:
+    folded = unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", text).casefold())
+    return tuple(_WORD.findall(folded.replace("\N{MINUS SIGN}", "-")))
+
+
+def names(text: str, name: str) -> bool:
+    return bool(_spans(words(text), words(name)))
+
+
+def parse(reply: str, probe: Probe) -> frozenset[str]:
+    """Which of the probe's answer and rivals the reply gives."""
+    said, question = words(final_answer(reply)), words(probe.question)
+    candidates = {words(rival): rival for rival in probe.rivals}
+    candidates |= {words(name): probe.answer for name in (probe.answer, *probe.aliases)}
+    mentions = [
+        (span, value, name) for name, value in candidates.items() for span in _spans(said, name)
+    ]
+    # "mezzo soprano" hides the "soprano" in it, and a repeat of the question hides all in it.
+    covers = [span for span, _, _ in mentions] + _spans(said, question)
+    return frozenset(
+        value
+        for span, value, name in mentions
+        if not any(_inside(span, cover) for cover in covers)
+        and (value == probe.answer or not _spans(question, name))
+    )
+
+
+def is_correct(reply: str, probe: Probe) -> bool:
+    return parse(reply, probe) == {probe.answer}
+
+
+def leaks(reply: str, world: Iterable[str]) -> bool:
+    """Whether a run of ASCII letters and digits in the reply is a word of the world."""
+    found = {word.lower() for word in re.findall(r"[A-Za-z0-9]+", reply)}
+    return any(word.lower() in found for word in world)
+
+
+def leaks_unicode(reply: str, world: Iterable[str]) -> bool:
+    """As `leaks`, in any script, and through accents, widths and invisible characters."""
+    said = words(_unmarked(reply))
+    return any(_spans(said, words(_unmarked(word))) for word in world)
+
+
+def _unmarked(text: str) -> str:
+    return str(regex.sub(r"[\p{Mn}\p{Cf}]", "", unicodedata.normalize("NFKD", text)))
+
+
+def _spans(said: Words, name: Words) -> list[range]:
+    starts = (start for start, word in enumerate(said) if name and word == name[0])
+    return [range(s, s + len(name)) for s in starts if said[s : s + len(name)] == name]
+
+
+def _inside(span: range, cover: range) -> bool:
+    return len(span) < len(cover) and cover.start <= span.start and span.stop <= cover.stop

@@ -1,0 +1,1 @@
+"""Reference points that other mechanisms are read against."""

@@ -1,0 +1,1 @@
+"""A learned key-value memory, with and without its anti-collapse recipe."""

@@ -1,0 +1,117 @@
+"""The key-value memory's hooks."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import attrs
+import torch
+from torch import Tensor
+
+from memrig import (
+    Address,
+    Epoch,
+    Host,
+    Plugin,
+    Query,
+    Reading,
+    Record,
+    ResidualSite,
+    Site,
+    SlotUse,
+    Snapshot,
+    Trainer,
+    hookimpl,
+    training_examples,
+)
+from memrig_kv_anticollapse import early_stop
+from memrig_kv_anticollapse.module import SlotMemory, concentration
+from memrig_kv_anticollapse.settings import Goal5Settings, KvSettings, default_layer
+
+
+class KvAnticollapse(Plugin):
+    """Learned key-value slots in the residual stream, trained so that addresses do not collapse."""
+
+    Settings = KvSettings
+    settings: KvSettings
+
+    @hookimpl
+    def attach(self, host: Host, seed: int) -> list[Site]:
+        self.layer = (
+            default_layer(host.depth) if self.settings.layer is None else self.settings.layer
+        )
+        self.settings = attrs.evolve(self.settings, layer=self.layer)
+        self.module = SlotMemory(host.hidden_size, self.settings, seed).to(host.device)
+        self.checkpoints: list[early_stop.Checkpoint] = []
+        return [ResidualSite(self.layer)]
+
+    @hookimpl
+    def write(self, records: Sequence[Record], trainer: Trainer) -> None:
+        examples = training_examples(records)
+        # The layers below are frozen, so these states stay the queries' inputs throughout.
+        states = trainer.host.hidden([example.question for example in examples], self.layer)
+        self.module.calibrate(states)
+        self.checkpoints = []
+        trainer.fit(
+            self.module.parameters(),
+            examples,
+            epochs=self.settings.epochs,
+            learning_rate=self.settings.learning_rate,
+            batch_size=self.settings.batch_size,
+            cooldown=0.3,
+            after_epoch=lambda epoch: self._after(epoch, states),
+        )
+
+    @hookimpl
+    def address(self, query: Query) -> Address:
+        assert query.hidden is not None
+        if query.progress is None:
+            return Address(weights=self.module.address(query.hidden, self.module.temperature))
+        weights = self.module.address(query.hidden, self._temperature(query.progress))
+        excess = concentration(weights[query.step == 0], self.settings.spread_slots)
+        return Address(weights=weights, penalty=self.settings.spread_weight * excess)
+
+    @hookimpl
+    def read(self, address: Address) -> Reading:
+        assert address.weights is not None
+        return Reading(self.module.read(address.weights))
+
+    @hookimpl
+    def detach(self) -> None:
+        """Nothing to undo: the host did all the wiring."""
+
+    @hookimpl
+    def parameters(self) -> list[Tensor]:
+        return list(self.module.parameters())
+
+    @hookimpl
+    def state(self) -> Snapshot:
+        return Snapshot(self.module.state_dict())
+
+    @hookimpl
+    def restore(self, snapshot: Snapshot) -> None:
+        self.module.load_state_dict(snapshot.tensors)
+
+    @hookimpl
+    def diagnostics(self) -> dict[str, Any]:
+        return {"early_stop": [attrs.asdict(each) for each in self.checkpoints]}
+
+    def _temperature(self, progress: float) -> float:
+        first, last = self.settings.initial_temperature, self.settings.final_temperature
+        return float(first * (last / first) ** progress)
+
+    @torch.no_grad()
+    def _after(self, epoch: Epoch, states: Tensor) -> bool:
+        self.module.temperature.fill_(self._temperature(epoch.number / epoch.of))
+        if not epoch.is_checkpoint:
+            return False
+        use = SlotUse.of(self.module.address(states, self.module.temperature).argmax(-1).tolist())
+        earlier = self.checkpoints[-1] if self.checkpoints else None
+        may_stop = self.settings.early_stop and epoch.number < epoch.of
+        self.checkpoints.append(early_stop.judge(epoch.number, use, earlier, may_stop=may_stop))
+        return self.checkpoints[-1].stop
+
+
+class Goal5(KvAnticollapse):
+    """The same slots under the original recipe, which collapses: the negative reference."""
+
+    Settings = Goal5Settings

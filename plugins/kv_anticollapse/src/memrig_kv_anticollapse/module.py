@@ -1,0 +1,84 @@
+"""The key-value memory itself.
+
+x = LayerNorm((h - centre)·whitener)          h is the residual stream, [..., D]
+a = softmax(similarity(query(x), keys) / T)   [..., slots]
+r = a·values·readout                          [..., D]
+"""
+
+import math
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from memrig_kv_anticollapse.settings import KvSettings
+
+SHRINKAGE = 0.01
+"""Added to each variance before whitening, as a share of the mean one, so noise is not blown up."""
+
+
+class SlotMemory(nn.Module):
+    centre: Tensor
+    whitener: Tensor
+    calibrated: Tensor
+    temperature: Tensor
+
+    def __init__(self, hidden_size: int, settings: KvSettings, seed: int) -> None:
+        super().__init__()
+        generator = torch.Generator().manual_seed(seed)
+
+        def normal(rows: int, columns: int, std: float) -> nn.Parameter:
+            return nn.Parameter(std * torch.randn(rows, columns, generator=generator))
+
+        self.cosine = settings.similarity == "cosine"
+        self.norm = nn.LayerNorm(hidden_size)
+        # The variance that nn.Linear starts with.
+        self.query = normal(settings.key_size, hidden_size, (3 * hidden_size) ** -0.5)
+        self.query_bias = nn.Parameter(torch.zeros(settings.key_size))
+        self.keys = normal(settings.slots, settings.key_size, 0.1)
+        self.values = normal(settings.slots, settings.value_size, 1.0)
+        self.readout = normal(settings.value_size, hidden_size, settings.readout_std)
+        self.register_buffer("centre", torch.zeros(hidden_size))
+        self.register_buffer("whitener", torch.eye(hidden_size) if settings.whiten else None)
+        self.register_buffer("calibrated", torch.tensor(False))
+        self.register_buffer("temperature", torch.tensor(settings.initial_temperature))
+
+    def calibrate(self, states: Tensor) -> None:
+        """Fix the whitening from the first states that are written, [N, D].
+
+        Questions' states differ little, and mostly by template. Whitened, the directions that
+        tell one subject from another count as much as those that tell templates apart.
+        """
+        if self.whitener is None or self.calibrated:
+            return
+        states = states.cpu().double()
+        variances, directions = torch.linalg.eigh(torch.cov(states.T, correction=0))
+        if variances.mean() > 1e-8 * states.square().mean():  # one question has nothing to whiten
+            scales = (variances.clamp(min=0) + SHRINKAGE * variances.mean()).rsqrt()
+            self.centre.copy_(states.mean(0))
+            self.whitener.copy_(directions * scales @ directions.T)
+        self.calibrated.fill_(True)
+
+    def address(self, hidden: Tensor, temperature: float | Tensor) -> Tensor:
+        hidden = hidden.float()
+        if self.whitener is not None:
+            hidden = (hidden - self.centre) @ self.whitener
+        query = functional.linear(self.norm(hidden), self.query, self.query_bias)
+        if self.cosine:
+            scores = functional.normalize(query, dim=-1) @ functional.normalize(self.keys, dim=-1).T
+        else:
+            scores = query @ self.keys.T / math.sqrt(query.shape[-1])
+        return (scores / temperature).softmax(-1)
+
+    def read(self, weights: Tensor) -> Tensor:
+        return weights @ self.values @ self.readout
+
+
+def concentration(weights: Tensor, slots: int) -> Tensor:
+    """max(0, log(slots) - H(mean of the addresses)), for addresses [N, all slots].
+
+    Only the mean is constrained, so a single query may be as sharp as it likes.
+    """
+    mean = weights.mean(0)
+    entropy = -(mean * (mean + 1e-9).log()).sum()
+    return (math.log(min(slots, len(mean))) - entropy).relu()
