@@ -23,25 +23,29 @@ from memrig.sites import (
 from memrig.slots import SlotUse
 
 if TYPE_CHECKING:
+    from memrig.engine.decoding import Reply
     from memrig.host import Host
     from memrig.loading import load_host
     from memrig.memory import Memory
+    from memrig.trace import Access
     from memrig.training import Epoch, Trainer
 
 __version__ = "0.1.0"
 __all__ = [
-    "Address", "CheckError", "Epoch", "Example", "Host", "InputError", "LogitsSite", "LowRank",
-    "MechanismError", "Memory", "MemoryMechanism", "MemrigError", "MlpSite", "ModelState", "Plugin",
-    "PromptSite", "Query", "Reading", "Record", "ResidualSite", "Site", "SlotUse", "Snapshot",
-    "StateSite", "Status", "Trainer", "Triple", "WeightsSite", "hookimpl", "load_host", "setting",
-    "training_examples",
+    "Access", "Address", "CheckError", "Epoch", "Example", "Host", "InputError", "LogitsSite",
+    "LowRank", "MechanismError", "Memory", "MemoryMechanism", "MemrigError", "MlpSite",
+    "ModelState", "Plugin", "PromptSite", "Query", "Reading", "Record", "Reply", "ResidualSite",
+    "Site", "SlotUse", "Snapshot", "StateSite", "Status", "Trainer", "Triple", "WeightsSite",
+    "hookimpl", "load_host", "setting", "training_examples",
 ]  # fmt: skip
 
-# These need torch, which takes seconds to import.
+# These need torch or numpy, which take seconds to import.
 _LAZY = {
+    "Access": "trace",
     "Epoch": "training",
     "Host": "host",
     "Memory": "memory",
+    "Reply": "engine.decoding",
     "Trainer": "training",
     "load_host": "loading",
 }

@@ -45,7 +45,8 @@ def bare_replies(
     path = root / "bare" / f"{hashlib.sha256(json.dumps(key).encode()).hexdigest()}.json"
     with suppress(OSError, ValueError, TypeError, KeyError):
         kept = json.loads(path.read_bytes())
-        return [Reply(**fields | {"tokens": tuple(fields["tokens"])}) for fields in kept]
+        if len(kept) == len(questions):
+            return [Reply(**fields | {"tokens": tuple(fields["tokens"])}) for fields in kept]
     replies = runner.generate(questions, max_new_tokens)
     with suppress(OSError):  # a cache that cannot be written only costs time
         path.parent.mkdir(parents=True, exist_ok=True)

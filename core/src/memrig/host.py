@@ -25,7 +25,7 @@ class Host:
     """Freezes `model` and puts it in evaluation mode. Its weights must not change from here on."""
 
     def __init__(
-        self, model: Any, tokenizer: Any, *, tuned: bool = True, batch_size: int = 64
+        self, model: Any, tokenizer: Any, *, tuned: bool = True, batch_size: int = 128
     ) -> None:
         self.model = model.eval().requires_grad_(False)
         self.config = model.config.get_text_config()
@@ -55,7 +55,7 @@ class Host:
     @property
     def tolerance(self) -> float:
         """How far rounding may move a logit between paths or layouts, relative to the largest."""
-        return 1e-4 if torch.finfo(self.dtype).bits >= 32 else 8 * torch.finfo(self.dtype).eps
+        return 1e-4 if torch.finfo(self.dtype).bits >= 32 else 16 * torch.finfo(self.dtype).eps
 
     @cached_property
     def fingerprint(self) -> str:

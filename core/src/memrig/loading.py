@@ -1,6 +1,7 @@
 """Loading a model by hub id or from a folder: safetensors only, and no remote code."""
 
 from pathlib import Path
+from typing import Any
 
 import torch
 from huggingface_hub import snapshot_download
@@ -27,11 +28,11 @@ def load_host(
     device: str = "auto",
     dtype: str = "float32",
     tuned: bool = True,
-    batch_size: int = 64,
+    batch_size: int = 128,
 ) -> Host:
     target = pick_device(device)
     try:
-        network, report = AutoModelForCausalLM.from_pretrained(
+        loaded: Any = AutoModelForCausalLM.from_pretrained(
             model,
             revision=revision,
             dtype=getattr(torch, dtype),
@@ -45,6 +46,7 @@ def load_host(
             f"cannot load model {model!r} ({brief(error)}); give the Hugging Face id or the folder "
             "of a causal language model with safetensors weights"
         ) from error
+    network, report = loaded
     # transformers fills both of these gaps with made-up contents, and carries on.
     if missing := sorted(report["missing_keys"]):
         raise InputError(f"model {model!r} lacks {len(missing)} weights, such as {missing[0]}")

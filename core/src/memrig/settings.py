@@ -16,7 +16,7 @@ def _exactly(value: Any, kind: type) -> Any:
     """cattrs would read 2.7 as the integer 2, and "no" as True."""
     if kind is float and type(value) is int:
         value = float(value)
-    if type(value) is not kind or (kind is float and not math.isfinite(value)):
+    if (isinstance(value, float) and not math.isfinite(value)) or type(value) is not kind:
         raise TypeError(value)
     return value
 

@@ -5,10 +5,8 @@ from typing import Any
 
 from attrs import define, field
 
-from memrig import Memory
-from memrig.engine.decoding import Reply
+from memrig import Access, Memory, Reply
 from memrig.panels import Item, World
-from memrig.trace import Access
 from memrig_harness.scoring import is_correct
 
 

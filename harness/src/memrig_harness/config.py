@@ -29,7 +29,7 @@ class RunConfig:
     device: str = setting("auto", "auto, cpu, cuda or cuda:N")
     dtype: Literal["float32", "bfloat16", "float16"] = setting("float32", "The model's precision")
     tuned: bool = setting(True, "Take the tuned path where it serves the model")
-    eval_batch_size: int = setting(64, "Questions decoded together", ge(1))
+    eval_batch_size: int = setting(128, "Questions decoded together", ge(1))
     max_new_tokens: int = setting(48, "The cap on each reply", ge(1))
 
 

@@ -2,9 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 
-from memrig import CheckError
+from memrig import CheckError, Reply
 from memrig.conformance import CHECKS, ISOLATION, NotApplicableError, Trial
-from memrig.engine.decoding import Reply
 from memrig.panels import Finding, Measurement, World
 from memrig_harness.scoring import is_correct
 from memrig_harness.stats import chance, p_above_chance, rate

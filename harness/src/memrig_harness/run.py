@@ -39,6 +39,8 @@ class Run:
         self.host, self.job, self.config, self.observer = host, job, job.config, observer
         self.world: World = load_world(self.config.world, self.config.seed, self.config.limit)
         self.panels: dict[str, Panel] = {name: load(PANELS, name)() for name in self.config.panels}
+        for probes in self.world.probes.values():  # refuses what the context cannot hold
+            host.bare().rows([probe.question for probe in probes], room=self.config.max_new_tokens)
         records = self.world.records[:TRIAL_RECORDS]
         self.trial = Trial(
             host, job.mechanism, job.settings, records, epochs=1, seed=self.config.seed
@@ -139,14 +141,18 @@ class Run:
     def _final_checks(self, bench: RunBench, saved: Path) -> dict[str, Finding]:
         """The isolation checks saw scratch memories. These see the one that was scored."""
         trial, memory = self.trial, bench.memory
-        logits, scored = trial.logits(memory), bench.ask("recall")
-        paths = trial.agree(trial.logits(memory, path=self.host.plain), logits)
+        scored = bench.ask("recall")
+        checks = {}
+        if memory.runner.path is not self.host.plain:
+            agree = trial.paths_agree(memory)
+            checks["final_paths"] = Finding(
+                "The written memory gives the plain path's logits.", agree
+            )
         memory.gate = 0
         closed = trial.logits(memory).equal(trial.bare[memory.runner.path.name])
         memory.detach()
         detached = trial.model_is_bare() and trial.weights_are_unchanged()
-        checks = {
-            "final_paths": Finding("The written memory gives the plain path's logits.", paths),
+        checks |= {
             "final_gate_zero": Finding("At gate 0 it gives the bare model's logits.", closed),
             "final_detach": Finding("Detached, it leaves logits and weights as found.", detached),
         }

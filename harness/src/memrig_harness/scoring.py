@@ -48,11 +48,13 @@ def parse(reply: str, probe: Probe) -> frozenset[str]:
     ]
     # "mezzo soprano" hides the "soprano" in it, and a repeat of the question hides all in it.
     covers = [span for span, _, _ in mentions] + _spans(said, question)
+    # A rival that the question names is an echo, unless the question offers the answer beside it.
+    offered = names(probe.question, probe.answer)
     return frozenset(
         value
         for span, value, name in mentions
         if not any(_inside(span, cover) for cover in covers)
-        and (value == probe.answer or not _spans(question, name))
+        and (value == probe.answer or offered or not _spans(question, name))
     )
 
 

@@ -11,8 +11,8 @@ from attrs import frozen
 from numpy.typing import NDArray
 from scipy import sparse
 
+from memrig import Access
 from memrig.panels import Metric, Probe
-from memrig.trace import Access
 from memrig_harness.stats import RESAMPLES, resampled
 
 Facts = NDArray[np.intp]

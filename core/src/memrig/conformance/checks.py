@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -98,12 +99,12 @@ def read_only(trial: Trial) -> None:
 def causal(trial: Trial) -> None:
     """A whole sequence gives the same logits as token by token."""
     with trial.randomised() as memory:
-        whole, stepwise = (
-            trial.logits(memory, path=trial.host.plain, batch_size=1, stepwise=stepwise)
-            for stepwise in (False, True)
-        )
+        logits = partial(trial.logits, memory, path=trial.host.plain)
         _require(
-            trial.agree(whole, stepwise),
+            all(
+                trial.agree(logits(batch_size=size), logits(batch_size=size, stepwise=True))
+                for size in (1, len(trial.examples))
+            ),
             "a whole sequence differs from token by token; address from earlier positions only, "
             "and return a carry for what the next call needs",
         )
@@ -116,7 +117,6 @@ def batch(trial: Trial) -> None:
         alone = trial.logits(memory, path=plain, batch_size=1)
         _require(
             trial.agree(alone, trial.logits(memory, path=plain))
-            and trial.agree(alone, trial.logits(memory, path=plain, stepwise=True))
             and trial.agree(alone, trial.logits(memory, path=plain, batch_size=3, flipped=True)),
             "a row's logits depend on its batch; treat rows apart, and skip padding by query.mask",
         )
@@ -127,10 +127,8 @@ def paths(trial: Trial) -> None:
     with trial.randomised() as memory:
         if memory.runner.path is trial.host.plain:
             raise NotApplicableError("it runs on the plain path only")
-        reference = trial.logits(memory, path=trial.host.plain)
         _require(
-            trial.agree(reference, trial.logits(memory))
-            and trial.agree(reference, trial.logits(memory, stepwise=True)),
+            trial.paths_agree(memory) and trial.paths_agree(memory, stepwise=True),
             "the tuned and plain paths disagree; rows with a common prefix must read the same "
             "values along it, so address from each row's own past only",
         )
@@ -199,5 +197,14 @@ CHECKS: dict[str, Callable[[Trial], None]] = {
         *(causal, batch, paths, seed, save_load, forget),
     )
 }
-ISOLATION = ("frozen", "base_unchanged", "gate_zero", "connected", "detach", "paths")
+ISOLATION = (
+    "frozen",
+    "base_unchanged",
+    "gate_zero",
+    "connected",
+    "detach",
+    "read_only",
+    "batch",
+    "paths",
+)
 """The checks that a run repeats on its own model before it trains."""

@@ -66,6 +66,19 @@ class Trial:
         """Equal but for the rounding that another path or layout brings."""
         return bool((first - second).abs().max() <= self.host.tolerance * first.abs().max())
 
+    def paths_agree(self, memory: Memory, *, stepwise: bool = False) -> bool:
+        """Whether the memory's path gives the plain path's logits.
+
+        Sharp addressing magnifies rounding past the host's tolerance. How far it does is measured
+        between two layouts of the plain path, and the paths may differ by ten times that.
+        """
+        own = self.logits(memory, stepwise=stepwise)
+        plain = self.logits(memory, path=self.host.plain)
+        if self.agree(plain, own):
+            return True
+        alone = self.logits(memory, path=self.host.plain, batch_size=1)
+        return bool((own - plain).float().norm() <= 10 * (alone - plain).float().norm())
+
     def model_is_bare(self) -> bool:
         """On both paths: a hook that a mechanism left on the model shows only on the plain one."""
         return all(torch.equal(now, self.bare[path]) for path, now in self._bare_logits().items())

@@ -23,7 +23,7 @@ def accelerate(model: Any) -> bool:
         model.device.type == "cpu"
         and model.dtype == torch.float32
         and platform.machine().lower() in ("x86_64", "amd64")
-        and torch.backends.mkldnn.is_available()  # type: ignore[no-untyped-call]
+        and torch.backends.mkldnn.is_available()
         and torch.backends.mkldnn.enabled
     ):
         return False

@@ -54,7 +54,7 @@ class Tree:
 
     def to_rows(self, packed: Tensor) -> Tensor:
         # On the CPU, index_select's gradient adds up in a fixed order. Indexing's may not.
-        return packed[0].index_select(0, self.nodes.flatten()).unflatten(0, self.nodes.shape)
+        return packed[0].index_select(0, self.nodes.flatten()).view(*self.nodes.shape, -1)
 
     def from_rows(self, rows: Tensor) -> Tensor:
         return rows.flatten(0, 1).index_select(0, self.owners)[None]

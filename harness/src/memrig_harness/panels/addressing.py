@@ -5,10 +5,9 @@ from typing import Any
 
 import attrs
 
-from memrig import Epoch, SlotUse
+from memrig import Access, Epoch, SlotUse
 from memrig.panels import Bench, Finding, Measurement, Metric, Panel, Probe
-from memrig.trace import Access
-from memrig_harness.similarity import Addresses
+from memrig_harness.similarity import Addresses, Null
 from memrig_harness.stats import ALPHA
 
 MIN_SLOTS = 12
@@ -52,7 +51,7 @@ class Addressing(Panel):
         null = trained.shuffled_null(bench.seed)
         return Measurement(
             metrics=metrics,
-            findings={"addressing": _gate(use, metrics["address_margin"], null and null.p)},
+            findings={"addressing": _gate(use, metrics["address_margin"], null)},
             details={
                 "epochs": self.epochs,
                 "shuffled_null": null and attrs.asdict(null),
@@ -77,14 +76,14 @@ def _last_prompt_access(trace: Sequence[Access]) -> Access | None:
     return next((a for a in trace if a.step == 0 and a.hop == 0 and a.weights is not None), None)
 
 
-def _gate(use: SlotUse, margin: Metric, p: float | None) -> Finding:
+def _gate(use: SlotUse, margin: Metric, null: Null | None) -> Finding:
     spread = f"{use.distinct} dominant slots, the top one taking {use.top_share:.2f}"
     if use.collapsed:
         return Finding(f"collapsed: {spread}", passed=False)
     if use.distinct < MIN_SLOTS or use.top_share > MAX_TOP_SHARE:
         wanted = f"at least {MIN_SLOTS} and at most {MAX_TOP_SHARE}"
         return Finding(f"too concentrated: {spread}, where the gate wants {wanted}", passed=False)
-    if margin.low is None or margin.low <= 0 or p is None or p >= ALPHA:
+    if margin.low is None or margin.low <= 0 or null is None or null.p >= ALPHA:
         text = "a fact's phrasings are not clearly closer than different facts in one template"
         return Finding(f"{spread}, but {text}", passed=False)
-    return Finding(f"differentiated: {spread}, following facts (p = {p:.2g})", passed=True)
+    return Finding(f"differentiated: {spread}, following facts (p = {null.p:.2g})", passed=True)

@@ -1,6 +1,6 @@
 from collections.abc import Sequence
 
-from memrig.engine.decoding import Reply
+from memrig import Reply
 from memrig.panels import Bench, Finding, Measurement, Panel
 from memrig_harness.stats import rate
 

@@ -1,0 +1,185 @@
+"""For each conformance check, a mechanism with the fault that it is there to find."""
+
+import torch
+
+from memrig import Address, Reading, Snapshot, hookimpl
+from toys import Learned, Stateful, TwoHop
+
+
+class WrongArgument(Learned):
+    @hookimpl
+    def address(self, hidden_states):
+        return Address()
+
+
+class Misspelt(Learned):
+    @hookimpl
+    def forgett(self, ids):
+        pass
+
+
+class Undecorated(Learned):
+    def read(self, address):
+        return Reading()
+
+
+class ReturnsNone(Learned):
+    @hookimpl
+    def address(self):
+        return None
+
+
+class WrongShape(Learned):
+    @hookimpl
+    def read(self, address):
+        return Reading((address.weights @ self.weight)[:, -1:])
+
+
+class Thaws(Learned):
+    @hookimpl
+    def write(self):
+        self.host.model.lm_head.requires_grad_(True)
+
+
+class Borrows(Learned):
+    @hookimpl
+    def parameters(self):
+        return [self.host.model.lm_head.weight[:4]]
+
+
+class Disconnected(Learned):
+    @hookimpl
+    def read(self, address):
+        return Reading(0 * address.weights @ self.weight)
+
+
+class HooksTheModel(Learned):
+    @hookimpl
+    def write(self):
+        self.handle = self.host.model.lm_head.register_forward_hook(lambda m, i, out: out + 1e-3)
+
+    @hookimpl
+    def detach(self):
+        if hasattr(self, "handle"):
+            self.handle.remove()
+
+
+class LeavesItsHook(HooksTheModel):
+    @hookimpl
+    def detach(self):
+        pass
+
+
+class EditsWeights(Learned):
+    """And puts them back, so only a look while it is attached can tell."""
+
+    @hookimpl
+    def write(self):
+        self.host.model.model.norm.weight.data *= 2
+        self.edited = True
+
+    @hookimpl
+    def detach(self):
+        if hasattr(self, "edited"):
+            self.host.model.model.norm.weight.data /= 2
+
+
+class LearnsWhenRead(Learned):
+    @hookimpl
+    def read(self, address):
+        if not torch.is_grad_enabled():
+            self.weight *= 1.001
+        return super().read(address)
+
+
+class DropsItsCarry(Stateful):
+    @hookimpl
+    def address(self, query):
+        return Address(weights=super().address(query).weights)
+
+
+class LooksAhead(Learned):
+    @hookimpl
+    def address(self, query):
+        return Address(weights=query.hidden.roll(-1, dims=1).tanh())
+
+
+class MixesRows(Learned):
+    @hookimpl
+    def address(self, query):
+        return Address(weights=(query.hidden - query.hidden.mean(0) / 2).tanh())
+
+
+class CountsPadding(Learned):
+    @hookimpl
+    def address(self, query):
+        return Address(weights=(query.hidden.cumsum(1) / 100).tanh())
+
+
+class ReadsTheWholePrompt(Learned):
+    """A shared prefix is then different for each row."""
+
+    @hookimpl
+    def address(self, query):
+        last = (query.hidden * (query.step == 0)[..., None]).sum(1, keepdim=True)
+        return Address(weights=torch.where(query.step[..., None] < 0, last, query.hidden).tanh())
+
+
+class Unseeded(Learned):
+    @hookimpl
+    def write(self):
+        self.weight.detach().normal_()
+
+
+class SavesHalf(Learned):
+    @hookimpl
+    def state(self):
+        return Snapshot({"weight": self.weight.half()})
+
+
+class Hides(TwoHop):
+    """It stops answering, and keeps the record."""
+
+    hidden = ()
+
+    @hookimpl
+    def forget(self, ids):
+        self.hidden = [record.text for record in self.records if record.id in ids]
+        super().forget(ids)
+
+    @hookimpl
+    def state(self):
+        return Snapshot(data=[super().state().data, self.hidden])
+
+
+class GoesBadLate(Learned):
+    """Sound on a scratch memory's few records, and not on the whole world."""
+
+    @hookimpl
+    def write(self, records):
+        if len(records) > 2:
+            self.host.model.model.norm.weight.data *= 2
+
+
+FAULTS = [
+    ("signatures", WrongArgument, "hidden_states.*match memrig.MemoryMechanism"),
+    ("signatures", Misspelt, "unknown hook 'forgett'"),
+    ("signatures", Undecorated, "no 'read' hook; define it under @hookimpl"),
+    ("signatures", ReturnsNone, "return an Address"),
+    ("signatures", WrongShape, "must be a tensor of shape"),
+    ("frozen", Thaws, "leave the model frozen"),
+    ("frozen", Borrows, "clone what you take"),
+    ("connected", Disconnected, "have read return what was written"),
+    ("gate_zero", HooksTheModel, "only through sites"),
+    ("detach", LeavesItsHook, "undo in detach"),
+    ("base_unchanged", EditsWeights, "keep changes in the memory"),
+    ("read_only", LearnsWhenRead, "change it only in write"),
+    ("causal", DropsItsCarry, "return a carry"),
+    ("causal", LooksAhead, "earlier positions only"),
+    ("batch", MixesRows, "treat rows apart"),
+    ("batch", CountsPadding, "skip padding"),
+    ("paths", ReadsTheWholePrompt, "own past only"),
+    ("seed", Unseeded, "from attach's seed"),
+    ("save_load", SavesHalf, "state must return all"),
+    ("forget", Hides, "remove every trace"),
+]

@@ -1,0 +1,80 @@
+import json
+import uuid
+from types import SimpleNamespace
+
+import pytest
+import torch
+from hypothesis import settings
+
+from memrig.conformance import tiny_host
+from memrig_harness import cli
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+torch.set_num_threads(1)  # tiny models lose more to synchronising than they gain
+
+
+@pytest.fixture(autouse=True)
+def _own_folders(tmp_path, monkeypatch):
+    monkeypatch.setenv("MEMRIG_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setenv("COLUMNS", "160")
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def host():
+    return tiny_host()
+
+
+@pytest.fixture(scope="session")
+def model_dir(tmp_path_factory):
+    folder, host = tmp_path_factory.mktemp("model"), tiny_host()
+    host.model.save_pretrained(folder)
+    host.chat.tokenizer.save_pretrained(folder)
+    return folder
+
+
+@pytest.fixture
+def harness(capsys):
+    def call(*arguments):
+        capsys.readouterr()
+        status = cli.main([str(argument) for argument in arguments])
+        captured = capsys.readouterr()
+        return SimpleNamespace(status=status, out=captured.out, err=captured.err)
+
+    return call
+
+
+@pytest.fixture
+def run(harness, model_dir, tmp_path):
+    """`harness run` on the tiny model, with what it wrote."""
+
+    def call(mechanism, *arguments, tokens=4):
+        folder = tmp_path / uuid.uuid4().hex
+        fixed = ["--model", model_dir, "--out", folder, "--set", f"max_new_tokens={tokens}"]
+        done = harness("run", "--mechanism", mechanism, *fixed, *arguments)
+        done.folder = folder
+        if (folder / "results.json").exists():
+            done.results = json.loads((folder / "results.json").read_text())
+            done.values = {name: each["value"] for name, each in done.results["metrics"].items()}
+            lines = (folder / "items.jsonl").read_text().splitlines()
+            done.items = [json.loads(line) for line in lines]
+        return done
+
+    return call
+
+
+@pytest.fixture
+def install(tmp_path, monkeypatch):
+    """Make entry points visible, as an installed distribution's are."""
+
+    def add(distribution="strangers", group="memrig.mechanisms", **points):
+        site = tmp_path / f"site-{uuid.uuid4().hex}"
+        info = site / f"{distribution.replace('-', '_')}-1.0.dist-info"
+        info.mkdir(parents=True)
+        (info / "METADATA").write_text(f"Name: {distribution}\nVersion: 1.0\n")
+        lines = [f"[{group}]", *(f"{name} = {target}" for name, target in points.items())]
+        (info / "entry_points.txt").write_text("\n".join(lines))
+        monkeypatch.syspath_prepend(site)
+
+    return add

@@ -1,0 +1,27 @@
+import pytest
+
+import broken
+from memrig import MemrigError
+from memrig.conformance import CHECKS, NotApplicableError, check
+from toys import TOYS
+
+
+@pytest.mark.parametrize("toy", TOYS)
+def test_each_shape_of_mechanism_fits_the_spec(toy):
+    skipped = set()
+    for name in CHECKS:
+        try:
+            check(name, toy)
+        except NotApplicableError:
+            skipped.add(name)
+    assert skipped in ({"forget"}, {"paths"}, set())
+
+
+@pytest.mark.parametrize(("name", "plugin", "advice"), broken.FAULTS)
+def test_a_broken_mechanism_is_told_what_to_mend(name, plugin, advice):
+    with pytest.raises(MemrigError, match=advice):
+        check(name, plugin)
+
+
+def test_every_check_can_fail():
+    assert {name for name, _, _ in broken.FAULTS} == set(CHECKS)

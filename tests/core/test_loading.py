@@ -1,0 +1,49 @@
+import json
+import shutil
+
+import pytest
+import safetensors.torch
+import torch
+
+from memrig import InputError, load_host
+
+
+@pytest.fixture
+def folder(model_dir, tmp_path):
+    return shutil.copytree(model_dir, tmp_path / "model")
+
+
+def test_a_folder_loads_as_the_model_that_was_saved(folder, host):
+    assert load_host(str(folder), device="cpu").fingerprint == host.fingerprint
+
+
+def test_missing_weights_are_not_made_up(folder):
+    weights = safetensors.torch.load_file(folder / "model.safetensors")
+    del weights["model.layers.1.mlp.up_proj.weight"]
+    safetensors.torch.save_file(weights, folder / "other.safetensors")
+    (folder / "other.safetensors").replace(folder / "model.safetensors")
+    with pytest.raises(InputError, match=r"lacks 1 weights.*up_proj"):
+        load_host(str(folder))
+
+
+def test_a_missing_tokenizer_is_not_made_up(folder):
+    for file in folder.glob("tokenizer*"):
+        file.unlink()
+    with pytest.raises(InputError, match="tokenizer"):
+        load_host(str(folder))
+
+
+def test_pickled_weights_are_refused(folder, host):
+    (folder / "model.safetensors").unlink()
+    torch.save(host.model.state_dict(), folder / "pytorch_model.bin")
+    with pytest.raises(InputError, match="safetensors"):
+        load_host(str(folder))
+
+
+def test_a_models_own_code_is_never_run(folder, tmp_path):
+    (folder / "own.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
+    classes = {"AutoConfig": "own.Config", "AutoModelForCausalLM": "own.Model"}
+    (folder / "config.json").write_text(json.dumps({"model_type": "own", "auto_map": classes}))
+    with pytest.raises(InputError, match="custom code"):
+        load_host(str(folder))
+    assert not (tmp_path / "ran").exists()

@@ -1,0 +1,170 @@
+"""The tuned path against the plain one, and the plain one against transformers' own calls."""
+
+import attrs
+import pytest
+import torch
+
+from memrig import Example, Host, Memory, ModelState
+from memrig.conformance import Trial, tiny_host
+from memrig.conformance.tiny import RECORDS
+from memrig.engine import linear, tuned
+from toys import Counting, InPlaceOfMlp, InState, Learned, Nothing, Stateful, TwoSite
+
+FAMILIES = ["llama", "qwen3", "gpt2"]
+QUESTIONS = [
+    "Hi",
+    "What is the river of Orvane?",
+    "What is the river of Pell?",
+    "Hi",
+    "é" * 120,
+    "",
+]
+DEVICES = ["cpu"] + ["cuda"] * torch.cuda.is_available()
+
+
+def stopping_often(host):
+    """A random model hardly ever stops, so make a tenth of its vocabulary end a reply."""
+    host.chat.stops |= frozenset(range(0, 256, 10))
+    return host
+
+
+def by_transformers(host, prompt, limit):
+    output = host.model.generate(
+        torch.tensor([prompt], device=host.device),
+        max_new_tokens=limit,
+        do_sample=False,
+        eos_token_id=sorted(host.chat.stops),
+        pad_token_id=host.chat.end,
+        attention_mask=torch.ones(1, len(prompt), dtype=torch.long, device=host.device),
+    )
+    return tuple(output[0, len(prompt) :].tolist())
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("template", [True, False])
+@pytest.mark.parametrize("family", FAMILIES)
+def test_both_paths_decode_as_generate_does(family, template, device):
+    tiny = tiny_host(family, template=template)
+    host = stopping_often(Host(tiny.model.to(device), tiny.chat.tokenizer))
+    expected = [by_transformers(host, host.chat.prompt(question), 20) for question in QUESTIONS]
+    assert len({len(tokens) for tokens in expected}) > 1  # rows do leave the batch
+    assert host.path.name == "tuned"
+    for path in (host.path, host.plain):
+        for size in (1, 4, 64):
+            runner = attrs.evolve(host.bare(path), batch_size=size)
+            assert [reply.tokens for reply in runner.generate(QUESTIONS, 20)] == expected
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_long_replies_outgrow_the_cache_unharmed(family):
+    host = tiny_host(family)
+    examples = [Example(question, "word " * (3 * n)) for n, question in enumerate(QUESTIONS)]
+    expected = torch.cat(host.bare(host.plain).logits(examples))
+    stepwise = torch.cat(host.bare().logits(examples, stepwise=True))
+    torch.testing.assert_close(stepwise, expected, atol=2e-4, rtol=0)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize(
+    "mechanism", [Learned, Stateful, InPlaceOfMlp, TwoSite, "lora", "kv_anticollapse"]
+)
+def test_both_paths_train_alike(family, mechanism):
+    losses, replies = [], []
+    for use_tuned in (True, False):
+        epochs = []
+        with Memory(stopping_often(tiny_host(family, tuned=use_tuned)), mechanism) as memory:
+            memory.write(RECORDS, on_epoch=epochs.append, max_epochs=3)
+            replies.append([reply.tokens for reply in memory.generate(QUESTIONS, max_new_tokens=8)])
+        losses.append([epoch.loss for epoch in epochs[1:]])
+    assert losses[0] == pytest.approx(losses[1], rel=1e-4)
+    assert losses[0][-1] < losses[0][0]
+    assert replies[0] == replies[1]
+
+
+@pytest.mark.parametrize("toy", [Stateful, Counting])
+def test_a_carry_follows_its_row_as_others_finish(toy):
+    with Memory(stopping_often(tiny_host()), toy) as memory:
+        together = memory.generate(QUESTIONS, max_new_tokens=20)
+        alone = [memory.generate([question], max_new_tokens=20)[0] for question in QUESTIONS]
+    assert len({len(reply.tokens) for reply in together}) > 2
+    assert [reply.tokens for reply in together] == [reply.tokens for reply in alone]
+
+
+@pytest.mark.parametrize("limit", ["FLOOR_BYTES", "PACKED_BYTES"])
+def test_past_a_memory_limit_the_losses_are_the_same(limit, monkeypatch):
+    def losses():
+        epochs = []
+        Memory(tiny_host(), Learned).write(RECORDS, on_epoch=epochs.append)
+        return [epoch.loss for epoch in epochs[1:]]
+
+    expected = losses()
+    monkeypatch.setattr(tuned if limit == "FLOOR_BYTES" else linear, limit, 0)
+    assert losses() == pytest.approx(expected, rel=1e-5)
+
+
+def test_layers_below_the_memory_run_once_however_long_it_trains(host):
+    calls = []
+    host.path.model.model.layers[0].mlp.register_forward_hook(lambda *_: calls.append(1))
+    Memory(host, Learned).write(RECORDS)
+    assert len(calls) == 1
+
+
+def test_a_memory_that_adds_nothing_changes_no_bit(host):
+    trial = Trial(host, Nothing, {}, RECORDS, epochs=0)
+    with trial.written() as memory:
+        assert torch.equal(trial.logits(memory), trial.bare["tuned"])
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+def test_half_precision_trains_and_agrees(dtype):
+    tiny = tiny_host()
+    host = Host(tiny.model.to(dtype), tiny.chat.tokenizer)
+    for mechanism in ("kv_anticollapse", "lora"):
+        trial = Trial(host, mechanism, {}, RECORDS, epochs=2)
+        with trial.written() as memory:
+            assert {parameter.dtype for parameter in memory.parameters()} == {torch.float32}
+            assert trial.paths_agree(memory, stepwise=True)
+
+
+OTHERS = {
+    "qwen3": {"use_sliding_window": True, "sliding_window": 8, "max_window_layers": 2},
+    "gpt_neox": {},
+    "gemma2": {"final_logit_softcapping": 2.0},
+    "mamba2": {"num_heads": 8, "state_size": 8, "n_groups": 2, "chunk_size": 16},
+}
+
+
+@pytest.mark.parametrize("family", OTHERS)
+def test_other_architectures_take_the_plain_path(family):
+    host = stopping_often(tiny_host(family, **OTHERS[family]))
+    assert host.path is host.plain
+    expected = [by_transformers(host, host.chat.prompt(question), 6) for question in QUESTIONS[:3]]
+    assert [reply.tokens for reply in host.bare().generate(QUESTIONS[:3], 6)] == expected
+    trial = Trial(host, Learned, {}, RECORDS[:2], epochs=1)
+    with trial.written() as memory:
+        assert not trial.agree(trial.logits(memory), trial.bare["plain"])
+
+
+@pytest.mark.parametrize("family", ["llama", "gpt2", "mamba2"])
+def test_a_state_is_continued_as_if_it_had_been_in_the_prompt(family):
+    host = stopping_often(tiny_host(family, **OTHERS.get(family, {})))
+    with Memory(host, InState) as memory:
+        memory.write(RECORDS[:2])
+        held = list(memory.plugin.held.tokens)
+        prompts = [held + host.chat.prompt(question, follows=True) for question in QUESTIONS[:4]]
+        for _ in range(2):  # the first round must not have used up the state
+            replies = memory.generate(QUESTIONS[:4], max_new_tokens=6)
+            assert [r.tokens for r in replies] == [by_transformers(host, p, 6) for p in prompts]
+
+
+def test_a_masked_state_hides_its_tokens_from_attention(host):
+    def logits(value, *, masked):
+        with Memory(host, InState) as memory:
+            memory.write([attrs.evolve(RECORDS[0], text=f"The code is {value}.")])
+            held = memory.plugin.held
+            mask = tuple(index < 10 or not masked for index in range(len(held.tokens)))
+            memory.plugin.held = ModelState(held.cache, held.tokens, mask)
+            return memory.runner.logits([Example("The code?", "It is")])[0]
+
+    assert not torch.equal(logits(1234, masked=False), logits(9876, masked=False))
+    assert torch.equal(logits(1234, masked=True), logits(9876, masked=True))

@@ -1,0 +1,213 @@
+"""`harness run`, on mechanisms whose right figures are known beforehand."""
+
+import json
+
+import attrs
+import pytest
+from filelock import FileLock
+
+import toys
+from memrig import CheckError, Memory, Reply, hookimpl, load_host
+from memrig.panels import Measurement, Metric, Panel
+from memrig_harness import gates
+from memrig_harness.bench import RunBench
+from memrig_harness.panels.interference import Interference
+from memrig_harness.worlds import load_world
+
+QUICK = ("--limit", 4, "--panels", "recall")
+FILES = ["items.jsonl", "memory.safetensors", "results.json"]
+
+
+def test_a_whole_run_writes_what_the_docs_say(run, model_dir):
+    done = run("kv_anticollapse", "--limit", 8, "--set", "epochs=6")
+    assert done.status == 0
+    assert sorted(path.name for path in done.folder.iterdir()) == FILES
+    results = done.results
+    assert (results["format"], results["mechanism"]) == (1, "kv_anticollapse")
+    assert results["config"]["settings"]["layer"] == 1
+    assert results["config"]["seed"] == 1337
+    assert results["environment"]["path"] == "tuned"
+    assert results["outcome"]["valid"]
+    assert all(check["passed"] for check in results["outcome"]["checks"].values())
+    assert all(set(each) == {"value", "n", "low", "high"} for each in results["metrics"].values())
+    assert None not in done.values.values()
+    assert done.values["initial_logit_shift"] > 0
+    probed = results["details"]["panels"]["addressing"]["epochs"]
+    assert [each["epoch"] for each in probed] == [0, 2, 4, 6]
+    # The plugin's own gate and the harness's trace reach the same count by separate routes.
+    own = results["details"]["mechanism"]["early_stop"]
+    assert [each["distinct_slots"] for each in own] == [e["distinct_slots"] for e in probed[1:]]
+    assert "distinct_slots" in done.out
+    scored = [item for item in done.items if item["set"] == "paraphrase"]
+    with Memory.load(load_host(str(model_dir)), done.folder / "memory.safetensors") as memory:
+        replies = memory.generate([item["prompt"] for item in scored], max_new_tokens=4)
+    assert [reply.text for reply in replies] == [item["output"] for item in scored]
+
+
+def test_a_perfect_store_recalls_all_composes_nothing_and_disturbs_nothing(run, install):
+    install(parrot="toys:Parrot")
+    done = run("parrot", "--limit", 6, tokens=12)
+    expected = {
+        **{"recall": 1, "paraphrase": 1, "composition": 0, "hop1": 1, "hop2": 0},
+        **{"textual_churn_bank": 0, "leakage_bank": 0, "recall_disabled": 0, "recall_reenabled": 1},
+        **{"distinct_slots": None, "bare_recall": 0},
+    }
+    assert {name: done.values[name] for name in expected} == expected
+    assert all(item["correct"] for item in done.items if item["panel"] == "recall")
+    assert "n/a" in done.out
+
+
+def test_a_store_that_answers_everything_churns_and_leaks(run, install):
+    install(blurter="toys:Blurter")
+    values = run("blurter", "--limit", 2, "--panels", "interference", tokens=12).values
+    assert values["textual_churn"] == values["leakage"] == values["leakage_unicode_bank"] == 1
+    assert values["truncated"] == 0
+
+
+def replies(texts):
+    return [Reply(text, (), truncated=False, margin=1) for text in texts]
+
+
+def test_interference_and_the_churns_on_scripted_replies(host):
+    world = load_world("default", 0)
+    probes = world.probes["control"][:5]
+    world = attrs.evolve(world, probes={"control": probes, "control_bank": ()})
+    gold = [probe.answer for probe in probes]
+    before = [gold[0], gold[1], gold[2], gold[3], "No idea"]
+    after = [gold[0], f"It is {gold[1]}", probes[2].rivals[0], min(world.words), gold[4]]
+
+    class Scripted(RunBench):
+        def ask(self, name):
+            return replies(after if name == "control" else [])
+
+    bare = {"control": replies(before), "control_bank": []}
+    metrics = Interference().measure(Scripted(world, Memory(host, "none"), 0, 4, bare)).metrics
+    expected = {"bare_control": 0.8, "control": 0.6, "interference": 0.2, "textual_churn": 0.8}
+    expected |= {"substantive_churn": 0.6, "leakage": 0.2}
+    assert {name: metrics[name].value for name in expected} == pytest.approx(expected)
+
+
+class Spy(toys.TwoHop):
+    seen = []  # noqa: RUF012
+
+    @hookimpl
+    def write(self, records):
+        self.seen += [example.question for record in records for example in record.examples]
+        super().write(records)
+
+    @hookimpl
+    def locate(self):
+        raise AssertionError("told a probe's records without declaring uses_gold")
+
+
+def test_a_mechanism_is_never_given_held_out_phrasings_or_a_probes_records(run, install):
+    install(spy=f"{__name__}:Spy")
+    done = run("spy", *QUICK)
+    assert done.status == 0
+    asked = {
+        name: {i["prompt"] for i in done.items if i["set"] == name}
+        for name in ("recall", "paraphrase")
+    }
+    assert asked["recall"] <= set(Spy.seen)
+    assert asked["paraphrase"].isdisjoint(Spy.seen)
+
+
+def test_the_oracle_gets_both_facts_and_is_labelled(run):
+    done = run("oracle", "--limit", 2, "--panels", "composition,interference")
+    chain, *controls = done.items
+    assert all(
+        record.text in chain["details"]["input"]
+        for record in load_world("default", 1337, 2).records
+    )
+    assert not any("Facts" in item["details"]["input"] for item in controls)
+    assert done.results["outcome"]["uses_gold"]
+    assert "told which records" in done.out
+
+
+def test_a_state_site_run_says_that_it_took_the_plain_path(run, install):
+    install(in_state="toys:InState")
+    done = run("in_state", "--limit", 2, "--panels", "detachability")
+    assert done.results["environment"]["path"] == "plain"
+    assert done.results["outcome"]["findings"]["disabled"]["passed"]
+
+
+def test_a_seed_repeats_to_the_byte(run):
+    first, second = (run("lora", *QUICK, "--set", "epochs=2") for _ in range(2))
+    assert first.items == second.items
+    assert first.results["metrics"] == second.results["metrics"]
+
+
+def test_a_failed_isolation_check_stops_the_run_before_training(run, install):
+    install(hooks="broken:HooksTheModel")
+    done = run("hooks", *QUICK)
+    assert done.status == 1
+    assert "isolation check 'gate_zero' failed" in done.err
+    assert "write" not in done.err
+    assert not done.folder.exists()
+
+
+def test_a_fault_that_shows_only_after_training_marks_the_run_invalid(run, install):
+    install(late="broken:GoesBadLate")
+    done = run("late", *QUICK)
+    assert (done.status, done.out, done.results["outcome"]["valid"]) == (1, "", False)
+    assert "final_detach" in done.err
+
+
+def test_the_base_gate_stops_a_model_that_knows_the_world():
+    world = load_world("default", 0)
+    guessing = {name: replies(ps[0].answer for _ in ps) for name, ps in world.probes.items()}
+    assert gates.base_gate(world, guessing).metrics["bare_composition"].value == 1 / 8
+    knowing = replies(probe.answer for probe in world.probes["composition"])
+    with pytest.raises(CheckError, match="24 of 24 composition"):
+        gates.base_gate(world, guessing | {"composition": knowing})
+
+
+def test_several_mechanisms_share_a_table_and_take_their_own_settings(run):
+    done = run("none,lora", *QUICK, "--set", "rank=2", "--set", "epochs=1")
+    assert done.status == 0
+    config = json.loads((done.folder / "lora" / "results.json").read_text())["config"]
+    assert config["settings"]["rank"] == 2
+    assert (done.folder / "none" / "results.json").exists()
+    assert any("none" in line and "lora" in line for line in done.out.splitlines())
+
+
+class Counts(Panel):
+    def measure(self, bench):
+        return Measurement(metrics={"records": Metric(len(bench.world.records))})
+
+
+def test_a_strangers_panel_runs(run, install):
+    install(group="memrig.panels", counts=f"{__name__}:Counts")
+    assert run("none", "--limit", 3, "--panels", "counts").values["records"] == 3
+
+
+def test_a_finished_run_is_replaced_only_on_request_and_only_by_a_finished_one(run, install):
+    folder = run("none", *QUICK).folder
+    (folder / "notes.txt").write_text("mine")
+    before = {path.name: path.read_bytes() for path in folder.iterdir()}
+    install(hooks="broken:HooksTheModel")
+    refused = run("oracle", *QUICK, "--out", folder)
+    assert refused.status == 2
+    assert "--overwrite" in refused.err
+    assert run("hooks", *QUICK, "--out", folder, "--overwrite").status == 1
+    assert {path.name: path.read_bytes() for path in folder.iterdir()} == before
+    assert run("oracle", *QUICK, "--out", folder, "--overwrite").status == 0
+    assert json.loads((folder / "results.json").read_text())["mechanism"] == "oracle"
+    assert (folder / "notes.txt").read_text() == "mine"
+
+
+def test_two_runs_cannot_share_a_folder(run, tmp_path):
+    with FileLock(tmp_path / "busy" / ".lock"):
+        assert "another run" in run("none", *QUICK, "--out", tmp_path / "busy").err
+        assert (tmp_path / "busy" / ".lock").exists()
+
+
+def test_without_out_each_run_gets_a_new_folder(harness, model_dir, tmp_path):
+    for _ in range(2):
+        harness(
+            "run", "--mechanism", "none", "--model", model_dir, *QUICK, "--set", "max_new_tokens=2"
+        )
+    assert sorted(path.parent.name for path in tmp_path.glob("runs/*/results.json")) == [
+        "none",
+        "none-2",
+    ]

@@ -1,0 +1,76 @@
+import itertools
+
+import numpy as np
+import pytest
+
+from memrig import Access, Status
+from memrig.panels import Metric
+from memrig_harness.similarity import Addresses
+from memrig_harness.stats import p_above_chance, paired_difference, rate
+from memrig_harness.worlds import load_world
+
+WORLD = load_world("default", 0)
+
+
+def test_wilson_interval_matches_a_published_one():
+    found = rate([True] * 3 + [False] * 37)  # arXiv:2609.06872 gives 2.6% to 19.9% for 3 of 40
+    assert (found.value, found.n) == (0.075, 40)
+    assert (found.low, found.high) == pytest.approx((0.026, 0.199), abs=5e-4)
+
+
+def test_no_items_is_not_zero():
+    assert rate([]) == paired_difference([], [], 0) == Metric()
+
+
+def test_pairing_resolves_what_separate_intervals_would_not():
+    before, after = [True] * 50 + [False] * 50, [True] * 42 + [False] * 58
+    assert rate(after).high > rate(before).low
+    found = paired_difference(before, after, 0)
+    assert found.value == pytest.approx(0.08)
+    assert 0 < found.low < 0.08 < found.high
+
+
+def test_twelve_unchanged_items_cannot_rule_out_an_interference_of_a_tenth():
+    assert paired_difference([True] * 12, [True] * 12, 0).high > 0.1
+    assert paired_difference([True] * 120, [True] * 120, 0).high < 0.1
+
+
+def test_composition_is_tested_against_one_in_eight():
+    probes = WORLD.probes["composition"]
+    assert p_above_chance(6, probes) > 0.05 > p_above_chance(7, probes)
+
+
+def addresses(weights_of, probes=WORLD.phrasings, focus=None):
+    weights = [weights_of(probe) for probe in probes]
+    accesses = [Access("", 0, 0, np.arange(len(w)), w, None, Status.HIT, ()) for w in weights]
+    return Addresses(probes, accesses, focus), weights
+
+
+def test_similarities_match_a_loop_over_pairs():
+    rng = np.random.default_rng(0)
+    found, weights = addresses(lambda probe: rng.dirichlet(np.ones(8)))
+    within, between = [], []
+    for (p, a), (q, b) in itertools.combinations(zip(WORLD.phrasings, weights, strict=True), 2):
+        cosine = a @ b / np.linalg.norm(a) / np.linalg.norm(b)
+        within += [cosine] * (p.records == q.records)
+        between += [cosine] * (p.template == q.template)
+    assert (found.within(), found.between()) == pytest.approx((np.mean(within), np.mean(between)))
+    assert found.shuffled_null(0).p > 0.05
+
+
+@pytest.mark.parametrize(("follows", "margin"), [("records", 1), ("template", -1)])
+def test_slots_that_follow_the_template_are_told_from_slots_that_follow_the_fact(follows, margin):
+    labels = sorted({getattr(probe, follows) for probe in WORLD.phrasings})
+    found, _ = addresses(lambda probe: np.eye(48)[labels.index(getattr(probe, follows))])
+    assert found.figures(0)["address_margin"] == Metric(margin, 48, margin, margin)
+    assert (found.shuffled_null(0).p < 0.05) == (follows == "records")
+
+
+def test_the_held_out_margin_owes_nothing_to_the_trained_phrasings():
+    held_out, ids = WORLD.probes["paraphrase"], [record.id for record in WORLD.records]
+    found, _ = addresses(
+        lambda probe: np.eye(49)[48 if probe in held_out else ids.index(probe.records[0])],
+        WORLD.phrasings + held_out,
+        held_out,
+    )
+    assert (found.within(), found.between()) == (0, 1)
