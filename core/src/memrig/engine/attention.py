@@ -90,4 +90,8 @@ class StepAttention:
 
 
 def _widened(own: Tensor) -> Tensor:
-    return functional.pad(own, (0, 0, 0, _SPARE)).contiguous()
+    """The spare columns are left unset: each is written before it is read."""
+    *outer, width, size = own.shape
+    wider = own.new_empty(*outer, width + _SPARE, size)
+    wider[..., :width, :] = own
+    return wider

@@ -62,10 +62,11 @@ def forced(path: Path, stream: Stream, replies: dict[int, tuple[int, ...]]) -> d
 
 
 def _choose(scores: Tensor) -> tuple[Tensor, Tensor]:
+    """The best token and its lead. It overwrites `scores`, which are too large to copy."""
     best, chosen = scores.max(-1)  # the first of equals, as argmax and `generate` take
     if not best.isfinite().all():
         raise CheckError("the model's logits are not finite, so its replies would mean nothing")
-    second = scores.scatter(1, chosen[:, None], -torch.inf).amax(-1)
+    second = scores.scatter_(1, chosen[:, None], -torch.inf).amax(-1)
     return chosen, (best - second).float() / best.float().abs().clamp(min=1)
 
 
