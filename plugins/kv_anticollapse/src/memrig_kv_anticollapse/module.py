@@ -35,8 +35,8 @@ class SlotMemory(nn.Module):
         # The variance that nn.Linear starts with.
         self.query = normal(settings.key_size, hidden_size, (3 * hidden_size) ** -0.5)
         self.query_bias = nn.Parameter(torch.zeros(settings.key_size))
-        self.keys = normal(settings.slots, settings.key_size, 0.1)
-        self.values = normal(settings.slots, settings.value_size, 1.0)
+        self.keys = normal(settings.slots, settings.key_size, settings.key_std)
+        self.values = normal(settings.slots, settings.value_size, settings.value_std)
         self.readout = normal(settings.value_size, hidden_size, settings.readout_std)
         self.register_buffer("centre", torch.zeros(hidden_size))
         self.register_buffer("whitener", torch.eye(hidden_size) if settings.whiten else None)

@@ -29,6 +29,8 @@ class KvSettings:
     final_temperature: float = setting(0.1, "And by this at the end, falling geometrically", gt(0))
     spread_weight: float = setting(0.5, "Weight of the penalty on concentrated slot use", ge(0))
     spread_slots: int = setting(16, "No penalty once a batch spreads over this many slots", ge(1))
+    key_std: float = setting(0.1, "Standard deviation of the initial keys", gt(0))
+    value_std: float = setting(1.0, "Standard deviation of the initial values", gt(0))
     readout_std: float = setting(0.002, "Standard deviation of the initial readout", ge(0))
     early_stop: bool = setting(True, "Stop at epoch 12 or later if collapsed and not improving")
 
@@ -39,6 +41,8 @@ _ORIGINAL_RECIPE = {
     "initial_temperature": 1.0,
     "final_temperature": 1.0,
     "spread_weight": 0.0,
+    "key_std": 0.02,
+    "value_std": 0.02,
     "readout_std": 0.0,
     "early_stop": False,
 }
