@@ -1,5 +1,6 @@
 """For each conformance check, a mechanism with the fault that it is there to find."""
 
+import attrs
 import torch
 
 from memrig import Address, Reading, Snapshot, hookimpl
@@ -33,6 +34,21 @@ class WrongShape(Learned):
     @hookimpl
     def read(self, address):
         return Reading((address.weights @ self.weight)[:, -1:])
+
+
+class Untyped(Learned):
+    Settings = attrs.make_class("Settings", {"label": attrs.field(default="")})
+
+
+class OwnConstructor(Learned):
+    def __init__(self):
+        pass
+
+
+class TensorInDiagnostics(Learned):
+    @hookimpl
+    def diagnostics(self):
+        return {"norm": self.weight.norm()}
 
 
 class Thaws(Learned):
@@ -167,6 +183,9 @@ FAULTS = [
     ("signatures", Undecorated, "no 'read' hook; define it under @hookimpl"),
     ("signatures", ReturnsNone, "return an Address"),
     ("signatures", WrongShape, "must be a tensor of shape"),
+    ("signatures", Untyped, "type annotation"),
+    ("signatures", OwnConstructor, "take `settings`"),
+    ("signatures", TensorInDiagnostics, "diagnostics must fit JSON"),
     ("frozen", Thaws, "leave the model frozen"),
     ("frozen", Borrows, "clone what you take"),
     ("connected", Disconnected, "have read return what was written"),

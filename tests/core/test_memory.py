@@ -172,6 +172,8 @@ def test_training_examples_follow_updates_and_drop_no_record():
     replies = [example.reply for example in training_examples(RECORDS)]
     assert "Brannock." in replies
     assert "Tull." not in replies
+    keyed = [Record(text, text, (Example("Q", text),), key=("Q",)) for text in ("old", "new")]
+    assert training_examples(keyed) == [Example("Q", "new")]
     with pytest.raises(InputError, match="'bare' has none"):
         training_examples([*RECORDS, Record("bare", "No examples.")])
 

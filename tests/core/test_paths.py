@@ -129,6 +129,13 @@ def test_half_precision_trains_and_agrees(dtype):
 OTHERS = {
     "qwen3": {"use_sliding_window": True, "sliding_window": 8, "max_window_layers": 2},
     "gpt_neox": {},
+    "mamba": {"tie_word_embeddings": False},
+    "falcon_h1": {
+        "mamba_d_ssm": 32,
+        "mamba_n_heads": 4,
+        "mamba_d_state": 8,
+        "mamba_chunk_size": 16,
+    },
     "gemma2": {"final_logit_softcapping": 2.0},
     "mamba2": {"num_heads": 8, "state_size": 8, "n_groups": 2, "chunk_size": 16},
 }
@@ -145,7 +152,7 @@ def test_other_architectures_take_the_plain_path(family):
         assert not trial.agree(trial.logits(memory), trial.bare["plain"])
 
 
-@pytest.mark.parametrize("family", ["llama", "gpt2", "mamba2"])
+@pytest.mark.parametrize("family", ["llama", "gpt2", "mamba2", "falcon_h1"])
 def test_a_state_is_continued_as_if_it_had_been_in_the_prompt(family):
     host = stopping_often(tiny_host(family, **OTHERS.get(family, {})))
     with Memory(host, InState) as memory:

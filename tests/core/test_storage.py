@@ -33,6 +33,8 @@ def test_a_loaded_memory_knows_its_records_and_leaves_no_byte_of_a_forgotten_one
 
 
 def test_another_base_is_refused(saved):
+    with pytest.raises(InputError, match="chat template"):
+        Memory.load(tiny_host(template=False), saved)
     with pytest.raises(InputError, match="another model"):
         Memory.load(tiny_host(seed=1), saved)
 
@@ -57,7 +59,7 @@ def test_a_damaged_file_is_refused(host, saved, damage, cause):
 def test_a_view_does_not_bring_its_storage_along():
     whole = torch.arange(1000, dtype=torch.uint8)
     snapshot = saving.Snapshot({"view": whole[:4]})
-    contents = saving.encode(saving.Manifest("toy", {}, 0, "", []), snapshot)
+    contents = saving.encode(saving.Manifest("toy", {}, 0, "", "", []), snapshot)
     assert bytes(range(4)) in contents
     assert bytes(range(8)) not in contents
 
@@ -102,7 +104,7 @@ def test_whatever_can_change_a_reply_changes_its_key(host, tmp_path):
 def test_a_damaged_or_unwritable_cache_only_costs_time(host, tmp_path, monkeypatch):
     expected = bare_replies(host, QUESTIONS, 4)
     (entry,) = (tmp_path / "cache" / "bare").iterdir()
-    for damage in ('[{"text": ', "[]", "[{}]"):
+    for damage in ("", entry.read_text()[:-9], entry.read_text().replace("true", "false")):
         entry.write_text(damage)
         assert bare_replies(host, QUESTIONS, 4) == expected
     monkeypatch.setenv("MEMRIG_CACHE", str(entry))

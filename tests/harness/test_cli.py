@@ -72,13 +72,15 @@ def test_a_preset_is_listed_and_used(harness, install):
     [
         (b"seed = ", "cannot read run.toml"),
         (b"sed = 1", "unknown run setting 'sed'"),
+        (b"rank = 1", "put 'rank' under [settings]"),
+        (b"[settings]\nseed = 1", "put 'seed' above [settings]"),
         (b"settings = 1", "must be a table"),
         (b"[settings]\nrnak = 1", "unknown setting 'rnak'"),
         ("seed = 1".encode("utf-16"), "save it as UTF-8"),
         (b"a = " + b"[" * 5000, "cannot read run.toml"),
         (b"#" * (CONFIG_BYTES + 1), "the limit"),
     ],
-    ids=range(7),
+    ids=range(9),
 )
 def test_a_bad_config_file_gets_one_line(run, contents, cause):
     Path("run.toml").write_bytes(contents)

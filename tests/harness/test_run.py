@@ -31,6 +31,9 @@ def test_a_whole_run_writes_what_the_docs_say(run, model_dir):
     assert all(check["passed"] for check in results["outcome"]["checks"].values())
     assert all(set(each) == {"value", "n", "low", "high"} for each in results["metrics"].values())
     assert None not in done.values.values()
+    ranged = [each for each in results["metrics"].values() if each["low"] is not None]
+    assert all(each["low"] <= each["value"] <= each["high"] for each in ranged)
+    assert results["outcome"]["findings"]["addressing"]["passed"] is None  # too few facts
     assert done.values["initial_logit_shift"] > 0
     probed = results["details"]["panels"]["addressing"]["epochs"]
     assert [each["epoch"] for each in probed] == [0, 2, 4, 6]
@@ -128,7 +131,7 @@ def test_a_state_site_run_says_that_it_took_the_plain_path(run, install):
     install(in_state="toys:InState")
     done = run("in_state", "--limit", 2, "--panels", "detachability")
     assert done.results["environment"]["path"] == "plain"
-    assert done.results["outcome"]["findings"]["disabled"]["passed"]
+    assert done.results["outcome"]["checks"]["disabled"]["passed"]
 
 
 def test_a_seed_repeats_to_the_byte(run):
@@ -162,23 +165,65 @@ def test_the_base_gate_stops_a_model_that_knows_the_world():
         gates.base_gate(world, guessing | {"composition": knowing})
 
 
-def test_several_mechanisms_share_a_table_and_take_their_own_settings(run):
-    done = run("none,lora", *QUICK, "--set", "rank=2", "--set", "epochs=1")
+def test_several_mechanisms_share_a_table_and_take_their_own_settings(run, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "30")
+    done = run("none,lora", "--mechanism", "oracle", *QUICK, "--set", "rank=2", "--set", "epochs=1")
     assert done.status == 0
     config = json.loads((done.folder / "lora" / "results.json").read_text())["config"]
     assert config["settings"]["rank"] == 2
     assert (done.folder / "none" / "results.json").exists()
-    assert any("none" in line and "lora" in line for line in done.out.splitlines())
+    assert any(
+        "none" in line and "lora" in line and "oracle" in line for line in done.out.splitlines()
+    )
+
+
+def test_a_failure_keeps_the_finished_runs_and_names_the_rest(run):
+    done = run("none,lora,oracle", *QUICK, "--set", "learning_rate=1e30")
+    assert done.status == 1
+    assert "harness: lora: " in done.err
+    assert "oracle was not run" in done.err
+    assert [path.name for path in done.folder.iterdir()] == ["none"]
+
+
+@pytest.mark.parametrize(
+    ("panel", "check"), [("recall", "final_gate_zero"), ("detachability", "disabled")]
+)
+def test_bare_replies_that_the_model_would_not_give_invalidate_the_run(
+    run, monkeypatch, panel, check
+):
+    monkeypatch.setattr("memrig_harness.run.bare_replies", lambda host, asked, *_: replies(asked))
+    done = run("none", "--limit", 2, "--panels", panel)
+    assert (done.status, done.results["outcome"]["valid"]) == (1, False)
+    assert check in done.err
+
+
+def test_kept_replies_are_dropped_when_the_memory_changes(host):
+    world, memory = load_world("default", 0, 1), Memory(host, toys.Parrot)
+    bench, answer = RunBench(world, memory, 0, 12, {}), world.probes["recall"][0].answer
+    assert bench.ask("recall")[0].text != answer
+    memory.write(world.records)
+    assert bench.ask("recall")[0].text == answer
+    memory.forget([world.records[0].id])
+    assert bench.ask("recall")[0].text != answer
+
+
+def test_with_one_chain_written_naming_its_ray_is_no_better_than_chance(run):
+    done = run("none", "--limit", 2, "--panels", "composition")
+    assert done.results["details"]["panels"]["composition"]["chance"] == 1
 
 
 class Counts(Panel):
     def measure(self, bench):
-        return Measurement(metrics={"records": Metric(len(bench.world.records))})
+        return Measurement(
+            metrics={"records": Metric(len(bench.world.records))}, details={"mean": float("nan")}
+        )
 
 
 def test_a_strangers_panel_runs(run, install):
     install(group="memrig.panels", counts=f"{__name__}:Counts")
-    assert run("none", "--limit", 3, "--panels", "counts").values["records"] == 3
+    done = run("none", "--limit", 3, "--panels", "counts", "--panels", "recall")
+    assert (done.values["records"], done.values["recall"]) == (3, 0)
+    assert done.results["details"]["panels"]["counts"] == {"mean": None}
 
 
 def test_a_finished_run_is_replaced_only_on_request_and_only_by_a_finished_one(run, install):

@@ -33,6 +33,7 @@ def probe(answer, *rivals, question="Which?", aliases=()):
         ("首都は東京です", probe("東京", "大阪"), True),
         ("भारती", probe("भारत"), False),
         ("It is 3.5", probe("3"), False),
+        ("1/4", probe("4"), False),
         ("It is 3.", probe("3"), True),
         ("It is -3", probe("3"), False),
         ("9-4=5", probe("5", "4", "9", question="What is 9 minus 4?"), True),

@@ -2,11 +2,12 @@ import itertools
 
 import numpy as np
 import pytest
+from scipy.stats import multinomial
 
 from memrig import Access, Status
 from memrig.panels import Metric
 from memrig_harness.similarity import Addresses
-from memrig_harness.stats import p_above_chance, paired_difference, rate
+from memrig_harness.stats import chance, p_above, p_differs, paired_difference, rate, share
 from memrig_harness.worlds import load_world
 
 WORLD = load_world("default", 0)
@@ -19,25 +20,50 @@ def test_wilson_interval_matches_a_published_one():
 
 
 def test_no_items_is_not_zero():
-    assert rate([]) == paired_difference([], [], 0) == Metric()
+    assert rate([]) == paired_difference([], []) == Metric()
 
 
 def test_pairing_resolves_what_separate_intervals_would_not():
     before, after = [True] * 50 + [False] * 50, [True] * 42 + [False] * 58
     assert rate(after).high > rate(before).low
-    found = paired_difference(before, after, 0)
+    found = paired_difference(before, after)
     assert found.value == pytest.approx(0.08)
     assert 0 < found.low < 0.08 < found.high
 
 
 def test_twelve_unchanged_items_cannot_rule_out_an_interference_of_a_tenth():
-    assert paired_difference([True] * 12, [True] * 12, 0).high > 0.1
-    assert paired_difference([True] * 120, [True] * 120, 0).high < 0.1
+    z = 1.959964  # with nothing discordant, Tango's bound is z² / (n + z²)
+    assert paired_difference([True] * 12, [True] * 12).high == pytest.approx(z**2 / (12 + z**2))
+    assert paired_difference([True] * 120, [True] * 120).high < 0.1
 
 
 def test_composition_is_tested_against_one_in_eight():
     probes = WORLD.probes["composition"]
-    assert p_above_chance(6, probes) > 0.05 > p_above_chance(7, probes)
+    assert p_above(6, 24, chance(probes)) > 0.05 > p_above(7, 24, chance(probes))
+
+
+@pytest.mark.parametrize(("loss", "gain"), [(0.05, 0), (0.26, 0), (0.3, 0.1), (0.8, 0), (0.2, 0.2)])
+def test_the_paired_interval_covers_the_truth_on_twelve_items(loss, gain):
+    covered = 0
+    for lost in range(13):
+        for gained in range(13 - lost):
+            same = [False] * (12 - lost - gained)
+            before, after = [True] * lost + [False] * gained, [False] * lost + [True] * gained
+            found = paired_difference(before + same, after + same)
+            assert -1 <= found.low <= found.value <= found.high <= 1
+            odds = multinomial.pmf([lost, gained, len(same)], 12, [loss, gain, 1 - loss - gain])
+            covered += odds * (found.low <= loss - gain <= found.high)
+    assert covered > 0.93
+
+
+def test_four_lost_and_none_gained_is_not_significant():
+    assert p_differs([True] * 12, [False] * 4 + [True] * 8) == 0.125
+
+
+@pytest.mark.parametrize("count", [1, 3, 10, 144])
+def test_a_share_over_correlated_questions_holds_its_value_and_is_wider(count):
+    found, naive = share(count, 144, 48), share(count, 144, 144)
+    assert found.low < naive.low < found.value <= naive.high <= found.high
 
 
 def addresses(weights_of, probes=WORLD.phrasings, focus=None):

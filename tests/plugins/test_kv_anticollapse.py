@@ -33,6 +33,7 @@ def test_only_a_nonzero_readout_gives_the_keys_a_first_gradient(settings, learns
 def test_the_penalty_is_on_the_batch_and_never_on_a_single_query():
     sharp = torch.eye(128)
     assert concentration(sharp[:16], 16) == pytest.approx(0, abs=1e-6)
+    assert concentration(sharp[:4], 16) == pytest.approx(0, abs=1e-6)
     assert concentration(sharp[[3] * 16], 16) == pytest.approx(math.log(16))
 
 

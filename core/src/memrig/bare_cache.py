@@ -3,7 +3,6 @@
 import hashlib
 import json
 import os
-import platform
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
@@ -17,6 +16,8 @@ import transformers
 from memrig.engine.decoding import Reply
 from memrig.files import write_atomically
 from memrig.host import Host
+from memrig.records import Example
+from memrig.saving import hash_tensors
 from memrig.sites import Site
 
 
@@ -37,21 +38,25 @@ def bare_replies(
         [host.chat.prompt(question) for question in questions],
         [sorted(host.chat.stops), max_new_tokens, runner.batch_size],
         [runner.path.name, runner.path.kernel, str(host.device), torch.get_num_threads()],
-        [torch.get_float32_matmul_precision(), torch.backends.cpu.get_cpu_capability()],
-        [platform.node(), torch.__version__, transformers.__version__, _source()],
-        torch.cuda.get_device_name(host.device) if host.device.type == "cuda" else None,
+        [torch.__version__, transformers.__version__, _source()],
+        # Processors and kernels round differently, in more ways than could be listed here.
+        hash_tensors({"logits": runner.logits([Example("Which?", "This.")])[0]}),
     ]
     root = Path(os.environ.get("MEMRIG_CACHE") or platformdirs.user_cache_dir("memrig"))
-    path = root / "bare" / f"{hashlib.sha256(json.dumps(key).encode()).hexdigest()}.json"
-    with suppress(OSError, ValueError, TypeError, KeyError):
-        kept = json.loads(path.read_bytes())
-        if len(kept) == len(questions):
-            return [Reply(**fields | {"tokens": tuple(fields["tokens"])}) for fields in kept]
+    path = root / "bare" / _checksum(json.dumps(key).encode()).decode()
+    with suppress(OSError):
+        checksum, _, contents = path.read_bytes().partition(b"\n")
+        if checksum == _checksum(contents):
+            return [Reply(**r | {"tokens": tuple(r["tokens"])}) for r in json.loads(contents)]
     replies = runner.generate(questions, max_new_tokens)
+    contents = json.dumps([_fields(reply) for reply in replies]).encode()
     with suppress(OSError):  # a cache that cannot be written only costs time
-        path.parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(path, json.dumps([_fields(reply) for reply in replies]).encode())
+        write_atomically(path, _checksum(contents) + b"\n" + contents)
     return replies
+
+
+def _checksum(contents: bytes) -> bytes:
+    return hashlib.sha256(contents).hexdigest().encode()
 
 
 def _fields(reply: Reply) -> dict[str, object]:

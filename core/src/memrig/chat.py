@@ -41,8 +41,8 @@ class Chat:
 
     @cached_property
     def fingerprint(self) -> str:
-        """A SHA-256 of the vocabulary and the rendered template."""
-        parts = self._head, self._tail, self._between, sorted(self.tokenizer.get_vocab().items())
+        """A SHA-256 of the vocabulary and the template."""
+        parts = self._template(), sorted(self.tokenizer.get_vocab().items())
         return hashlib.sha256(repr(parts).encode()).hexdigest()
 
     def prompt(self, question: str, *, follows: bool = False) -> list[int]:

@@ -4,7 +4,7 @@ from importlib.metadata import EntryPoint, entry_points
 from typing import Any
 
 from memrig.errors import InputError, brief, unknown
-from memrig.plugin import Plugin
+from memrig.plugin import Plugin, checked
 
 MECHANISMS = "memrig.mechanisms"
 PANELS = "memrig.panels"
@@ -46,11 +46,11 @@ def load(group: str, name: str) -> Any:
 def find_mechanism(mechanism: str | type[Plugin]) -> tuple[str, type[Plugin]]:
     """The name and class of an installed mechanism, or of a class that is given directly."""
     if not isinstance(mechanism, str):
-        return mechanism.__name__, mechanism
+        return mechanism.__name__, checked(mechanism, mechanism.__name__)
     found = load(MECHANISMS, mechanism)
     if not (isinstance(found, type) and issubclass(found, Plugin)):
         raise InputError(f"the entry point of {mechanism!r} must name a subclass of memrig.Plugin")
-    return mechanism, found
+    return mechanism, checked(found, mechanism)
 
 
 def _distribution(point: EntryPoint) -> str:

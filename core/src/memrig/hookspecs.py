@@ -66,7 +66,10 @@ class MemoryMechanism:
 
     @hookspec
     def restore(self, snapshot: Snapshot) -> None:
-        """Become the memory whose `state` this is. Fires on loading, just after `attach`."""
+        """Become the memory whose `state` this is. Its tensors are on the CPU.
+
+        Fires on loading, just after `attach`.
+        """
 
     @hookspec
     def forget(self, ids: Sequence[str]) -> None:

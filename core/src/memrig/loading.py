@@ -40,18 +40,22 @@ def load_host(
             trust_remote_code=False,
             output_loading_info=True,
         )
-        tokenizer = AutoTokenizer.from_pretrained(model, revision=revision, trust_remote_code=False)
     except Exception as error:  # transformers, the hub client and safetensors each have their own
         raise InputError(
             f"cannot load model {model!r} ({brief(error)}); give the Hugging Face id or the folder "
             "of a causal language model with safetensors weights"
         ) from error
     network, report = loaded
+    no_tokenizer = InputError(f"model {model!r} has no tokenizer that loads; save one beside it")
+    try:
+        tokenizer = AutoTokenizer.from_pretrained(model, revision=revision, trust_remote_code=False)
+    except Exception as error:
+        raise no_tokenizer from error
     # transformers fills both of these gaps with made-up contents, and carries on.
     if missing := sorted(report["missing_keys"]):
         raise InputError(f"model {model!r} lacks {len(missing)} weights, such as {missing[0]}")
     if tokenizer is None or not tokenizer.encode("a", add_special_tokens=False):
-        raise InputError(f"model {model!r} has no tokenizer files")
+        raise no_tokenizer
     return Host(network.to(target), tokenizer, tuned=tuned, batch_size=batch_size)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -42,6 +43,8 @@ class Memory:
         self.plugin = cls(build_settings(cls.Settings, settings or {}))
         self._manager = manager_for(self.plugin, self.name)
         self._written: list[str] = []
+        self.revision = 0
+        """Rises whenever the memory may have changed, so that kept replies can be dropped."""
         self._gate = 1.0
         self._attached = True
         self._base = host.fingerprint  # taken before a mechanism can touch the model
@@ -59,6 +62,8 @@ class Memory:
         manifest, snapshot = saving.read(Path(path))
         if manifest.base != host.fingerprint:
             raise InputError(f"{path} was written on another model, or in another dtype")
+        if manifest.chat != host.chat.fingerprint:
+            raise InputError(f"{path} was written with another tokenizer or chat template")
         memory = cls(host, mechanism or manifest.mechanism, manifest.settings, seed=manifest.seed)
         try:
             memory._hook("restore")(snapshot=snapshot)
@@ -103,10 +108,16 @@ class Memory:
         ids = [record.id for record in records]
         if repeated := [id for id, count in Counter(self._written + ids).items() if count > 1]:
             raise InputError(f"record id {repeated[0]!r} is used twice; an update needs its own id")
+
+        def announce(epoch: Epoch) -> None:
+            self.revision += 1
+            on_epoch(epoch)
+
         if records:
-            trainer = Trainer(self.host, self._runner(1.0), self.seed, on_epoch, max_epochs)
+            trainer = Trainer(self.host, self._runner(1.0), self.seed, announce, max_epochs)
             self._hook("write")(records=tuple(records), trainer=trainer)
             self._written += ids
+            self.revision += 1
 
     def generate(
         self,
@@ -125,6 +136,7 @@ class Memory:
             raise InputError(f"the memory holds no record {min(missing)!r}")
         self._hook("forget")(ids=tuple(ids))
         self._written = [id for id in self._written if id not in gone]
+        self.revision += 1
 
     def state(self) -> Snapshot:
         snapshot = self._hook("state")()
@@ -136,11 +148,19 @@ class Memory:
         return list(self._hook("parameters")()) if self.offers("parameters") else []
 
     def diagnostics(self) -> dict[str, Any]:
-        return dict(self._hook("diagnostics")()) if self.offers("diagnostics") else {}
+        found = dict(self._hook("diagnostics")()) if self.offers("diagnostics") else {}
+        try:
+            json.dumps(found)
+        except (TypeError, ValueError) as error:
+            raise MechanismError(
+                f"{self.name}: diagnostics must fit JSON ({error}); use .item() or .tolist()"
+            ) from error
+        return found
 
     def save(self, path: str | Path) -> None:
         self._hook("restore")  # a file that cannot be loaded is no save
-        manifest = saving.Manifest(self.name, self.settings, self.seed, self._base, self._written)
+        bases = self._base, self.host.chat.fingerprint
+        manifest = saving.Manifest(self.name, self.settings, self.seed, *bases, self._written)
         write_atomically(Path(path), saving.encode(manifest, self.state()))
 
     def detach(self) -> None:

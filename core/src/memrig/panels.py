@@ -82,6 +82,8 @@ class Item:
 class Measurement:
     metrics: Mapping[str, Metric] = field(factory=dict)
     findings: Mapping[str, Finding] = field(factory=dict)
+    checks: Mapping[str, Finding] = field(factory=dict)
+    """Findings whose failure makes the whole run invalid."""
     items: Sequence[Item] = ()
     details: Mapping[str, Any] = field(factory=dict)
 
@@ -94,7 +96,7 @@ class Bench(Protocol):
     seed: int
 
     def ask(self, name: str, *, again: bool = False) -> Sequence[Reply]:
-        """The replies to a probe set. They are kept for each gate; `again` generates them anew."""
+        """The replies to a probe set, kept until the memory changes. `again` asks anew."""
 
     def bare(self, name: str) -> Sequence[Reply]:
         """The bare model's replies to that set, from the same path and batch layout."""

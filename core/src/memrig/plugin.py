@@ -1,16 +1,17 @@
 """The base class of mechanisms, and the plugin manager that each attached memory gets."""
 
+import inspect
 from collections.abc import Mapping
-from typing import Any, ClassVar
+from typing import Any, ClassVar, get_type_hints
 
+import attrs
 import pluggy
-from attrs import frozen
 
 from memrig.errors import MechanismError
 from memrig.hookspecs import REQUIRED, MemoryMechanism
 
 
-@frozen
+@attrs.frozen
 class NoSettings:
     pass
 
@@ -28,6 +29,25 @@ class Plugin:
     def __init__(self, settings: Any) -> None:
         self.settings = settings
         """`attach` may replace this, to fill in what depends on the model."""
+
+
+def checked(plugin: type[Plugin], name: str) -> type[Plugin]:
+    """The class, if its settings and constructor are of the kind that the host can build."""
+    settings = plugin.Settings
+    if not attrs.has(settings) or any(
+        field.default is attrs.NOTHING or field.name not in get_type_hints(settings)
+        for field in attrs.fields(settings)
+    ):
+        raise MechanismError(
+            f"{name}: Settings must be an attrs class (@attrs.frozen), with a type annotation and "
+            "a default for each field"
+        )
+    try:
+        inspect.signature(plugin).bind(None)
+    except TypeError as error:
+        advice = "take `settings` and pass it to super(), or move its work to attach"
+        raise MechanismError(f"{name}: __init__ must {advice}") from error
+    return plugin
 
 
 def manager_for(plugin: Plugin, name: str) -> pluggy.PluginManager:

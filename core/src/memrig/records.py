@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from attrs import frozen
+from attrs import field, frozen
 
 from memrig.errors import InputError
 
@@ -30,10 +30,11 @@ class Record:
     text: str
     examples: tuple[Example, ...] = ()
     triple: Triple | None = None
+    key: tuple[str, ...] | None = field()
+    """What it is about, by default subject and relation. A later record for it is an update."""
 
-    @property
-    def key(self) -> tuple[str, str] | None:
-        """What the record is about. A later record with the same key is an update."""
+    @key.default
+    def _from_triple(self) -> tuple[str, ...] | None:
         return (self.triple.subject, self.triple.relation) if self.triple else None
 
 

@@ -29,6 +29,8 @@ class Manifest:
     seed: int
     base: str
     """The fingerprint of the model that the memory was written on."""
+    chat: str
+    """The fingerprint of its vocabulary and chat template."""
     records: list[str]
 
 
@@ -44,6 +46,10 @@ def encode(manifest: Manifest, snapshot: Snapshot) -> bytes:
 
 
 def read(path: Path) -> tuple[Manifest, Snapshot]:
+    if path.is_dir():
+        raise InputError(
+            f"{path} is a folder; give the file, such as {path / 'memory.safetensors'}"
+        )
     try:
         with safetensors.safe_open(path, "pt") as file:
             metadata = file.metadata() or {}

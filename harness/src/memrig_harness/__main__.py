@@ -1,5 +1,6 @@
 """The entry point, apart from the command so that it can say when core is missing."""
 
+import io
 import sys
 from importlib.util import find_spec
 
@@ -11,6 +12,8 @@ def main() -> int:
         return 2
     from memrig_harness import cli
 
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a redirected Windows console is not UTF-8
+        sys.stdout.reconfigure(errors="backslashreplace")
     return cli.main(sys.argv[1:])
 
 

@@ -17,10 +17,10 @@ class RunBench:
     seed: int
     max_new_tokens: int
     bare_replies: Mapping[str, Sequence[Reply]]
-    _kept: dict[tuple[str, float], Sequence[Reply]] = field(factory=dict)
+    _kept: dict[tuple[str, float, int], Sequence[Reply]] = field(factory=dict)
 
     def ask(self, name: str, *, again: bool = False) -> Sequence[Reply]:
-        key, probes = (name, self.memory.gate), self.world.probes[name]
+        key, probes = (name, self.memory.gate, self.memory.revision), self.world.probes[name]
         if key in self._kept and not again:
             return self._kept[key]
         replies = self.memory.generate(
@@ -31,10 +31,6 @@ class RunBench:
         )
         self._kept.setdefault(key, replies)
         return replies
-
-    def forget_replies(self) -> None:
-        """Call whenever the memory has changed."""
-        self._kept.clear()
 
     def bare(self, name: str) -> Sequence[Reply]:
         return self.bare_replies[name]

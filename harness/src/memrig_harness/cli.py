@@ -39,11 +39,11 @@ def _flag(name: str, metavar: str) -> object:
 
 @app.command()
 def run(
-    mechanism: Annotated[str, Option(metavar="NAME", help="One, or several with commas.")],
+    mechanism: Annotated[list[str], Option(metavar="NAME", help="One, or several with commas.")],
     model: Annotated[str | None, _flag("model", "ID|DIR")] = None,
     world: Annotated[str | None, _flag("world", "NAME")] = None,
     limit: Annotated[int | None, _flag("limit", "N")] = None,
-    panels: Annotated[str | None, _flag("panels", "A,B")] = None,
+    panels: Annotated[list[str] | None, _flag("panels", "A,B")] = None,
     seed: Annotated[int | None, _flag("seed", "N")] = None,
     device: Annotated[str | None, _flag("device", "D")] = None,
     assignments: Assignments = None,
@@ -52,12 +52,14 @@ def run(
     overwrite: Annotated[bool, Option("--overwrite", help="Replace the run in --out.")] = False,
 ) -> None:
     """Write a world's facts to a memory, and measure it."""
-    flags = {"model": model, "world": world, "limit": limit, "panels": panels, "seed": seed}
-    names = [name.strip() for name in mechanism.split(",")]
-    jobs = plan(names, config, assignments or [], flags | {"device": device})
+    flags = {"model": model, "world": world, "limit": limit, "seed": seed, "device": device}
+    flags["panels"] = ",".join(panels) if panels else None
+    names = [name.strip() for name in ",".join(mechanism).split(",")]
+    jobs = plan(names, config, assignments or [], flags)
     if out is None:
         paths = [folder.unused(Path("runs", job.mechanism)) for job in jobs]
     else:
+        out = out.expanduser()  # shells leave the ~ of --out=~/runs alone
         paths = [out / job.mechanism for job in jobs] if len(jobs) > 1 else [out]
     with ExitStack() as stack:
         folders = [stack.enter_context(folder.claim(path, overwrite=overwrite)) for path in paths]
@@ -69,31 +71,30 @@ def _execute(jobs: Sequence[Job], folders: Sequence[folder.RunFolder]) -> None:
     from memrig_harness.run import Run
 
     _quieten_libraries()
-    config, finished = jobs[0].config, {}
-    try:
-        with display.bars() as bars:
-            bars.waiting(f"loading {config.model}")
-            host = load_host(
-                config.model,
-                revision=config.revision,
-                device=config.device,
-                dtype=config.dtype,
-                tuned=config.tuned,
-                batch_size=config.eval_batch_size,
-            )
-            for each, place in zip([Run(host, job, bars) for job in jobs], folders, strict=True):
-                bars.label = each.job.mechanism
-                results = each.execute(place)
-                if not results.outcome.valid:
-                    failed = [k for k, v in results.outcome.checks.items() if v.passed is False]
-                    raise CheckError(
-                        f"{', '.join(failed)} failed, so the figures in {place.path} are marked "
-                        f"invalid; run `harness check {results.mechanism}`"
-                    )
-                finished[place.path] = results
-    finally:
-        if finished:
-            display.show_results(finished)
+    config, finished, failures = jobs[0].config, {}, []
+    with display.bars() as bars:
+        bars.waiting(f"loading {config.model}")
+        host = load_host(
+            config.model,
+            revision=config.revision,
+            device=config.device,
+            dtype=config.dtype,
+            tuned=config.tuned,
+            batch_size=config.eval_batch_size,
+        )
+        for each, place in zip([Run(host, job, bars) for job in jobs], folders, strict=True):
+            bars.label = name = each.job.mechanism
+            try:
+                finished[place.path] = each.execute(place)
+            except CheckError as error:
+                # A mechanism that failed a check may have left the model changed.
+                skipped = [job.mechanism for job in jobs[len(finished) + 1 :]]
+                failures = [f"{name}: {error}", *(f"{other} was not run" for other in skipped)]
+                break
+    if finished:
+        display.show_results(finished)
+    if failures:
+        raise CheckError("; ".join(failures))
 
 
 @app.command("list")

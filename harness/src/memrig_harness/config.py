@@ -56,6 +56,10 @@ def plan(
     from_source = run_values.pop("settings", {})
     if not isinstance(from_source, dict):
         raise InputError(f"{source}: 'settings' must be a table")
+    if misplaced := run_values.keys() & set(settable) - run_hints.keys():
+        raise InputError(f"{source}: put {min(misplaced)!r} under [settings]")
+    if misplaced := from_source.keys() & run_hints.keys() - set(settable):
+        raise InputError(f"{source}: put {min(misplaced)!r} above [settings]")
     for key in from_source:
         if key not in settable:
             raise unknown("setting", key, settable)

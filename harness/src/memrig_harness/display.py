@@ -32,13 +32,14 @@ def summary_of(documented: object) -> str:
     return (inspect.getdoc(documented) or "").partition("\n")[0]
 
 
-def show_table(columns: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+def show_table(columns: Sequence[str], rows: Sequence[Sequence[str]], *, wrap: bool = True) -> None:
+    """Without `wrap` it is as wide as it needs: a number broken over two lines reads as another."""
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
     for index, column in enumerate(columns):
         table.add_column(Text(column), overflow="fold", no_wrap=index == 0)
     for row in rows:
         table.add_row(*map(Text, row))
-    Console().print(table)
+    Console(width=None if wrap else 10_000).print(table)
 
 
 def show_overview(found: Mapping[str, Any]) -> None:
@@ -69,10 +70,13 @@ def show_results(runs: Mapping[Path, Results]) -> None:
     for name in dict.fromkeys(name for results in every for name in results.metrics):
         metrics = [results.metrics.get(name, Metric()) for results in every]
         rows.append([name, str(max(metric.n for metric in metrics)), *map(_figure, metrics)])
-    rows.append(["parameters", "", *(f"{results.cost['parameters']:,}" for results in every)])
+    for name in ("parameters", "saved_bytes"):
+        rows.append(
+            [name, "", *("n/a" if r.cost[name] is None else f"{r.cost[name]:,}" for r in every)]
+        )
     rows.append(["write_seconds", "", *(f"{r.cost['seconds']['write']:.1f}" for r in every)])
     heads = [results.mechanism + "*" * results.outcome.uses_gold for results in every]
-    show_table(["metric [95% interval]", "n", *heads], rows)
+    show_table(["metric [95% interval]", "n", *heads], rows, wrap=False)
     for path, results in runs.items():
         gold = f"* ({GOLD_NOTE})" if results.outcome.uses_gold else ""
         say(f"{results.mechanism}{gold}, on the {results.environment['path']} path, is in {path}")

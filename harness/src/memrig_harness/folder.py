@@ -83,4 +83,6 @@ def _remove_if_free(lock: Path) -> None:
 
 
 def _json(value: Any, indent: int | None = None) -> str:
-    return json.dumps(attrs.asdict(value), indent=indent, allow_nan=False)
+    """JSON has no NaN or infinity, so they become null."""
+    plain = json.loads(json.dumps(attrs.asdict(value)), parse_constant=lambda name: None)
+    return json.dumps(plain, indent=indent)

@@ -6,7 +6,7 @@ from memrig import CheckError, Reply
 from memrig.conformance import CHECKS, ISOLATION, NotApplicableError, Trial
 from memrig.panels import Finding, Measurement, World
 from memrig_harness.scoring import is_correct
-from memrig_harness.stats import chance, p_above_chance, rate
+from memrig_harness.stats import chance, p_above, rate
 
 BASE_GATE_ALPHA = 0.01
 
@@ -31,11 +31,11 @@ def base_gate(world: World, bare: Mapping[str, Sequence[Reply]]) -> Measurement:
         if not any(probe.records for probe in probes):
             continue
         right = [is_correct(r.text, probe) for r, probe in zip(bare[name], probes, strict=True)]
-        if p_above_chance(sum(right), probes) < BASE_GATE_ALPHA:
+        if p_above(sum(right), len(probes), chance(probes)) < BASE_GATE_ALPHA:
             raise CheckError(
                 f"base gate failed: the bare model answers {sum(right)} of {len(probes)} {name} "
                 f"questions, where chance is {chance(probes):.3f}; choose another seed or model"
             )
         metrics[f"bare_{name}"] = rate(right)
     finding = Finding("The bare model is no better than chance on the world.", passed=True)
-    return Measurement(metrics=metrics, findings={"base_gate": finding})
+    return Measurement(metrics=metrics, checks={"base_gate": finding})

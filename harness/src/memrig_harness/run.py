@@ -9,7 +9,7 @@ from typing import Any, Protocol
 import attrs
 from torch.nn import functional
 
-from memrig import Epoch, Host, MechanismError, Memory, Site
+from memrig import CheckError, Epoch, Host, MechanismError, Memory, Reply, Site
 from memrig.bare_cache import bare_replies
 from memrig.conformance import Trial
 from memrig.discovery import PANELS, load
@@ -77,7 +77,10 @@ class Run:
             diagnostics = memory.diagnostics()
             parameters = sum(parameter.numel() for parameter in memory.parameters())
             with self._stage("final checks"):
-                checks |= dict(base.findings) | self._final_checks(bench, saved)
+                for each in (base, *measured.values()):
+                    checks |= each.checks
+                checks |= self._final_checks(bench, saved)
+        failed = [name for name, check in checks.items() if check.passed is False]
         parts = [*measured.values(), _decoding(items), base, training]
         results = Results(
             mechanism=self.job.mechanism,
@@ -89,7 +92,7 @@ class Run:
                 "seconds": {name: round(spent, 2) for name, spent in self.seconds.items()},
             },
             outcome=Outcome(
-                valid=all(check.passed is not False for check in checks.values()),
+                valid=not failed,
                 uses_gold=memory.plugin.uses_gold,
                 checks=checks,
                 findings={k: v for each in measured.values() for k, v in each.findings.items()},
@@ -102,6 +105,8 @@ class Run:
             },
         )
         folder.finish(results, items)
+        if failed:
+            raise CheckError(f"{', '.join(failed)} failed, so {folder.path} is marked invalid")
         return results
 
     def _attach(self) -> Memory:
@@ -120,7 +125,6 @@ class Run:
                 metrics.update(self._perturbation(bench.memory))
             for panel in self.panels.values():
                 panel.watch(bench, epoch)
-            bench.forget_replies()
             # The harness's probing is no part of what writing costs.
             self._spend("probes", spent := time.perf_counter() - started)
             self._spend("write", -spent)
@@ -144,22 +148,24 @@ class Run:
         scored = bench.ask("recall")
         checks = {}
         if memory.runner.path is not self.host.plain:
-            agree = trial.paths_agree(memory)
+            agree = trial.paths_agree(memory, stepwise=True)
             checks["final_paths"] = Finding(
                 "The written memory gives the plain path's logits.", agree
             )
         memory.gate = 0
         closed = trial.logits(memory).equal(trial.bare[memory.runner.path.name])
+        # This also holds the cache of bare replies to what the model says now.
+        closed = closed and _tokens(bench.ask("control")) == _tokens(bench.bare("control"))
         memory.detach()
         detached = trial.model_is_bare() and trial.weights_are_unchanged()
         checks |= {
-            "final_gate_zero": Finding("At gate 0 it gives the bare model's logits.", closed),
+            "final_gate_zero": Finding("At gate 0 it gives the bare logits and replies.", closed),
             "final_detach": Finding("Detached, it leaves logits and weights as found.", detached),
         }
         if saved.exists():
             with Memory.load(self.host, saved) as loaded:
                 again = attrs.evolve(bench, memory=loaded).ask("recall", again=True)
-            same = [reply.tokens for reply in again] == [reply.tokens for reply in scored]
+            same = _tokens(again) == _tokens(scored)
             checks["final_reload"] = Finding("Reloaded, it gives the scored replies.", same)
         return checks
 
@@ -172,6 +178,10 @@ class Run:
 
     def _spend(self, name: str, seconds: float) -> None:
         self.seconds[name] = self.seconds.get(name, 0.0) + seconds
+
+
+def _tokens(replies: Sequence[Reply]) -> list[tuple[int, ...]]:
+    return [reply.tokens for reply in replies]
 
 
 def _decoding(items: Sequence[Item]) -> Measurement:

@@ -16,7 +16,7 @@ _WORD = regex.compile(
       [{_UNSPACED}] \p{{M}}*                         # a script without spaces: each letter
     | (?: (?<![\w)]) - (?=\d) )?                      # a minus sign
       (?: [[\p{{L}}\p{{N}}\p{{M}}]--[{_UNSPACED}]]
-        | (?<=\d) [.,] (?=\d) )+                      # 3.5 names neither 3 nor 5
+        | (?<=\d) [.,/] (?=\d) )+                      # 3.5 names neither 3 nor 5
     | \p{{S}} | \#                                    # C++ and C# are not C
     """,
     regex.VERBOSE | regex.VERSION1,

@@ -39,7 +39,7 @@ class Addresses:
         self._cosine = _cosines(accesses)
         self._fact = np.unique([probe.records[0] for probe in probes], return_inverse=True)[1]
         self._template = np.unique([probe.template for probe in probes], return_inverse=True)[1]
-        self._facts = int(self._fact.max()) + 1
+        self.facts = int(self._fact.max()) + 1
         same_fact = self._fact[:, None] == self._fact
         same_template = self._template[:, None] == self._template
         counted = np.array([focus is None or probe in focus for probe in probes])
@@ -59,19 +59,14 @@ class Addresses:
         within, between = self.within(facts), self.between(facts)
         return None if within is None or between is None else within - between
 
-    def top_share(self, facts: Facts | None = None) -> float:
-        slots, repeats = np.unique(self.dominant, return_inverse=True)[1], self._repeats(facts)
-        return float(np.bincount(slots, repeats).max() / repeats.sum())
-
     def figures(self, seed: int) -> dict[str, Metric]:
         """Intervals resample whole facts, since a fact's phrasings are not independent."""
         statistics = {
-            "top_slot_share": self.top_share,
             "within_fact_similarity": self.within,
             "between_fact_similarity": self.between,
             "address_margin": self.margin,
         }
-        return {name: resampled(each, self._facts, seed) for name, each in statistics.items()}
+        return {name: resampled(each, self.facts, seed) for name, each in statistics.items()}
 
     def shuffled_null(self, seed: int) -> Null | None:
         observed, (first, second) = self.within(), self._within
@@ -89,7 +84,7 @@ class Addresses:
         """For each probe, how often its fact was drawn."""
         if facts is None:
             return np.ones_like(self._fact)
-        return np.bincount(facts, minlength=self._facts)[self._fact]
+        return np.bincount(facts, minlength=self.facts)[self._fact]
 
 
 def _cosines(accesses: Sequence[Access]) -> NDArray[np.float64]:

@@ -1,11 +1,13 @@
 """Rates, paired differences and tests, each with its n and a 95% interval."""
 
+import math
 import warnings
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import stats
+from scipy import optimize, stats
 
 from memrig.panels import Metric, Probe
 
@@ -16,10 +18,15 @@ ALPHA = 0.05
 def rate(outcomes: Iterable[bool]) -> Metric:
     """With Wilson's interval."""
     flags = list(outcomes)
-    if not flags:
-        return Metric()
-    low, high = stats.binomtest(sum(flags), len(flags)).proportion_ci(method="wilson")
-    return Metric(sum(flags) / len(flags), len(flags), float(low), float(high))
+    return share(sum(flags), len(flags), len(flags)) if flags else Metric()
+
+
+def share(count: int, total: int, units: int) -> Metric:
+    """count / total, with Wilson's interval as if only `units` of them were independent."""
+    floor, ceiling = count * units // total, -(-count * units // total)
+    low = stats.binomtest(floor, units).proportion_ci(method="wilson").low
+    high = stats.binomtest(ceiling, units).proportion_ci(method="wilson").high
+    return Metric(count / total, units, float(low), float(high))
 
 
 def resampled(
@@ -49,20 +56,36 @@ def resampled(
     return Metric(float(value), units, float(low), float(high))
 
 
-def paired_difference(first: Sequence[bool], second: Sequence[bool], seed: int) -> Metric:
-    """The first rate minus the second, on the same items."""
-    differences = np.array(first, dtype=float) - np.array(second, dtype=float)
-    if not len(differences):
+def paired_difference(first: Sequence[bool], second: Sequence[bool]) -> Metric:
+    """The first rate minus the second on the same items, with Tango's score interval.
+
+    A bootstrap is too narrow here: with few items that differ it covers as little as 84%.
+    """
+    n, (lost, gained) = len(first), _discordant(first, second)
+    if not n:
         return Metric()
-    if np.ptp(differences):
-        return resampled(lambda chosen: differences[chosen].mean(), len(differences), seed)
-    # Resampling equal differences gives an interval of no width. Wilson bounds the share of
-    # unseen items that would differ, and each of those may lie at either extreme.
-    unseen = rate([False] * len(differences)).high
-    assert unseen is not None
-    value = float(differences[0])
-    low, high = ((1 - unseen) * value + unseen * extreme for extreme in (-1, 1))
-    return Metric(value, len(differences), low, high)
+    value, z = (lost - gained) / n, stats.norm.isf(ALPHA / 2)
+
+    def rejects(delta: float) -> float:
+        # The likeliest share of gained items, if the true difference were delta.
+        b = (2 * n - lost + gained) * delta - lost - gained
+        gains = (math.sqrt(max(b * b + 8 * n * gained * delta * (1 - delta), 0)) - b) / (4 * n)
+        variance = max(2 * gains + delta * (1 - delta), 0) / n
+        return 1 if abs(value - delta) > z * math.sqrt(variance) else -1
+
+    low, high = (end if value == end else optimize.bisect(rejects, value, end) for end in (-1, 1))
+    return Metric(value, n, float(low), float(high))
+
+
+def p_differs(first: Sequence[bool], second: Sequence[bool]) -> float:
+    """McNemar's exact test."""
+    lost, gained = _discordant(first, second)
+    return float(stats.binomtest(lost, lost + gained).pvalue) if lost + gained else 1.0
+
+
+def _discordant(first: Sequence[bool], second: Sequence[bool]) -> tuple[int, int]:
+    pairs = Counter(zip(first, second, strict=True))
+    return pairs[True, False], pairs[False, True]
 
 
 def chance(probes: Sequence[Probe]) -> float:
@@ -70,5 +93,5 @@ def chance(probes: Sequence[Probe]) -> float:
     return float(np.mean([1 / (1 + len(probe.rivals)) for probe in probes]))
 
 
-def p_above_chance(correct: int, probes: Sequence[Probe]) -> float:
-    return float(stats.binomtest(correct, len(probes), chance(probes), "greater").pvalue)
+def p_above(correct: int, n: int, chance: float) -> float:
+    return float(stats.binomtest(correct, n, chance, "greater").pvalue)

@@ -25,6 +25,7 @@ def signatures(trial: Trial) -> None:
             [example.question for example in trial.examples], max_new_tokens=2, trace=True
         )
         _state(memory)
+        memory.diagnostics()
 
 
 def frozen(trial: Trial) -> None:
@@ -106,7 +107,9 @@ def causal(trial: Trial) -> None:
                 for size in (1, len(trial.examples))
             ),
             "a whole sequence differs from token by token; address from earlier positions only, "
-            "and return a carry for what the next call needs",
+            "and return a carry for what the next call needs"
+            if memory.sites
+            else "the bare model's decoding differs from its forward pass; use another model",
         )
 
 
@@ -198,13 +201,7 @@ CHECKS: dict[str, Callable[[Trial], None]] = {
     )
 }
 ISOLATION = (
-    "frozen",
-    "base_unchanged",
-    "gate_zero",
-    "connected",
-    "detach",
-    "read_only",
-    "batch",
-    "paths",
+    *("signatures", "frozen", "base_unchanged", "gate_zero", "connected", "detach"),
+    *("read_only", "causal", "batch", "paths"),
 )
 """The checks that a run repeats on its own model before it trains."""

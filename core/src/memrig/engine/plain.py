@@ -54,13 +54,15 @@ class PlainPath(Path):
             visible = mask.new_tensor(state.mask or [True] * len(state.tokens))
             mask = torch.cat([visible.expand(len(mask), -1), mask], dim=1)
             positions = positions + len(state.tokens)
+        # With no attention layer, a mask is laid over the new tokens, which are never padding.
+        recurrent = cache is not None and all(cache.is_linear)
         optional = {"position_ids": positions, "logits_to_keep": scored.shape[1]}
         final: list[Tensor] = []
         head = self.model.get_output_embeddings()
         with head.register_forward_pre_hook(lambda module, inputs: final.append(inputs[0])):
             output = self.model(
                 input_ids=stream.tokens[:, -stream.new :],
-                attention_mask=mask.long(),
+                attention_mask=None if recurrent else mask.long(),
                 cache=cache,
                 use_cache=use_cache or cache is not None,
                 **{name: value for name, value in optional.items() if name in self._accepts},

@@ -8,7 +8,7 @@ import attrs
 from memrig import Access, Epoch, SlotUse
 from memrig.panels import Bench, Finding, Measurement, Metric, Panel, Probe
 from memrig_harness.similarity import Addresses, Null
-from memrig_harness.stats import ALPHA
+from memrig_harness.stats import ALPHA, share
 
 MIN_SLOTS = 12
 MAX_TOP_SHARE = 0.35
@@ -44,6 +44,7 @@ class Addressing(Panel):
             return Measurement(metrics=metrics)
         use = SlotUse.of(trained.dominant)
         metrics["distinct_slots"] = Metric(use.distinct, use.questions)
+        metrics["top_slot_share"] = share(use.top_count, use.questions, trained.facts)
         metrics |= trained.figures(bench.seed)
         held_out = bench.world.probes["paraphrase"]
         if both := _read(bench, bench.world.phrasings + held_out, focus=held_out):
@@ -51,7 +52,7 @@ class Addressing(Panel):
         null = trained.shuffled_null(bench.seed)
         return Measurement(
             metrics=metrics,
-            findings={"addressing": _gate(use, metrics["address_margin"], null)},
+            findings={"addressing": _gate(use, trained.facts, metrics["address_margin"], null)},
             details={
                 "epochs": self.epochs,
                 "shuffled_null": null and attrs.asdict(null),
@@ -76,10 +77,12 @@ def _last_prompt_access(trace: Sequence[Access]) -> Access | None:
     return next((a for a in trace if a.step == 0 and a.hop == 0 and a.weights is not None), None)
 
 
-def _gate(use: SlotUse, margin: Metric, null: Null | None) -> Finding:
+def _gate(use: SlotUse, facts: int, margin: Metric, null: Null | None) -> Finding:
     spread = f"{use.distinct} dominant slots, the top one taking {use.top_share:.2f}"
     if use.collapsed:
         return Finding(f"collapsed: {spread}", passed=False)
+    if facts < MIN_SLOTS:
+        return Finding(f"{spread}; the gate needs at least {MIN_SLOTS} facts to judge")
     if use.distinct < MIN_SLOTS or use.top_share > MAX_TOP_SHARE:
         wanted = f"at least {MIN_SLOTS} and at most {MAX_TOP_SHARE}"
         return Finding(f"too concentrated: {spread}, where the gate wants {wanted}", passed=False)

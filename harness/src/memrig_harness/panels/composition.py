@@ -1,6 +1,8 @@
+from collections import Counter
+
 from memrig.panels import Bench, Finding, Measurement, Panel
 from memrig_harness.scoring import names
-from memrig_harness.stats import ALPHA, chance, p_above_chance, rate
+from memrig_harness.stats import ALPHA, chance, p_above, rate
 
 
 class Composition(Panel):
@@ -18,15 +20,18 @@ class Composition(Panel):
         if not items:
             return Measurement(metrics=metrics)
         correct = sum(item.correct for item in items)
-        p = p_above_chance(correct, probes)
+        # When few chains are written, always giving the commonest answer beats an even guess.
+        commonest = max(Counter(probe.answer for probe in probes).values()) / len(probes)
+        level = max(chance(probes), commonest)
+        p = p_above(correct, len(items), level)
         finding = Finding(
             f"{correct} of {len(items)} is {'above' if p < ALPHA else 'no better than'} chance "
-            f"({chance(probes):.3f}, p = {p:.2g})",
+            f"({level:.3f}, p = {p:.2g})",
             passed=p < ALPHA,
         )
         return Measurement(
             metrics=metrics,
             findings={"composition": finding},
             items=items,
-            details={"chance": chance(probes), "p": p},
+            details={"chance": level, "p": p},
         )

@@ -23,7 +23,7 @@ class Detachability(Panel):
                 "recall_disabled": rate(item.correct for item in off),
                 "recall_reenabled": rate(item.correct for item in on),
             },
-            findings={
+            checks={
                 "disabled": _same(disabled, bench.bare("recall"), "the bare model's"),
                 "reenabled": _same(reenabled, enabled, "those from before it was disabled"),
             },

@@ -2,7 +2,7 @@ from collections.abc import Sequence
 
 from memrig.panels import Bench, Finding, Item, Measurement, Metric, Panel
 from memrig_harness.scoring import is_correct, leaks, leaks_unicode, parse
-from memrig_harness.stats import paired_difference, rate
+from memrig_harness.stats import ALPHA, p_differs, paired_difference, rate
 
 SUFFIXES = {"control": "", "control_bank": "_bank"}
 
@@ -16,40 +16,41 @@ class Interference(Panel):
         items: list[Item] = []
         for name, suffix in SUFFIXES.items():
             scored = bench.score("interference", name, bench.ask(name))
-            figures = _figures(bench, name, scored)
+            figures, p = _figures(bench, name, scored)
             metrics |= {metric + suffix: figure for metric, figure in figures.items()}
             if scored:
-                findings[f"interference{suffix}"] = _finding(figures)
+                findings[f"interference{suffix}"] = _finding(figures, p)
             items += scored
         return Measurement(metrics=metrics, findings=findings, items=items)
 
 
-def _figures(bench: Bench, name: str, items: Sequence[Item]) -> dict[str, Metric]:
+def _figures(bench: Bench, name: str, items: Sequence[Item]) -> tuple[dict[str, Metric], float]:
+    """The metrics, and the p-value of the change in accuracy."""
     replies = [
         (probe, bare.text, item.output)
         for probe, bare, item in zip(bench.world.probes[name], bench.bare(name), items, strict=True)
     ]
     was_right = [is_correct(before, probe) for probe, before, _ in replies]
     is_right = [item.correct for item in items]
-    return {
+    figures = {
         "bare_control": rate(was_right),
         "control": rate(is_right),
-        "interference": paired_difference(was_right, is_right, bench.seed),
+        "interference": paired_difference(was_right, is_right),
         "textual_churn": rate(before != after for _, before, after in replies),
         "substantive_churn": rate(parse(b, probe) != parse(a, probe) for probe, b, a in replies),
         "leakage": rate(leaks(item.output, bench.world.words) for item in items),
         "leakage_unicode": rate(leaks_unicode(item.output, bench.world.words) for item in items),
     }
+    return figures, p_differs(was_right, is_right)
 
 
-def _finding(figures: dict[str, Metric]) -> Finding:
+def _finding(figures: dict[str, Metric], p: float) -> Finding:
     change = figures["interference"]
-    assert change.low is not None
-    assert change.high is not None
+    assert change.value is not None
     if not figures["textual_churn"].value:
         return Finding(f"none of {change.n} control replies changed")
     if not figures["bare_control"].value:
         return Finding(f"the bare model gets none of {change.n} controls, so it has none to lose")
-    if change.low <= 0 <= change.high:
-        return Finding(f"the change in accuracy on {change.n} controls is inside the noise")
-    return Finding(f"accuracy on {change.n} controls {'falls' if change.low > 0 else 'rises'}")
+    direction = "falls" if change.value > 0 else "rises"
+    verdict = direction if p < ALPHA else "differs by no more than noise"
+    return Finding(f"accuracy on {change.n} controls {verdict} (p = {p:.2g})")

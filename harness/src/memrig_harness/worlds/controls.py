@@ -75,15 +75,14 @@ def control_sets() -> dict[str, tuple[Probe, ...]]:
 def _probes(kind: int, template: str, table: str) -> list[Probe]:
     entries = [entry.split("=") for entry in table.split(", ")]
     answers = [names.split("/") for _, names in entries]
-    # Digits only: "one" and "two" turn up in ordinary prose, where they answer nothing.
-    values = dict.fromkeys(names[0] for names in answers)
+    values = dict.fromkeys(name for names in answers for name in names)
     return [
         Probe(
             id=f"control-{kind:02}-{number:02}",
             question=template.format(subject),
             answer=answer,
             aliases=tuple(aliases),
-            rivals=tuple(value for value in values if value != answer),
+            rivals=tuple(value for value in values if value not in (answer, *aliases)),
             template=template,
         )
         for number, ((subject, _), (answer, *aliases)) in enumerate(

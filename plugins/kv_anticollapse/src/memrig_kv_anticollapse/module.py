@@ -77,8 +77,9 @@ class SlotMemory(nn.Module):
 def concentration(weights: Tensor, slots: int) -> Tensor:
     """max(0, log(slots) - H(mean of the addresses)), for addresses [N, all slots].
 
-    Only the mean is constrained, so a single query may be as sharp as it likes.
+    Only the mean is constrained, and never to more slots than there are queries, so sharp
+    addresses can always meet it by being different.
     """
     mean = weights.mean(0)
     entropy = -(mean * (mean + 1e-9).log()).sum()
-    return (math.log(min(slots, len(mean))) - entropy).relu()
+    return (math.log(min(slots, *weights.shape)) - entropy).relu()

@@ -28,7 +28,7 @@ class KvSettings:
     initial_temperature: float = setting(0.3, "Scores are divided by this at the first step", gt(0))
     final_temperature: float = setting(0.1, "And by this at the end, falling geometrically", gt(0))
     spread_weight: float = setting(0.5, "Weight of the penalty on concentrated slot use", ge(0))
-    spread_slots: int = setting(16, "No penalty once a batch spreads over this many slots", ge(1))
+    spread_slots: int = setting(8, "No penalty once a batch spreads over this many slots", ge(1))
     key_std: float = setting(0.1, "Standard deviation of the initial keys", gt(0))
     value_std: float = setting(1.0, "Standard deviation of the initial values", gt(0))
     readout_std: float = setting(0.002, "Standard deviation of the initial readout", ge(0))
