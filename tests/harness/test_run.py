@@ -1,16 +1,19 @@
 """`harness run`, on mechanisms whose right figures are known beforehand."""
 
 import json
+import zlib
 
 import attrs
 import pytest
+import torch
 from filelock import FileLock
 
 import toys
-from memrig import CheckError, Memory, Reply, hookimpl, load_host
+from memrig import Address, CheckError, Memory, Reading, Reply, hookimpl, load_host
 from memrig.panels import Measurement, Metric, Panel
 from memrig_harness import gates
 from memrig_harness.bench import RunBench
+from memrig_harness.panels.addressing import Addressing
 from memrig_harness.panels.interference import Interference
 from memrig_harness.worlds import load_world
 
@@ -88,6 +91,41 @@ def test_interference_and_the_churns_on_scripted_replies(host):
     expected = {"bare_control": 0.8, "control": 0.6, "interference": 0.2, "textual_churn": 0.8}
     expected |= {"substantive_churn": 0.6, "leakage": 0.2}
     assert {name: metrics[name].value for name in expected} == pytest.approx(expected)
+
+
+class SlotPerPrompt(toys.Parrot):
+    """Puts each prompt in the slot that `choose` gives it."""
+
+    @hookimpl
+    def address(self, query):
+        texts = self.chat.tokenizer.batch_decode(query.tokens)
+        slots = torch.tensor([self.choose(text) for text in texts])
+        slots = slots[:, None, None].expand(*query.mask.shape, 1)
+        return Address(slots=slots, weights=torch.ones(slots.shape))
+
+    @hookimpl
+    def read(self):
+        return Reading()
+
+
+@pytest.mark.parametrize(
+    ("choose", "verdicts"),
+    [
+        (lambda text, fact: fact, [True, True]),
+        (lambda text, fact: 0 if " what " in text else fact, [True, False]),  # held-out ones
+        (lambda text, fact: fact % 11, [False]),
+        (lambda text, fact: fact * (fact % 2), [False]),
+        (lambda text, fact: zlib.crc32(text.partition("user")[2].encode()) % 64, [False]),
+    ],
+    ids=["by fact", "by rote", "few slots", "one busy slot", "by chance"],
+)
+def test_the_addressing_gate(host, choose, verdicts):
+    world, memory = load_world("default", 0), Memory(host, SlotPerPrompt)
+    memory.write(world.records)
+    subjects = [record.triple.subject for record in world.records]
+    memory.plugin.choose = lambda text: choose(text, [s in text for s in subjects].index(True))
+    findings = Addressing().measure(RunBench(world, memory, 0, 1, {})).findings
+    assert [finding.passed for finding in findings.values()] == verdicts
 
 
 class Spy(toys.TwoHop):

@@ -50,9 +50,12 @@ class Addressing(Panel):
         if both := _read(bench, bench.world.phrasings + held_out, focus=held_out):
             metrics["address_margin_held_out"] = both.figures(bench.seed)["address_margin"]
         null = trained.shuffled_null(bench.seed)
+        findings = {"addressing": _gate(use, trained.facts, metrics["address_margin"], null)}
+        if findings["addressing"].passed:
+            findings["addressing_held_out"] = _held_out(metrics["address_margin_held_out"])
         return Measurement(
             metrics=metrics,
-            findings={"addressing": _gate(use, trained.facts, metrics["address_margin"], null)},
+            findings=findings,
             details={
                 "epochs": self.epochs,
                 "shuffled_null": null and attrs.asdict(null),
@@ -89,4 +92,14 @@ def _gate(use: SlotUse, facts: int, margin: Metric, null: Null | None) -> Findin
     if margin.low is None or margin.low <= 0 or null is None or null.p >= ALPHA:
         text = "a fact's phrasings are not clearly closer than different facts in one template"
         return Finding(f"{spread}, but {text}", passed=False)
-    return Finding(f"differentiated: {spread}, following facts (p = {null.p:.2g})", passed=True)
+    text = f"{spread}; in trained phrasings they follow the fact (p = {null.p:.2g})"
+    return Finding(text, passed=True)
+
+
+def _held_out(margin: Metric) -> Finding:
+    """The gate reads trained phrasings only, and a memory can pass it by learning those by rote."""
+    if margin.low is not None and margin.low > 0:
+        return Finding("in held-out phrasings they follow the fact too", passed=True)
+    if margin.high is not None and margin.high < 0:
+        return Finding("in held-out phrasings they follow the template, not the fact", passed=False)
+    return Finding("in held-out phrasings they do not clearly follow the fact", passed=False)
