@@ -81,7 +81,7 @@ def _last_prompt_access(trace: Sequence[Access]) -> Access | None:
 
 
 def _gate(use: SlotUse, facts: int, margin: Metric, null: Null | None) -> Finding:
-    spread = f"{use.distinct} dominant slots, the top one taking {use.top_share:.2f}"
+    spread = f"dominant slots {use.distinct}, top share {use.top_share:.2f}"
     if use.collapsed:
         return Finding(f"collapsed: {spread}", passed=False)
     if facts < MIN_SLOTS:
@@ -92,7 +92,7 @@ def _gate(use: SlotUse, facts: int, margin: Metric, null: Null | None) -> Findin
     if margin.low is None or margin.low <= 0 or null is None or null.p >= ALPHA:
         text = "a fact's phrasings are not clearly closer than different facts in one template"
         return Finding(f"{spread}, but {text}", passed=False)
-    text = f"{spread}; in trained phrasings they follow the fact (p = {null.p:.2g})"
+    text = f"{spread}; in trained phrasings addresses follow the fact (p = {null.p:.2g})"
     return Finding(text, passed=True)
 
 
