@@ -3,7 +3,7 @@
 import attrs
 import torch
 
-from memrig import Address, Reading, Snapshot, hookimpl
+from memrig import Address, Footprint, Reading, Snapshot, hookimpl
 from toys import Learned, Stateful, TwoHop
 
 
@@ -177,6 +177,26 @@ class GoesBadLate(Learned):
             self.host.model.model.norm.weight.data *= 2
 
 
+class Boasts(Learned):
+    @hookimpl
+    def footprint(self):
+        return Footprint(touched=0, softmax=False, matrix_products=False, floats=True)
+
+
+class PicksByPadding(Learned):
+    """Selects slots, and so could pass for a memory that is merely prone to near-ties."""
+
+    @hookimpl
+    def address(self, query):
+        slots = torch.arange(query.tokens.shape[1])[-query.mask.shape[1] :] % 7
+        slots = slots.expand_as(query.mask)[..., None]
+        return Address(slots=slots, weights=torch.ones(slots.shape))
+
+    @hookimpl
+    def read(self, address):
+        return Reading(self.weight[address.slots[..., 0]])
+
+
 FAULTS = [
     ("signatures", WrongArgument, "hidden_states.*match memrig.MemoryMechanism"),
     ("signatures", Misspelt, "unknown hook 'forgett'"),
@@ -197,8 +217,10 @@ FAULTS = [
     ("causal", LooksAhead, "earlier positions only"),
     ("batch", MixesRows, "treat rows apart"),
     ("batch", CountsPadding, "skip padding"),
+    ("batch", PicksByPadding, "skip padding"),
     ("paths", ReadsTheWholePrompt, "own past only"),
     ("seed", Unseeded, "from attach's seed"),
     ("save_load", SavesHalf, "state must return all"),
     ("forget", Hides, "remove every trace"),
+    ("footprint", Boasts, "matrix_products is False, but a read calls"),
 ]

@@ -3,10 +3,12 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from memrig.access import Address, Query, Reading, Snapshot, Status
+from memrig.access import ABSTENTION, Address, Footprint, Query, Reading, Snapshot, Status
+from memrig.atoms import word_spans, words
 from memrig.errors import CheckError, InputError, MechanismError, MemrigError
 from memrig.hookspecs import MemoryMechanism, hookimpl
 from memrig.plugin import Plugin
+from memrig.primes import PrimeRegistry
 from memrig.records import Example, Record, Triple, training_examples
 from memrig.settings import setting
 from memrig.sites import (
@@ -25,29 +27,40 @@ from memrig.slots import SlotUse
 if TYPE_CHECKING:
     from memrig.engine.decoding import Reply
     from memrig.host import Host
+    from memrig.integers import integer_product, quantise
     from memrig.loading import load_host
     from memrig.memory import Memory
+    from memrig.prose import plain_text
+    from memrig.shared import Shared
+    from memrig.spelling import next_tokens
     from memrig.trace import Access
     from memrig.training import Epoch, Trainer
 
 __version__ = "0.1.0"
 __all__ = [
-    "Access", "Address", "CheckError", "Epoch", "Example", "Host", "InputError", "LogitsSite",
-    "LowRank", "MechanismError", "Memory", "MemoryMechanism", "MemrigError", "MlpSite",
-    "ModelState", "Plugin", "PromptSite", "Query", "Reading", "Record", "Reply", "ResidualSite",
-    "Site", "SlotUse", "Snapshot", "StateSite", "Status", "Trainer", "Triple", "WeightsSite",
-    "hookimpl", "load_host", "setting", "training_examples",
+    "ABSTENTION", "Access", "Address", "CheckError", "Epoch", "Example", "Footprint", "Host",
+    "InputError", "LogitsSite", "LowRank", "MechanismError", "Memory", "MemoryMechanism",
+    "MemrigError", "MlpSite", "ModelState", "Plugin", "PrimeRegistry", "PromptSite", "Query",
+    "Reading", "Record", "Reply", "ResidualSite", "Shared", "Site", "SlotUse", "Snapshot",
+    "StateSite", "Status", "Trainer", "Triple", "WeightsSite", "hookimpl", "integer_product",
+    "load_host", "next_tokens", "plain_text", "quantise", "setting", "training_examples",
+    "word_spans", "words",
 ]  # fmt: skip
 
-# These need torch or numpy, which take seconds to import.
+# These are slow to import: torch alone takes seconds.
 _LAZY = {
     "Access": "trace",
     "Epoch": "training",
     "Host": "host",
     "Memory": "memory",
     "Reply": "engine.decoding",
+    "Shared": "shared",
     "Trainer": "training",
+    "integer_product": "integers",
     "load_host": "loading",
+    "next_tokens": "spelling",
+    "plain_text": "prose",
+    "quantise": "integers",
 }
 
 

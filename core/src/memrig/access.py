@@ -19,6 +19,9 @@ if TYPE_CHECKING:
 
     Carry = Tensor | Sequence[Any]
 
+ABSTENTION = "I do not know"
+"""What a memory has the model say when a fact is absent or evicted."""
+
 
 class Status(StrEnum):
     NONE = "none"  # nothing was looked up
@@ -49,7 +52,10 @@ class Query:
     carry: Carry | None = None
     """What `address` last returned as its carry at this site, for these rows. None at first."""
     upstream: Mapping[Site, Address] = field(factory=dict)
-    """The addresses that earlier token sites formed in this forward pass."""
+    """The addresses that earlier token sites formed in this forward pass.
+
+    The logits site also gets the keys that the prompt site formed.
+    """
     hop: int = 0
     """0, or the number of follow-ups that led here."""
     progress: float | None = None
@@ -95,3 +101,15 @@ class Snapshot:
     tensors: Mapping[str, Tensor] = field(factory=dict)
     data: Any = None
     """Anything that JSON can hold. It comes back as JSON gives it: tuples as lists."""
+
+
+@frozen(kw_only=True)
+class Footprint:
+    """What `address` and `read` use at one token, with the applying of what they read."""
+
+    touched: int
+    """The most parameters that take part."""
+    softmax: bool
+    matrix_products: bool
+    floats: bool
+    """Rounding the model's state on the way in, and scaling the result, do not count."""

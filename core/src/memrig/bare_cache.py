@@ -2,19 +2,16 @@
 
 import hashlib
 import json
-import os
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import cache
-from pathlib import Path
 
 import attrs
-import platformdirs
 import torch
 import transformers
 
+import memrig
 from memrig.engine.decoding import Reply
-from memrig.files import write_atomically
+from memrig.files import cache_folder, source_digest, write_atomically
 from memrig.host import Host
 from memrig.records import Example
 from memrig.saving import hash_tensors
@@ -24,10 +21,7 @@ from memrig.sites import Site
 def bare_replies(
     host: Host, questions: Sequence[str], max_new_tokens: int, sites: Sequence[Site] = ()
 ) -> list[Reply]:
-    """What the model says alone, on the path that a memory with these sites takes.
-
-    Call it while no memory is attached: one that broke the spec could spoil what is kept.
-    """
+    """What the model says alone, on the path that a memory with these sites takes."""
     runner = host.bare(host.path_for(sites))
     # A reply's low bits depend on its whole batch, so a list of questions is one entry.
     key = [
@@ -38,12 +32,12 @@ def bare_replies(
         [host.chat.prompt(question) for question in questions],
         [sorted(host.chat.stops), max_new_tokens, runner.batch_size],
         [runner.path.name, runner.path.kernel, str(host.device), torch.get_num_threads()],
-        [torch.__version__, transformers.__version__, _source()],
-        # Processors and kernels round differently, in more ways than could be listed here.
+        [torch.__version__, transformers.__version__, source_digest(memrig)],
+        # Processors and kernels round differently, in more ways than could be listed here. This
+        # also keeps a model that a faulty mechanism has changed from spoiling what is kept.
         hash_tensors({"logits": runner.logits([Example("Which?", "This.")])[0]}),
     ]
-    root = Path(os.environ.get("MEMRIG_CACHE") or platformdirs.user_cache_dir("memrig"))
-    path = root / "bare" / _checksum(json.dumps(key).encode()).decode()
+    path = cache_folder("bare") / _checksum(json.dumps(key).encode()).decode()
     with suppress(OSError):
         checksum, _, contents = path.read_bytes().partition(b"\n")
         if checksum == _checksum(contents):
@@ -61,10 +55,3 @@ def _checksum(contents: bytes) -> bytes:
 
 def _fields(reply: Reply) -> dict[str, object]:
     return attrs.asdict(reply, filter=attrs.filters.exclude("accesses"))
-
-
-@cache
-def _source() -> str:
-    """A digest of core itself. A version number does not change when a checkout is edited."""
-    files = sorted(Path(__file__).parent.rglob("*.py"))
-    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()

@@ -6,11 +6,18 @@ from functools import cached_property
 from typing import Any
 
 import jinja2
+from tokenizers.decoders import DecodeStream
 
 from memrig.errors import InputError, brief
 
 # Stand-ins for the turns' text, so that the template is rendered once and never sees a user's.
 _FIRST, _REPLY, _SECOND = "\ue000", "\ue001", "\ue002"
+
+
+def common_length(first: Sequence[object], second: Sequence[object]) -> int:
+    """The length of the prefix that both have."""
+    limit = min(len(first), len(second))
+    return next((index for index in range(limit) if first[index] != second[index]), limit)
 
 
 class Chat:
@@ -62,6 +69,22 @@ class Chat:
         tokens = [token for token in reply if token not in self._ends]
         text: str = self.tokenizer.decode(tokens, clean_up_tokenization_spaces=False)
         return (text if self.templated else text.partition("\n")[0]).strip()
+
+    def question(self, prompt: Sequence[int]) -> tuple[str, list[int]]:
+        """The user's text in a prompt, and for each character the index of its last token."""
+        start = common_length(self._frame, prompt)
+        closing = common_length(self._frame[start:][::-1], prompt[start:][::-1])
+        stream, backend = DecodeStream(skip_special_tokens=False), self.tokenizer.backend_tokenizer
+        # A token that ends inside a character gives no text yet.
+        pieces = {
+            index: stream.step(backend, prompt[index]) or ""
+            for index in range(start, len(prompt) - closing)
+        }
+        return "".join(pieces.values()), [index for index, piece in pieces.items() for _ in piece]
+
+    @cached_property
+    def _frame(self) -> list[int]:
+        return self.prompt("")
 
     def _encode(self, question: str, reply: str | None, follows: bool) -> list[int]:
         head = self._between if follows else self._head

@@ -7,7 +7,7 @@ hook, it may leave out the arguments that it does not need.
 # mypy: disable-error-code="empty-body"
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import pluggy
@@ -15,9 +15,10 @@ import pluggy
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from memrig.access import Address, Query, Reading, Snapshot
+    from memrig.access import Address, Footprint, Query, Reading, Snapshot
     from memrig.host import Host
     from memrig.records import Record
+    from memrig.shared import Shared
     from memrig.sites import Site
     from memrig.training import Trainer
 
@@ -60,6 +61,14 @@ class MemoryMechanism:
     def detach(self) -> None:
         """Let go of the model, leaving it bit for bit as it was found. Fires once, last."""
 
+    @hookspec
+    def prepare(self, shared: Shared) -> None:
+        """Get the parts that are trained once per base model, through `shared.get`.
+
+        Fires once, before the first `write` or `state`. It does not fire on loading, so `state`
+        must hold those parts too.
+        """
+
     @hookspec(firstresult=True)
     def state(self) -> Snapshot:
         """Return all that the memory holds, such that equal memories give equal snapshots."""
@@ -81,6 +90,18 @@ class MemoryMechanism:
 
         Fires in place of `address` when the caller substitutes addresses.
         """
+
+    @hookspec(firstresult=True)
+    def blame(self, record: Record, history: Sequence[Record], key: Hashable | None) -> str | None:
+        """Name the first step that kept `key` from yielding this record's value, or return None.
+
+        `key` is one that `address` or `locate` formed, and `history` is every written record with
+        this one's key. Fires after the reply has been scored.
+        """
+
+    @hookspec(firstresult=True)
+    def footprint(self) -> Footprint:
+        """Say what a read uses. The `footprint` check holds it to what torch is asked to do."""
 
     @hookspec(firstresult=True)
     def parameters(self) -> Sequence[Tensor]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -49,8 +49,14 @@ class Host:
 
     def hidden(self, questions: Sequence[str], layer: int) -> Tensor:
         """[N, D] the bare model's state after `layer`, at each question's last prompt token."""
+        return torch.stack([states[-1].clone() for _, states in self.states(questions, layer)])
+
+    def states(
+        self, questions: Sequence[str], layer: int
+    ) -> Iterator[tuple[tuple[int, ...], Tensor]]:
+        """Each prompt's tokens, and the bare model's [T, D] states after `layer`, in order."""
         self.check_sites([ResidualSite(layer)])
-        return self.bare().hidden(questions, layer)
+        return self.bare().states(questions, layer)
 
     @property
     def tolerance(self) -> float:

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import json
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import attrs
 from torch import Tensor
 
 from memrig import saving
-from memrig.access import Snapshot
+from memrig.access import Footprint, Snapshot
 from memrig.discovery import find_mechanism
 from memrig.engine.decoding import Reply
 from memrig.engine.link import Link
@@ -23,6 +23,7 @@ from memrig.host import Host
 from memrig.plugin import Plugin, manager_for, offers
 from memrig.records import Record
 from memrig.settings import build_settings
+from memrig.shared import Shared
 from memrig.sites import PromptSite, Site, StateSite
 from memrig.training import Epoch, Trainer
 
@@ -38,13 +39,15 @@ class Memory:
         *,
         seed: int = 0,
     ) -> None:
-        self.host, self.seed = host, seed
+        self.host, self.seed, self._mechanism = host, seed, mechanism
         self.name, cls = find_mechanism(mechanism)
         self.plugin = cls(build_settings(cls.Settings, settings or {}))
         self._manager = manager_for(self.plugin, self.name)
         self._written: list[str] = []
         self.revision = 0
         """Rises whenever the memory may have changed, so that kept replies can be dropped."""
+        self.shared = Shared(host, cls)
+        self._prepared = not self.offers("prepare")
         self._gate = 1.0
         self._attached = True
         self._base = host.fingerprint  # taken before a mechanism can touch the model
@@ -65,13 +68,18 @@ class Memory:
         if manifest.chat != host.chat.fingerprint:
             raise InputError(f"{path} was written with another tokenizer or chat template")
         memory = cls(host, mechanism or manifest.mechanism, manifest.settings, seed=manifest.seed)
-        try:
-            memory._hook("restore")(snapshot=snapshot)
-        except BaseException:
-            memory.detach()
-            raise
-        memory._written = manifest.records
-        return memory
+        return memory._restored(snapshot, manifest.records)
+
+    def empty(self, **settings: Any) -> Self:
+        """A new memory of this mechanism, with the same settings but for these."""
+        return type(self)(self.host, self._mechanism, self.settings | settings, seed=self.seed)
+
+    def copy(self, **settings: Any) -> Self:
+        """A second memory with these contents. Change only settings that concern reading."""
+        snapshot = self.state()
+        tensors = {name: tensor.detach().cpu().clone() for name, tensor in snapshot.tensors.items()}
+        contents = Snapshot(tensors, json.loads(json.dumps(snapshot.data)))
+        return self.empty(**settings)._restored(contents, self._written)
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -98,6 +106,12 @@ class Memory:
     def offers(self, hook: str) -> bool:
         return offers(self._manager, hook)
 
+    def prepare(self) -> None:
+        """Train or fetch the mechanism's shared parts now, and not at the first write."""
+        if not self._prepared:
+            self._hook("prepare")(shared=self.shared)
+            self._prepared = True
+
     def write(
         self,
         records: Sequence[Record],
@@ -114,6 +128,7 @@ class Memory:
             on_epoch(epoch)
 
         if records:
+            self.prepare()
             trainer = Trainer(self.host, self._runner(1.0), self.seed, announce, max_epochs)
             self._hook("write")(records=tuple(records), trainer=trainer)
             self._written += ids
@@ -139,6 +154,7 @@ class Memory:
         self.revision += 1
 
     def state(self) -> Snapshot:
+        self.prepare()
         snapshot = self._hook("state")()
         if not isinstance(snapshot, Snapshot):
             raise MechanismError(f"{self.name}: state must return a Snapshot, not {snapshot!r}")
@@ -146,6 +162,18 @@ class Memory:
 
     def parameters(self) -> list[Tensor]:
         return list(self._hook("parameters")()) if self.offers("parameters") else []
+
+    def footprint(self) -> Footprint | None:
+        if not self.offers("footprint"):
+            return None
+        if not isinstance(found := self._hook("footprint")(), Footprint):
+            raise MechanismError(f"{self.name}: footprint must return a Footprint, not {found!r}")
+        return found
+
+    def blame(self, record: Record, history: Sequence[Record], key: Hashable | None) -> str | None:
+        if not self.offers("blame"):
+            return None
+        return cast(str | None, self._hook("blame")(record=record, history=history, key=key))
 
     def diagnostics(self) -> dict[str, Any]:
         found = dict(self._hook("diagnostics")()) if self.offers("diagnostics") else {}
@@ -173,6 +201,15 @@ class Memory:
 
     def __exit__(self, *exception: object) -> None:
         self.detach()
+
+    def _restored(self, snapshot: Snapshot, ids: Sequence[str]) -> Self:
+        try:
+            self._hook("restore")(snapshot=snapshot)
+        except BaseException:
+            self.detach()
+            raise
+        self._written, self._prepared = list(ids), True
+        return self
 
     def _runner(self, gate: float) -> Runner:
         self._hook("address")

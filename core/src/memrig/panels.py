@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any, Protocol
 
 from attrs import field, frozen
@@ -37,11 +38,13 @@ class World:
     name: str
     records: tuple[Record, ...]
     probes: Mapping[str, tuple[Probe, ...]]
-    """The sets that are asked, by name: recall, paraphrase, composition, control, control_bank."""
+    """The sets that are asked, by name: recall, paraphrase, composition, control and so on."""
     phrasings: tuple[Probe, ...]
     """Every trained question, for reading addresses."""
     words: frozenset[str]
     """The invented words. One of them in a control reply is leakage."""
+    development: bool = False
+    """True if panels that bring their own facts should use the phrasings kept for tuning."""
 
 
 @frozen
@@ -85,6 +88,8 @@ class Measurement:
     checks: Mapping[str, Finding] = field(factory=dict)
     """Findings whose failure makes the whole run invalid."""
     items: Sequence[Item] = ()
+    cost: Mapping[str, Any] = field(factory=dict)
+    """Figures that have no interval, or that vary with the machine."""
     details: Mapping[str, Any] = field(factory=dict)
 
 
@@ -95,13 +100,22 @@ class Bench(Protocol):
     memory: Memory
     seed: int
 
-    def ask(self, name: str, *, again: bool = False) -> Sequence[Reply]:
-        """The replies to a probe set, kept until the memory changes. `again` asks anew."""
+    def ask(self, name: str, *, again: bool = False, known: bool = False) -> Sequence[Reply]:
+        """The replies to a probe set, kept until the memory changes. `again` asks anew.
+
+        `known` substitutes the known-good address of each probe's records.
+        """
 
     def bare(self, name: str) -> Sequence[Reply]:
         """The bare model's replies to that set, from the same path and batch layout."""
 
     def score(self, panel: str, name: str, replies: Sequence[Reply]) -> list[Item]: ...
+
+    def holding(self, memory: Memory) -> Bench:
+        """This world, with another memory that has the same sites."""
+
+    def fresh(self, world: World, **settings: Any) -> AbstractContextManager[Bench]:
+        """Another world, with an empty memory of this mechanism that is detached afterwards."""
 
 
 class Panel:

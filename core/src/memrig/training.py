@@ -55,15 +55,20 @@ class Trainer:
         batch_size: int = 8,
         weight_decay: float = 0.0,
         cooldown: float = 0.0,
+        tables: Sequence[Tensor] = (),
+        table_learning_rate: float | None = None,
         after_epoch: Callable[[Epoch], bool | None] = lambda epoch: None,
     ) -> None:
         """Minimise the replies' cross-entropy plus the addresses' penalties, with AdamW.
 
         Gradients are clipped to norm 1. Over the last `cooldown` share of the steps the learning
         rate falls linearly to zero. `after_epoch` stops the training by returning True.
+
+        `tables` are further parameters, whose gradients are sparse. A step changes only the rows
+        that it read, by SparseAdam, unclipped.
         """
         parameters = list(parameters)
-        self._check(parameters, examples)
+        self._check([*parameters, *tables], examples)
         epochs = epochs if self.max_epochs is None else min(epochs, self.max_epochs)
         self.announce(Epoch(0, epochs))
         if not epochs:
@@ -71,9 +76,11 @@ class Trainer:
         started = time.perf_counter()
         rows = self.runner.rows([e.question for e in examples], [e.reply for e in examples])
         floor = self.runner.path.floor(rows, self.runner.sites)
-        optimizer = torch.optim.AdamW(
-            parameters, lr=learning_rate, weight_decay=weight_decay, fused=True
-        )
+        optimizers: list[torch.optim.Optimizer] = [
+            torch.optim.AdamW(parameters, lr=learning_rate, weight_decay=weight_decay, fused=True)
+        ]
+        if tables:
+            optimizers.append(torch.optim.SparseAdam(tables, table_learning_rate or learning_rate))
         generator = torch.Generator().manual_seed(self.seed)
         steps = math.ceil(len(rows) / batch_size)
         for number in range(1, epochs + 1):
@@ -82,14 +89,15 @@ class Trainer:
             for step, batch in enumerate(order.split(batch_size), start=(number - 1) * steps):
                 progress = step / (epochs * steps)
                 scale = min(1.0, (1 - progress) / cooldown) if cooldown else 1.0
-                optimizer.param_groups[0]["lr"] = learning_rate * scale
+                for optimizer in optimizers:
+                    optimizer.param_groups[0]["lr"] = optimizer.defaults["lr"] * scale
                 stream = self.runner.stream([rows[index] for index in batch.tolist()], progress)
                 with torch.enable_grad():
                     targets = stream.targets()
                     scores = self.runner.path.score(stream, floor)
                     loss = functional.cross_entropy(scores.float(), targets)
                     penalty = sum(stream.penalties, start=torch.zeros_like(loss))
-                    _descend(loss + penalty, parameters, optimizer)
+                    _descend(loss + penalty, parameters, tables, optimizers)
                 losses += loss.item() * len(targets)
                 penalties += penalty.item()
             tokens = sum(len(row.reply) for row in rows)
@@ -110,12 +118,18 @@ class Trainer:
             raise MechanismError("the base model is frozen; train only the memory's own tensors")
 
 
-def _descend(loss: Tensor, parameters: list[Tensor], optimizer: torch.optim.Optimizer) -> None:
+def _descend(
+    loss: Tensor,
+    parameters: list[Tensor],
+    tables: Sequence[Tensor],
+    optimizers: Sequence[torch.optim.Optimizer],
+) -> None:
     if not loss.requires_grad:
         raise MechanismError("no gradient reaches the memory; build readings from its parameters")
-    torch.autograd.backward(loss, inputs=parameters)
+    torch.autograd.backward(loss, inputs=[*parameters, *tables])
     norm = torch.nn.utils.clip_grad_norm_(parameters, 1.0)
     if not (loss + norm).isfinite():
         raise CheckError("training diverged: the loss is not finite; lower the learning rate")
-    optimizer.step()
-    optimizer.zero_grad()
+    for optimizer in optimizers:
+        optimizer.step()
+        optimizer.zero_grad()

@@ -2,11 +2,12 @@
 
 import tempfile
 from collections.abc import Callable
-from functools import partial
 from pathlib import Path
+from typing import Any
 
 import torch
 
+from memrig.conformance.operations import observed
 from memrig.conformance.trial import Trial
 from memrig.errors import CheckError
 from memrig.memory import Memory
@@ -48,7 +49,7 @@ def connected(trial: Trial) -> None:
         if not memory.sites:
             raise NotApplicableError("it declares no site")
         _require(
-            not torch.equal(trial.logits(memory), trial.bare[memory.runner.path.name]),
+            not trial.gives_bare(memory),
             "the logits at gate 1 are the bare model's; have read return what was written",
         )
 
@@ -60,8 +61,7 @@ def gate_zero(trial: Trial) -> None:
             trial.logits(memory)
             memory.gate = 0
             _require(
-                torch.equal(trial.logits(memory), trial.bare[memory.runner.path.name])
-                and trial.model_is_bare(),
+                trial.gives_bare(memory) and trial.model_is_bare(),
                 "the logits at gate 0 are not the bare model's; reach the model only through sites",
             )
 
@@ -100,12 +100,9 @@ def read_only(trial: Trial) -> None:
 def causal(trial: Trial) -> None:
     """A whole sequence gives the same logits as token by token."""
     with trial.randomised() as memory:
-        logits = partial(trial.logits, memory, path=trial.host.plain)
+        ways = [{"path": trial.host.plain, "batch_size": n} for n in (1, len(trial.examples))]
         _require(
-            all(
-                trial.agree(logits(batch_size=size), logits(batch_size=size, stepwise=True))
-                for size in (1, len(trial.examples))
-            ),
+            all(trial.agree(memory, way, way | {"stepwise": True}) for way in ways),
             "a whole sequence differs from token by token; address from earlier positions only, "
             "and return a carry for what the next call needs"
             if memory.sites
@@ -116,11 +113,10 @@ def causal(trial: Trial) -> None:
 def batch(trial: Trial) -> None:
     """Batch size and order do not matter."""
     with trial.randomised() as memory:
-        plain = trial.host.plain
-        alone = trial.logits(memory, path=plain, batch_size=1)
+        plain: dict[str, Any] = {"path": trial.host.plain}
+        reordered = plain | {"batch_size": 3, "flipped": True}
         _require(
-            trial.agree(alone, trial.logits(memory, path=plain))
-            and trial.agree(alone, trial.logits(memory, path=plain, batch_size=3, flipped=True)),
+            trial.agree(memory, plain | {"batch_size": 1}, plain, reordered),
             "a row's logits depend on its batch; treat rows apart, and skip padding by query.mask",
         )
 
@@ -179,6 +175,20 @@ def forget(trial: Trial) -> None:
             )
 
 
+def footprint(trial: Trial) -> None:
+    """A read uses no softmax, matrix product or float that it says it is free of."""
+    with trial.randomised() as memory:
+        _needs(memory, "footprint")
+        declared = memory.footprint()
+        with observed(memory) as seen:
+            trial.logits(memory)
+    for kind, operation in seen.items():
+        _require(
+            getattr(declared, kind),
+            f"footprint says that {kind} is False, but a read calls {operation}; correct either",
+        )
+
+
 def _state(memory: Memory) -> str | None:
     return digest(memory.state()) if memory.offers("state") else None
 
@@ -197,11 +207,11 @@ CHECKS: dict[str, Callable[[Trial], None]] = {
     check.__name__: check
     for check in (
         *(signatures, frozen, connected, gate_zero, detach, base_unchanged, read_only),
-        *(causal, batch, paths, seed, save_load, forget),
+        *(causal, batch, paths, seed, save_load, forget, footprint),
     )
 }
 ISOLATION = (
     *("signatures", "frozen", "base_unchanged", "gate_zero", "connected", "detach"),
-    *("read_only", "causal", "batch", "paths"),
+    *("read_only", "causal", "batch", "paths", "footprint"),
 )
 """The checks that a run repeats on its own model before it trains."""

@@ -5,13 +5,51 @@ from contextlib import contextmanager
 from typing import Any
 
 import attrs
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from memrig.host import Host
 from memrig.memory import Memory
 from memrig.plugin import Plugin
 from memrig.records import Example, Record
+from memrig.trace import Access
+
+FLIPPED_SHARE = 0.02
+"""The most that rounding may change of the slots that a memory selects."""
+
+
+@attrs.frozen
+class _Answers:
+    rows: list[Tensor]
+    slots: list[NDArray[np.int64]]
+    """For each row, every slot that it selected, in order."""
+    passes: int
+
+    @property
+    def logits(self) -> Tensor:
+        return torch.stack(torch.cat(self.rows).chunk(self.passes))
+
+    def beside(self, other: "_Answers") -> tuple[Tensor, Tensor]:
+        """Both sets of logits, without the rows in which a near-tie selected another slot.
+
+        Taking the best k is not continuous, so rounding can move such a row's logits by any amount.
+        """
+        pairs = list(zip(self.slots, other.slots, strict=True))
+        keep = torch.ones(len(pairs), dtype=torch.bool)
+        if all(ours.shape == theirs.shape for ours, theirs in pairs):
+            flips = torch.tensor([(ours != theirs).sum() for ours, theirs in pairs])
+            if flips.sum() <= FLIPPED_SHARE * sum(map(len, self.slots)):
+                keep = flips == 0
+        keep = keep.repeat_interleave(torch.tensor([len(row) for row in self.rows]))
+        return torch.cat(self.rows).cpu()[keep], torch.cat(other.rows).cpu()[keep]
+
+
+def _slots(accesses: Sequence[Access]) -> NDArray[np.int64]:
+    # One pass gives them site by site, and decoding gives them token by token.
+    ordered = sorted(accesses, key=lambda access: (access.site, access.hop))
+    return np.concatenate([[0], *(each.slots for each in ordered if each.slots is not None)])
 
 
 class Trial:
@@ -52,19 +90,20 @@ class Trial:
                 parameter.detach().add_(noise.to(parameter), alpha=0.02)
             yield memory
 
-    def logits(
-        self, memory: Memory, *, stepwise: bool = False, flipped: bool = False, **runner: Any
-    ) -> Tensor:
-        """`runner` overrides the path or the batch size. `flipped` asks in reverse order."""
-        order = -1 if flipped else 1
-        examples = self.examples[::order]
-        known = self._known[::order] if memory.plugin.uses_gold else None
-        each = attrs.evolve(memory.runner, **runner).logits(examples, known, stepwise=stepwise)
-        return torch.cat(each[::order])
+    def logits(self, memory: Memory, **way: Any) -> Tensor:
+        """[A, N, V] with the memory's own addresses, and then with known-good ones if it has them.
 
-    def agree(self, first: Tensor, second: Tensor) -> bool:
-        """Equal but for the rounding that another path or layout brings."""
-        return bool((first - second).abs().max() <= self.host.tolerance * first.abs().max())
+        The second makes sure that something is read, however poor the memory's own addressing.
+        """
+        return self._ask(memory, **way).logits
+
+    def gives_bare(self, memory: Memory) -> bool:
+        return bool((self.logits(memory) == self.bare[memory.runner.path.name]).all())
+
+    def agree(self, memory: Memory, first: Mapping[str, Any], *others: Mapping[str, Any]) -> bool:
+        """Whether these ways of asking give the same logits, but for rounding."""
+        reference = self._ask(memory, **first)
+        return all(self._close(*reference.beside(self._ask(memory, **way))) for way in others)
 
     def paths_agree(self, memory: Memory, *, stepwise: bool = False) -> bool:
         """Whether the memory's path gives the plain path's logits.
@@ -72,12 +111,12 @@ class Trial:
         Sharp addressing magnifies rounding past the host's tolerance. How far it does is measured
         between two layouts of the plain path, and the paths may differ by ten times that.
         """
-        own = self.logits(memory, stepwise=stepwise)
-        plain = self.logits(memory, path=self.host.plain)
-        if self.agree(plain, own):
+        plain = self._ask(memory, path=self.host.plain)
+        pair = plain.beside(self._ask(memory, stepwise=stepwise))
+        if self._close(*pair):
             return True
-        alone = self.logits(memory, path=self.host.plain, batch_size=1)
-        return bool((own - plain).float().norm() <= 10 * (alone - plain).float().norm())
+        layouts = plain.beside(self._ask(memory, path=self.host.plain, batch_size=1))
+        return bool(torch.sub(*pair).float().norm() <= 10 * torch.sub(*layouts).float().norm())
 
     def model_is_bare(self) -> bool:
         """On both paths: a hook that a mechanism left on the model shows only on the plain one."""
@@ -85,6 +124,25 @@ class Trial:
 
     def weights_are_unchanged(self) -> bool:
         return self.host.take_fingerprint() == self.fingerprint
+
+    def _ask(
+        self, memory: Memory, *, stepwise: bool = False, flipped: bool = False, **runner: Any
+    ) -> "_Answers":
+        """`runner` overrides the path or the batch size. `flipped` asks in reverse order."""
+        order = -1 if flipped else 1
+        addresses: list[Any] = [] if memory.plugin.uses_gold else [None]
+        addresses += [self._known[::order]] * memory.offers("locate")
+        rows, slots = [], []
+        for known in addresses or [self._known[::order]]:
+            with attrs.evolve(memory.runner, **runner).tracing(True) as (traced, tracer):
+                rows += traced.logits(self.examples[::order], known, stepwise=stepwise)[::order]
+            slots += [_slots(tracer.accesses[row]) for row in range(len(self.examples))][::order]
+        return _Answers(rows, slots, len(rows) // len(self.examples))
+
+    def _close(self, first: Tensor, second: Tensor) -> bool:
+        if not first.numel():
+            return True
+        return bool((first - second).abs().max() <= self.host.tolerance * first.abs().max())
 
     def _bare_logits(self) -> dict[str, Tensor]:
         paths = {self.host.plain, self.host.path}

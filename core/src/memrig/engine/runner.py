@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -47,7 +47,7 @@ class Runner:
     ) -> list[Reply]:
         if max_new_tokens < 1:
             raise InputError(f"max_new_tokens must be at least 1, not {max_new_tokens}")
-        with self._tracing(trace) as (runner, tracer):
+        with self.tracing(trace) as (runner, tracer):
             rows = runner.rows(questions, known=known, room=max_new_tokens)
             decoded: dict[int, tuple[list[int], float]] = {}
             for stream in runner._streams(rows):
@@ -86,7 +86,7 @@ class Runner:
     def accesses(self, questions: Sequence[str]) -> list[tuple[Access, ...]]:
         """The accesses that each prompt causes. Nothing is generated."""
         layers = [site.layer for site in self.sites if isinstance(site, ResidualSite | MlpSite)]
-        with self._tracing(True) as (runner, tracer):
+        with self.tracing(True) as (runner, tracer):
             for stream in runner._streams(runner.rows(questions)):
                 if LogitsSite() in self.sites:
                     self.path.score(stream)
@@ -95,14 +95,14 @@ class Runner:
         return [tuple(tracer.accesses[index]) for index in range(len(questions))]
 
     @torch.no_grad()
-    def hidden(self, questions: Sequence[str], layer: int) -> Tensor:
-        """[N, D] the state after `layer` at each question's last prompt token."""
-        found: dict[int, Tensor] = {}
+    def states(
+        self, questions: Sequence[str], layer: int
+    ) -> Iterator[tuple[tuple[int, ...], Tensor]]:
+        """Each prompt's tokens, and their states after `layer`: a [T, D] view into its batch."""
         for stream in self._streams(self.rows(questions)):
             states, layout = self.path.run_until(stream, layer)
-            last = layout.to_rows(states)[:, -1].clone()
-            found |= {row.index: state for row, state in zip(stream.rows, last, strict=True)}
-        return torch.stack([found[index] for index in range(len(questions))])
+            for row, own in zip(stream.rows, layout.to_rows(states), strict=True):
+                yield row.prompt, own[-len(row.prompt) :]
 
     def rows(
         self,
@@ -121,7 +121,9 @@ class Runner:
             for index, (question, own) in enumerate(zip(questions, ids, strict=True))
         ]
         texts, states = (self._ask(site, rows) for site in (PromptSite(), StateSite()))
-        for index, (row, text, state) in enumerate(zip(rows, texts, states, strict=True)):
+        for index, (row, (text, key), (state, _)) in enumerate(
+            zip(rows, texts, states, strict=True)
+        ):
             question, follows = (text or "") + row.question, state is not None
             if text or follows:
                 prompt = tuple(self.chat.prompt(question, follows=follows))
@@ -130,20 +132,22 @@ class Runner:
                 reply = self.chat.reply(question, replies[index], follows=follows)
                 row = attrs.evolve(row, reply=tuple(reply))
             self._check_length(row, room)
-            rows[index] = row
+            rows[index] = attrs.evolve(row, key=key)
         return rows
 
     def stream(self, rows: Sequence[Row], progress: float | None = None) -> Stream:
         return Stream(rows, self.link, self.path.model.device, progress)
 
-    def _ask(self, site: Site, rows: Sequence[Row]) -> list[Any]:
+    def _ask(self, site: Site, rows: Sequence[Row]) -> list[tuple[Any, Hashable | None]]:
+        """Each row's value and key."""
         if site not in self.sites:
-            return [None] * len(rows)
-        return [
-            value
-            for stream in self._streams(rows)
-            for value in stream.read(site) or [None] * len(stream.rows)
-        ]
+            return [(None, None)] * len(rows)
+        found: list[tuple[Any, Hashable | None]] = []
+        for stream in self._streams(rows):
+            values = stream.read(site) or [None] * len(stream.rows)
+            keys = stream.addresses[site].keys or [[None]] * len(stream.rows)
+            found += zip(values, (row[0] for row in keys), strict=True)
+        return found
 
     def _streams(self, rows: Sequence[Row]) -> Iterator[Stream]:
         # Padding after a state would pass through recurrent layers, so those rows go by length.
@@ -164,7 +168,7 @@ class Runner:
             )
 
     @contextmanager
-    def _tracing(self, wanted: bool) -> Iterator[tuple[Runner, Tracer]]:
+    def tracing(self, wanted: bool) -> Iterator[tuple[Runner, Tracer]]:
         tracer = Tracer()
         if not wanted or self.link is None:
             yield self, tracer

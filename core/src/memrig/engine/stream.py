@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import torch
@@ -24,6 +24,8 @@ class Row:
     """The tokens to score under teacher forcing."""
     known: tuple[str, ...] | None = None
     state: ModelState | None = None
+    key: Hashable | None = None
+    """The key that was formed at the prompt site."""
 
     @property
     def tokens(self) -> tuple[int, ...]:
@@ -55,7 +57,8 @@ class Stream:
         """Which rows of the previous step these are."""
         self.penalties: list[Tensor] = []
         self._carries: dict[Site, Any] = {}
-        self._upstream: dict[Site, Address] = {}
+        self.addresses: dict[Site, Address] = {}
+        """The first hop at each site, in this forward pass."""
 
     @property
     def new(self) -> int:
@@ -77,7 +80,7 @@ class Stream:
         self.tokens = torch.cat([self.tokens, tokens[:, None]], dim=1)[kept]
         self.token_mask = torch.cat([self.token_mask, self.token_mask[:, -1:]], dim=1)[kept]
         self.step = self.step[kept, -1:] + 1
-        self._upstream = {}
+        self.addresses = {}
         self._carries = {
             site: carry[kept.to(carry.device)]
             if isinstance(carry, Tensor)
@@ -94,6 +97,11 @@ class Stream:
             step = torch.zeros_like(step)
         # Rows share the work on a common prefix, so no token may learn its row's later words.
         asks_by_text = isinstance(site, PromptSite | StateSite)
+        upstream: dict[Site, Address] = {
+            s: a for s, a in self.addresses.items() if isinstance(s, TokenSite)
+        }
+        if isinstance(site, LogitsSite) and PromptSite() in self.sites:
+            upstream[PromptSite()] = Address(keys=[[row.key] for row in self.rows])
         query = Query(
             site=site,
             tokens=self.tokens,
@@ -104,7 +112,7 @@ class Stream:
             scores=scores,
             questions=tuple(row.question for row in self.rows) if asks_by_text else (),
             carry=self._carries.get(site),
-            upstream=dict(self._upstream),
+            upstream=upstream,
             progress=self.progress,
         )
         if self.link.tracer:
@@ -112,8 +120,7 @@ class Stream:
         known = None if self.rows[0].known is None else [row.known or () for row in self.rows]
         value, addresses = self.link.consult(query, known)
         self.penalties += [a.penalty for a in addresses if a.penalty is not None]
-        if isinstance(site, TokenSite):
-            self._upstream[site] = addresses[0]
+        self.addresses[site] = addresses[0]
         self._carries.pop(site, None)
         if addresses[0].carry is not None:
             self._carries[site] = addresses[0].carry

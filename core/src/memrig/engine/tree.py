@@ -13,6 +13,7 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
+from memrig.chat import common_length
 from memrig.engine.stream import Row
 
 BLOCK = 192
@@ -34,7 +35,7 @@ class Tree:
         branch: list[int] = []
         for b in sorted(range(len(rows)), key=spelt.__getitem__):
             letters, pad = spelt[b], width - len(spelt[b])
-            shared = _shared(previous, letters)
+            shared = common_length(previous, letters)
             fresh = range(shared, len(letters))
             branch = branch[:shared] + list(range(len(owners), len(owners) + len(fresh)))
             owners += [b * width + pad + position for position in fresh]
@@ -48,7 +49,7 @@ class Tree:
         self.owners = torch.tensor(owners, device=device)
         """[N] one place in the flattened rows where each node stands."""
         self.positions = torch.tensor(positions, device=device)
-        self.trunk = _shared(min(spelt), max(spelt))
+        self.trunk = common_length(min(spelt), max(spelt))
         """How many nodes every row shares. They come first."""
         self._ends = torch.tensor(ends, device=device)
 
@@ -79,8 +80,3 @@ def _spell(row: Row, by_known: bool) -> list[_Letter]:
     known = (row.known or ()) if by_known else ()
     last_prompt = len(row.prompt) - 1
     return [(token, index >= last_prompt, known) for index, token in enumerate(row.tokens)]
-
-
-def _shared(first: list[_Letter], second: list[_Letter]) -> int:
-    limit = min(len(first), len(second))
-    return next((index for index in range(limit) if first[index] != second[index]), limit)

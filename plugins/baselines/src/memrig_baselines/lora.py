@@ -18,6 +18,7 @@ from torch import Tensor
 
 from memrig import (
     Address,
+    Footprint,
     Host,
     InputError,
     LowRank,
@@ -102,6 +103,11 @@ class Lora(Plugin):
     @hookimpl
     def parameters(self) -> list[Tensor]:
         return list(self.state().tensors.values())
+
+    @hookimpl
+    def footprint(self) -> Footprint:
+        touched = sum(factor.numel() for factor in self.parameters())
+        return Footprint(touched=touched, softmax=False, matrix_products=True, floats=True)
 
     @hookimpl
     def state(self) -> Snapshot:

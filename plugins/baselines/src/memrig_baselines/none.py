@@ -1,6 +1,6 @@
 """The floor: a mechanism that keeps nothing."""
 
-from memrig import Address, Plugin, Reading, Site, Snapshot, hookimpl
+from memrig import Address, Footprint, Plugin, Reading, Site, Snapshot, hookimpl
 
 
 class NoMemory(Plugin):
@@ -25,6 +25,10 @@ class NoMemory(Plugin):
     @hookimpl
     def detach(self) -> None:
         pass
+
+    @hookimpl
+    def footprint(self) -> Footprint:
+        return Footprint(touched=0, softmax=False, matrix_products=False, floats=False)
 
     @hookimpl
     def state(self) -> Snapshot:

@@ -5,6 +5,7 @@ from typing import cast
 
 from memrig import (
     Address,
+    Footprint,
     Plugin,
     PromptSite,
     Query,
@@ -62,6 +63,10 @@ class Oracle(Plugin):
     def forget(self, ids: Sequence[str]) -> None:
         for id in ids:
             del self.texts[id]
+
+    @hookimpl
+    def footprint(self) -> Footprint:
+        return Footprint(touched=0, softmax=False, matrix_products=False, floats=False)
 
     @hookimpl
     def state(self) -> Snapshot:

@@ -10,6 +10,7 @@ from torch import Tensor
 from memrig import (
     Address,
     Epoch,
+    Footprint,
     Host,
     Plugin,
     Query,
@@ -82,6 +83,11 @@ class KvAnticollapse(Plugin):
     @hookimpl
     def parameters(self) -> list[Tensor]:
         return list(self.module.parameters())
+
+    @hookimpl
+    def footprint(self) -> Footprint:
+        touched = sum(parameter.numel() for parameter in self.parameters())
+        return Footprint(touched=touched, softmax=True, matrix_products=True, floats=True)
 
     @hookimpl
     def state(self) -> Snapshot:

@@ -1,0 +1,1 @@
+"""An exact relation store, addressed by tag heads on a frozen model."""

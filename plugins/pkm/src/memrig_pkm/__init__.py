@@ -1,0 +1,1 @@
+"""Product-key memory, with learned, icosian or E8 sub-keys."""

@@ -1,0 +1,1 @@
+"""Exact memories over words and tokens: the prime sieve and the pair cache."""
