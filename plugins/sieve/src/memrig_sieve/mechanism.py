@@ -1,0 +1,179 @@
+"""The sieve's hooks. A clause goes into the prompt, and an abstention into the logits."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, Literal, cast
+
+import attrs
+import torch
+from attrs.validators import ge, le
+
+from memrig import (
+    ABSTENTION,
+    Address,
+    Footprint,
+    Host,
+    LogitsSite,
+    Plugin,
+    PromptSite,
+    Query,
+    Reading,
+    Record,
+    Site,
+    Snapshot,
+    Status,
+    hookimpl,
+    next_tokens,
+    setting,
+)
+from memrig_sieve.log import Entry, Log
+
+FOUND = "Memory: {facts}\nAnswer by repeating the memory.\nQuestion: "
+INSISTENCE = 100.0
+"""Added to the logit of each token of an abstention. A small model ignores a request for one."""
+
+Key = tuple[int, ...]
+"""The numbers of the clauses to read. It is empty if words were shared and no clause admitted."""
+
+
+@attrs.frozen
+class SieveSettings:
+    capacity: int | None = setting(None, "Clauses that the ring holds. Unset: no limit", ge(1))
+    hops: int = setting(1, "2 follows a hit's new words to a second clause", ge(1), le(2))
+    order: Literal["pairs", "recency"] = setting(
+        "pairs", "What ranks clauses that share equally many words: pairs, or recency"
+    )
+    use_triples: bool = setting(True, "Admit a fact only if the question names what it is about")
+    abstain: bool = setting(True, f'Say "{ABSTENTION}" when a fact is absent or evicted')
+
+
+class Sieve(Plugin):
+    """An exact log of clauses, addressed by the primes of their words and read into the prompt."""
+
+    Settings = SieveSettings
+    settings: SieveSettings
+
+    @hookimpl
+    def attach(self, host: Host) -> list[Site]:
+        self._abstention = host.chat.reply("", ABSTENTION)
+        self._replay([])
+        return [PromptSite(), LogitsSite()] if self.settings.abstain else [PromptSite()]
+
+    @hookimpl
+    def write(self, records: Sequence[Record]) -> None:
+        self._extend(map(Entry.of, records))
+
+    @hookimpl
+    def address(self, query: Query) -> Address:
+        if query.site == LogitsSite():
+            return Address()
+        if not query.hop:
+            return Address(keys=[[self._find(question)] for question in query.questions])
+        rows = zip(query.questions, cast(Sequence[Key | None], query.carry), strict=True)
+        return Address(keys=[[key and self._follow(question, key)] for question, key in rows])
+
+    @hookimpl
+    def locate(self, query: Query, ids: Sequence[tuple[str, ...]]) -> Address:
+        if query.site == LogitsSite():
+            return Address()
+        first = self.log.first_clause
+        return Address(
+            keys=[[tuple(first[id] for id in own if id in first) or None] for own in ids]
+        )
+
+    @hookimpl
+    def read(self, address: Address, query: Query) -> Reading:
+        formed = query.upstream.get(PromptSite(), address)
+        keys = [key for (key,) in cast(list[list[Key | None]], formed.keys)]
+        texts, statuses, records = zip(*map(self._fetch, keys), strict=True)
+        if query.site == LogitsSite():
+            return self._abstain(query, statuses)
+        follow_up = None
+        if query.hop + 1 < self.settings.hops:
+            onward = [
+                key if key and len(key) == 1 and self.log.onward(question, key[0]) else None
+                for question, key in zip(query.questions, keys, strict=True)
+            ]
+            mask = query.mask.new_tensor([[key is not None] for key in onward])
+            follow_up = attrs.evolve(query, carry=onward, mask=mask)
+        return Reading(
+            texts,
+            status=[[status] for status in statuses],
+            records=[[ids] for ids in records],
+            follow_up=follow_up,
+        )
+
+    @hookimpl
+    def detach(self) -> None:
+        self._replay([])
+
+    @hookimpl
+    def forget(self, ids: Sequence[str]) -> None:
+        gone = set(ids)
+        self._replay([entry for entry in self.journal if entry.id not in gone])
+
+    @hookimpl
+    def footprint(self) -> Footprint:
+        return Footprint(touched=0, softmax=False, matrix_products=False, floats=False)
+
+    @hookimpl
+    def state(self) -> Snapshot:
+        return Snapshot(data=list(self.journal))
+
+    @hookimpl
+    def restore(self, snapshot: Snapshot) -> None:
+        self._replay([Entry(*entry) for entry in snapshot.data])
+
+    @hookimpl
+    def diagnostics(self) -> dict[str, Any]:
+        store = self.log.store
+        evicted = max(len(store) - (store.capacity or len(store)), 0)
+        return {"clauses": len(store), "evicted": evicted, "primes": len(self.log.registry)}
+
+    def _replay(self, entries: Iterable[Entry]) -> None:
+        settings = self.settings
+        self.journal: list[Entry] = []
+        """Never read from. Forgetting a record can bring back one that it had evicted."""
+        self.log = Log(
+            settings.capacity,
+            pairs_first=settings.order == "pairs",
+            use_triples=settings.use_triples,
+        )
+        self._extend(entries)
+
+    def _extend(self, entries: Iterable[Entry]) -> None:
+        for entry in entries:
+            self.log.write(entry)
+            self.journal.append(entry)
+
+    def _find(self, question: str) -> Key | None:
+        search = self.log.search(question)
+        if not any(search.primes):
+            return None
+        best = self.log.store.best(search)
+        return () if best is None else (best,)
+
+    def _follow(self, question: str, key: Key) -> Key:
+        search = self.log.onward(question, key[0])
+        best = self.log.store.best(search) if search else None
+        return key if best is None else (*key, best)
+
+    def _fetch(self, key: Key | None) -> tuple[str | None, Status, tuple[str, ...]]:
+        if key is None:
+            return None, Status.NONE, ()
+        texts = [text for number in key if (text := self.log.text(number)) is not None]
+        if key and len(texts) == len(key):
+            ids = tuple(self.log.owners[number] for number in key)
+            return FOUND.format(facts=" ".join(texts)), Status.HIT, ids
+        return None, Status.EVICTED if key else Status.ABSENT, ()
+
+    def _abstain(self, query: Query, statuses: Sequence[Status]) -> Reading:
+        assert query.scores is not None
+        missing = [status in (Status.ABSENT, Status.EVICTED) for status in statuses]
+        if not any(missing):
+            return Reading()
+        tokens = next_tokens(query, [self._abstention if each else () for each in missing])[
+            ..., None
+        ]
+        boost = (INSISTENCE * (tokens >= 0)).to(query.scores.dtype)
+        value = torch.zeros_like(query.scores).scatter_(-1, tokens.clamp(min=0), boost)
+        return Reading(value, status=[[status] * tokens.shape[1] for status in statuses])

@@ -1,0 +1,123 @@
+"""The pair cache: the token that last followed the previous and the current one."""
+
+from collections.abc import Iterable, Sequence
+from typing import cast
+
+import attrs
+import torch
+from attrs.validators import gt, lt
+from torch.nn import functional
+
+from memrig import (
+    Address,
+    Footprint,
+    Host,
+    LogitsSite,
+    Plugin,
+    Query,
+    Reading,
+    Record,
+    Site,
+    Snapshot,
+    Status,
+    hookimpl,
+    setting,
+)
+
+Pair = tuple[int, int]
+
+
+@attrs.frozen
+class PairCacheSettings:
+    weight: float = setting(0.25, "The probability given to the cached token", gt(0), lt(1))
+
+
+class PairCache(Plugin):
+    """Raises the token that last followed the latest two, in this text or else in a record."""
+
+    Settings = PairCacheSettings
+    settings: PairCacheSettings
+
+    @hookimpl
+    def attach(self, host: Host) -> list[Site]:
+        self.chat = host.chat
+        self._replay([])
+        return [LogitsSite()]
+
+    @hookimpl
+    def write(self, records: Sequence[Record]) -> None:
+        self._extend((record.id, self.chat.reply("", record.text)[:-1]) for record in records)
+
+    @hookimpl
+    def address(self, query: Query) -> Address:
+        pairs = functional.pad(query.tokens, (1, 0), value=-1).unfold(1, 2, 1)
+        latest = pairs[:, -query.mask.shape[1] :].tolist()
+        return Address(keys=[[tuple(pair) for pair in row] for row in latest])
+
+    @hookimpl
+    def read(self, address: Address, query: Query) -> Reading:
+        assert query.scores is not None
+        keys = cast(list[list[Pair]], address.keys)
+        found = [
+            [
+                (token, ()) if token >= 0 else self.table.get(key, (-1, ()))
+                for key, token in zip(*row, strict=True)
+            ]
+            for row in zip(keys, _in_own_text(query).tolist(), strict=True)
+        ]
+        tokens = query.tokens.new_tensor([[[token] for token, _ in row] for row in found])
+        cached, weight = tokens.clamp(min=0), self.settings.weight
+        # Raising one logit by log(1 + w / ((1 - w)·p)) turns P into (1 - w)·P + w·[cached].
+        scores = query.scores.float()
+        log_p = scores.gather(-1, cached) - scores.logsumexp(-1, keepdim=True)
+        boost = functional.softplus(torch.tensor(weight).logit() - log_p) * (tokens >= 0)
+        return Reading(
+            torch.zeros_like(scores).scatter_(-1, cached, boost),
+            status=[[Status.ABSENT if t < 0 else Status.HIT for t, _ in row] for row in found],
+            records=[[ids for _, ids in row] for row in found],
+        )
+
+    @hookimpl
+    def detach(self) -> None:
+        self._replay([])
+
+    @hookimpl
+    def forget(self, ids: Sequence[str]) -> None:
+        gone = set(ids)
+        self._replay([entry for entry in self.journal if entry[0] not in gone])
+
+    @hookimpl
+    def footprint(self) -> Footprint:
+        return Footprint(touched=0, softmax=True, matrix_products=False, floats=True)
+
+    @hookimpl
+    def state(self) -> Snapshot:
+        return Snapshot(data=list(self.journal))
+
+    @hookimpl
+    def restore(self, snapshot: Snapshot) -> None:
+        self._replay(snapshot.data)
+
+    def _replay(self, entries: Iterable[tuple[str, list[int]]]) -> None:
+        self.journal: list[tuple[str, list[int]]] = []
+        self.table: dict[Pair, tuple[int, tuple[str, ...]]] = {}
+        self._extend(entries)
+
+    def _extend(self, entries: Iterable[tuple[str, list[int]]]) -> None:
+        for id, tokens in entries:
+            self.journal.append((id, tokens))
+            for previous, token, successor in zip(tokens, tokens[1:], tokens[2:], strict=False):
+                self.table[previous, token] = successor, (id,)
+
+
+def _in_own_text(query: Query) -> torch.Tensor:
+    """[B, T] what followed the latest earlier occurrence of each position's pair, or -1."""
+    tokens = query.tokens.where(query.token_mask, -1)
+    previous = functional.pad(tokens, (1, -1), value=-1)
+    columns = torch.arange(tokens.shape[1], device=tokens.device)
+    asked = columns[-query.mask.shape[1] :]
+    same = (tokens[:, asked, None] == tokens[:, None]) & (
+        previous[:, asked, None] == previous[:, None]
+    )
+    latest = (columns + 1).where(same & (columns < asked[:, None]), 0).amax(-1)  # [B, T]
+    return tokens.gather(1, latest).where(latest > 0, -1)

@@ -1,0 +1,29 @@
+"""Cutting text into clauses, and telling its content words from the rest."""
+
+import re
+
+from memrig import words
+
+# A stop or comma between digits belongs to a number.
+_CLAUSE = re.compile(r"(?:[^,;:.!?()\n，；：。！？、（）]|(?<=\d)[.,:](?=\d))+")  # noqa: RUF001
+FUNCTION_WORDS = frozenset(
+    words(
+        """
+        a an the this that these those some any each every all both either neither no not nor
+        i me my mine you your yours he him his she her hers it its we us our ours they them their
+        theirs one ones who whom whose what which where when why how there here
+        am is are was were be been being do does did done have has had having
+        can could may might must shall should will would s t d m ll re ve
+        of in on at to for from by with without about as into onto over under up down out off
+        and or but if so than then because while also too very just now please
+        """
+    )
+)
+
+
+def clauses(text: str) -> list[str]:
+    return [clause for piece in _CLAUSE.findall(text) if (clause := piece.strip())]
+
+
+def content(atoms: tuple[str, ...]) -> list[str]:
+    return [atom for atom in atoms if atom not in FUNCTION_WORDS]
