@@ -15,8 +15,8 @@ HARNESS = Path(sys.executable).with_name("harness")
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        (["--mechanism", "kv"], "unknown mechanism 'kv'; choose from: goal5, kv_anticollapse"),
-        (["--panels", "recal"], "unknown panel 'recal'; choose from: addressing, composition"),
+        (["--mechanism", "kv"], "unknown mechanism 'kv'; choose from: aerm, aerm_control, goal5"),
+        (["--panels", "recal"], "unknown panel 'recal'; choose from: addressing, attribution"),
         (["--world", "mars"], "unknown world 'mars'; choose from: default"),
         (["--set", "slot=3"], "unknown setting 'slot'; choose from: layer, slots"),
         (["--set", "slots"], "--set takes key=value"),
@@ -162,6 +162,6 @@ def test_a_harness_without_core_names_the_repair(monkeypatch, capsys):
 def test_check_passes_a_sound_mechanism_and_fails_a_broken_one(harness, install):
     install(unseeded="broken:Unseeded")
     sound, unsound = harness("check", "oracle"), harness("check", "unseeded")
-    assert (sound.status, sound.out.count("ok ")) == (0, 13)
+    assert (sound.status, sound.out.count("ok ")) == (0, 14)
     assert (unsound.status, unsound.err) == (1, "harness: unseeded fails: seed\n")
     assert "attach's seed" in unsound.out

@@ -11,8 +11,9 @@ from filelock import FileLock
 import toys
 from memrig import Address, CheckError, Memory, Reading, Reply, hookimpl, load_host
 from memrig.panels import Measurement, Metric, Panel
-from memrig_harness import gates
+from memrig_harness import gates, stages
 from memrig_harness.bench import RunBench
+from memrig_harness.panels import export
 from memrig_harness.panels.addressing import Addressing
 from memrig_harness.panels.interference import Interference
 from memrig_harness.worlds import load_world
@@ -33,7 +34,8 @@ def test_a_whole_run_writes_what_the_docs_say(run, model_dir):
     assert results["outcome"]["valid"]
     assert all(check["passed"] for check in results["outcome"]["checks"].values())
     assert all(set(each) == {"value", "n", "low", "high"} for each in results["metrics"].values())
-    assert None not in done.values.values()
+    missing = {name for name, value in done.values.items() if value is None}
+    assert missing == {*stages.figures([]), *export.METRICS}  # it has no `locate` and no export
     ranged = [each for each in results["metrics"].values() if each["low"] is not None]
     assert all(each["low"] <= each["value"] <= each["high"] for each in ranged)
     assert results["outcome"]["findings"]["addressing"]["passed"] is None  # too few facts
@@ -137,8 +139,12 @@ class Spy(toys.TwoHop):
         super().write(records)
 
     @hookimpl
-    def locate(self):
-        raise AssertionError("told a probe's records without declaring uses_gold")
+    def locate(self, query, ids):
+        # The checks locate the training examples of their own two records, and nothing else.
+        own = {record.id: record.examples for record in load_world("default", 1337, 2).records}
+        for question, told in zip(query.questions, ids, strict=True):
+            assert all(question in [example.question for example in own[id]] for id in told)
+        return Address(keys=[[None]] * len(ids))
 
 
 def test_a_mechanism_is_never_given_held_out_phrasings_or_a_probes_records(run, install):
@@ -229,7 +235,7 @@ def test_a_failure_keeps_the_finished_runs_and_names_the_rest(run):
 def test_bare_replies_that_the_model_would_not_give_invalidate_the_run(
     run, monkeypatch, panel, check
 ):
-    monkeypatch.setattr("memrig_harness.run.bare_replies", lambda host, asked, *_: replies(asked))
+    monkeypatch.setattr("memrig_harness.bench.bare_replies", lambda host, asked, *_: replies(asked))
     done = run("none", "--limit", 2, "--panels", panel)
     assert (done.status, done.results["outcome"]["valid"]) == (1, False)
     assert check in done.err

@@ -1,13 +1,24 @@
 """The bench that panels work at: one decoder and one scorer for every mechanism."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
-from attrs import define, field
+from attrs import define, evolve, field
 
-from memrig import Access, Memory, Reply
+from memrig import Access, Host, Memory, Reply, Site
+from memrig.bare_cache import bare_replies
 from memrig.panels import Item, World
 from memrig_harness.scoring import is_correct
+
+
+def ask_bare(
+    host: Host, world: World, max_new_tokens: int, sites: Sequence[Site]
+) -> dict[str, list[Reply]]:
+    return {
+        name: bare_replies(host, [probe.question for probe in probes], max_new_tokens, sites)
+        for name, probes in world.probes.items()
+    }
 
 
 @define
@@ -17,16 +28,17 @@ class RunBench:
     seed: int
     max_new_tokens: int
     bare_replies: Mapping[str, Sequence[Reply]]
-    _kept: dict[tuple[str, float, int], Sequence[Reply]] = field(factory=dict)
+    _kept: dict[tuple[str, float, int, bool], Sequence[Reply]] = field(factory=dict, init=False)
 
-    def ask(self, name: str, *, again: bool = False) -> Sequence[Reply]:
-        key, probes = (name, self.memory.gate, self.memory.revision), self.world.probes[name]
+    def ask(self, name: str, *, again: bool = False, known: bool = False) -> Sequence[Reply]:
+        known, probes = known or self.memory.plugin.uses_gold, self.world.probes[name]
+        key = name, self.memory.gate, self.memory.revision, known
         if key in self._kept and not again:
             return self._kept[key]
         replies = self.memory.generate(
             [probe.question for probe in probes],
             max_new_tokens=self.max_new_tokens,
-            known=[probe.records for probe in probes] if self.memory.plugin.uses_gold else None,
+            known=[probe.records for probe in probes] if known else None,
             trace=True,
         )
         self._kept.setdefault(key, replies)
@@ -34,6 +46,15 @@ class RunBench:
 
     def bare(self, name: str) -> Sequence[Reply]:
         return self.bare_replies[name]
+
+    def holding(self, memory: Memory) -> "RunBench":
+        return evolve(self, memory=memory)
+
+    @contextmanager
+    def fresh(self, world: World, **settings: Any) -> Iterator["RunBench"]:
+        bare = ask_bare(self.memory.host, world, self.max_new_tokens, self.memory.sites)
+        with self.memory.empty(**settings) as memory:
+            yield evolve(self, world=world, memory=memory, bare_replies=bare)
 
     def score(self, panel: str, name: str, replies: Sequence[Reply]) -> list[Item]:
         return [

@@ -9,13 +9,16 @@ import tomli
 from attrs.validators import ge, lt, min_len
 
 from memrig import InputError, Plugin, setting
-from memrig.discovery import PANELS, find_mechanism, load
+from memrig.discovery import PANELS, find_mechanism, load, providers
 from memrig.errors import brief, unknown
 from memrig.settings import build_settings
 from memrig_harness.worlds import WORLDS
 
 CONFIG_BYTES = 2**20
-DEFAULT_PANELS = ("addressing", "recall", "composition", "interference", "detachability")
+DEFAULT_PANELS = (
+    *("addressing", "attribution", "recall", "composition", "interference", "detachability"),
+    *("export", "cost"),
+)
 
 
 @attrs.frozen
@@ -24,7 +27,7 @@ class RunConfig:
     revision: str | None = setting(None, "Branch, tag or commit of the model")
     world: str = setting("default", "The facts to write and ask about")
     limit: int | None = setting(None, "Write only the first N records", ge(1))
-    panels: tuple[str, ...] = setting(DEFAULT_PANELS, "What to measure", min_len(1))
+    panels: tuple[str, ...] = setting(DEFAULT_PANELS, "What to measure, or all", min_len(1))
     seed: int = setting(1337, "Seeds the world, the memory and the resampling", ge(0), lt(2**32))
     device: str = setting("auto", "auto, cpu, cuda or cuda:N")
     dtype: Literal["float32", "bfloat16", "float16"] = setting("float32", "The model's precision")
@@ -70,7 +73,9 @@ def plan(
             run_values[key] = _typed(text, run_hints[key])
     given = {key: value for key, value in flags.items() if value is not None}
     config = build_settings(RunConfig, run_values | given, "run setting")
-    config = attrs.evolve(config, panels=tuple(dict.fromkeys(config.panels)))
+    installed = (*DEFAULT_PANELS, *providers(PANELS))
+    named = [each for name in config.panels for each in (installed if name == "all" else [name])]
+    config = attrs.evolve(config, panels=tuple(dict.fromkeys(named)))
     if config.world not in WORLDS:
         raise unknown("world", config.world, WORLDS)
     for panel in config.panels:

@@ -66,17 +66,20 @@ def show_mechanism(found: Mapping[str, Any]) -> None:
 def show_results(runs: Mapping[Path, Results]) -> None:
     """A column for each run, then what each one found."""
     every = list(runs.values())
-    rows = []
+    rows, absent = [], []
     for name in dict.fromkeys(name for results in every for name in results.metrics):
         metrics = [results.metrics.get(name, Metric()) for results in every]
-        rows.append([name, str(max(metric.n for metric in metrics)), *map(_figure, metrics)])
-    for name in ("parameters", "saved_bytes"):
-        rows.append(
-            [name, "", *("n/a" if r.cost[name] is None else f"{r.cost[name]:,}" for r in every)]
-        )
-    rows.append(["write_seconds", "", *(f"{r.cost['seconds']['write']:.1f}" for r in every)])
+        if any(metric.value is not None for metric in metrics):
+            rows.append([name, str(max(metric.n for metric in metrics)), *map(_figure, metrics)])
+        else:
+            absent.append(name)
+    costs = [_costs(results.cost) for results in every]
+    for name in dict.fromkeys(name for each in costs for name in each):
+        rows.append([name, "", *(_amount(each.get(name)) for each in costs)])
     heads = [results.mechanism + "*" * results.outcome.uses_gold for results in every]
     show_table(["metric [95% interval]", "n", *heads], rows, wrap=False)
+    if absent:
+        say(f"n/a: {', '.join(absent)}")
     for path, results in runs.items():
         gold = f"* ({GOLD_NOTE})" if results.outcome.uses_gold else ""
         say(f"{results.mechanism}{gold}, on the {results.environment['path']} path, is in {path}")
@@ -85,6 +88,22 @@ def show_results(runs: Mapping[Path, Results]) -> None:
         last = results.details["training"][-1:]
         if last and last[0]["number"] < last[0]["of"]:
             say(f"  training: stopped early, after epoch {last[0]['number']} of {last[0]['of']}")
+
+
+def _costs(cost: Mapping[str, Any]) -> dict[str, Any]:
+    shared = {"shared_seconds": sum(parts.values())} if (parts := cost["shared_seconds"]) else {}
+    single = {name: value for name, value in cost.items() if not isinstance(value, Mapping)}
+    return single | {"write_seconds": cost["seconds"]["write"]} | shared
+
+
+def _amount(value: Any) -> str:
+    if value is None:
+        return "n/a"
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, float):
+        return f"{value:.1f}" if abs(value) >= 1 else f"{value:.2g}"
+    return f"{value:,}" if isinstance(value, int) else str(value)
 
 
 def _figure(metric: Metric) -> str:

@@ -10,12 +10,11 @@ import attrs
 from torch.nn import functional
 
 from memrig import CheckError, Epoch, Host, MechanismError, Memory, Reply, Site
-from memrig.bare_cache import bare_replies
 from memrig.conformance import Trial
 from memrig.discovery import PANELS, load
 from memrig.panels import Finding, Item, Measurement, Metric, Panel, World
 from memrig_harness import gates
-from memrig_harness.bench import RunBench
+from memrig_harness.bench import RunBench, ask_bare
 from memrig_harness.config import Job
 from memrig_harness.folder import MEMORY, RunFolder
 from memrig_harness.results import Outcome, Results, environment
@@ -50,19 +49,20 @@ class Run:
         self.seconds: dict[str, float] = {}
 
     def execute(self, folder: RunFolder) -> Results:
+        with self._attach() as memory:
+            if memory.offers("prepare"):
+                with self._stage("shared parts"):
+                    memory.prepare()
+            shared = {name: round(spent, 2) for name, spent in memory.shared.seconds.items()}
         with self._stage("isolation"):
             checks = gates.isolation(self.trial)
         with self._stage("bare model"):
-            bare = {
-                name: bare_replies(
-                    self.host, [p.question for p in probes], self.config.max_new_tokens, self.sites
-                )
-                for name, probes in self.world.probes.items()
-            }
+            bare = ask_bare(self.host, self.world, self.config.max_new_tokens, self.sites)
             base = gates.base_gate(self.world, bare)
         saved = folder.draft / MEMORY
         with self._attach() as memory:
             bench = RunBench(self.world, memory, self.config.seed, self.config.max_new_tokens, bare)
+            memory.prepare()
             with self._stage("write"):
                 training = self._write(bench)
             if memory.offers("restore"):
@@ -90,6 +90,8 @@ class Run:
                 "parameters": parameters,
                 "saved_bytes": saved.stat().st_size if saved.exists() else None,
                 "seconds": {name: round(spent, 2) for name, spent in self.seconds.items()},
+                "shared_seconds": shared,
+                **{name: value for each in measured.values() for name, value in each.cost.items()},
             },
             outcome=Outcome(
                 valid=not failed,
@@ -134,7 +136,7 @@ class Run:
 
     def _perturbation(self, memory: Memory) -> dict[str, Metric]:
         """How far the untrained memory moves the logits, over the trial's reply tokens."""
-        bare, now = self.trial.bare[memory.runner.path.name], self.trial.logits(memory)
+        bare, now = self.trial.bare[memory.runner.path.name], self.trial.logits(memory)[0]
         logs = [each.float().log_softmax(-1) for each in (now, bare)]
         kl = functional.kl_div(logs[0], logs[1], log_target=True, reduction="batchmean")
         return {
@@ -153,7 +155,7 @@ class Run:
                 "The written memory gives the plain path's logits.", agree
             )
         memory.gate = 0
-        closed = trial.logits(memory).equal(trial.bare[memory.runner.path.name])
+        closed = trial.gives_bare(memory)
         # This also holds the cache of bare replies to what the model says now.
         closed = closed and _tokens(bench.ask("control")) == _tokens(bench.bare("control"))
         memory.detach()
@@ -164,7 +166,7 @@ class Run:
         }
         if saved.exists():
             with Memory.load(self.host, saved) as loaded:
-                again = attrs.evolve(bench, memory=loaded).ask("recall", again=True)
+                again = bench.holding(loaded).ask("recall")
             same = _tokens(again) == _tokens(scored)
             checks["final_reload"] = Finding("Reloaded, it gives the scored replies.", same)
         return checks
@@ -186,7 +188,10 @@ def _tokens(replies: Sequence[Reply]) -> list[tuple[int, ...]]:
 
 def _decoding(items: Sequence[Item]) -> Measurement:
     """How often the token cap, or a near-tie between two tokens, may have decided a reply."""
-    asked = {(item.set, item.id): item for item in items if item.details.get("gate")}.values()
+    scored = {(item.set, item.id): item for item in items if item.details.get("gate")}
+    asked = [
+        item for item in scored.values() if not item.set.endswith(("_known_address", "_integer"))
+    ]
     return Measurement(
         metrics={
             "truncated": rate(item.truncated for item in asked),

@@ -6,32 +6,15 @@ from collections.abc import Iterable
 
 import regex
 
+from memrig.atoms import Words, words
 from memrig.panels import Probe
 
-Words = tuple[str, ...]
-
-_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
-_WORD = regex.compile(
-    rf"""
-      [{_UNSPACED}] \p{{M}}*                         # a script without spaces: each letter
-    | (?: (?<![\w)]) - (?=\d) )?                      # a minus sign
-      (?: [[\p{{L}}\p{{N}}\p{{M}}]--[{_UNSPACED}]]
-        | (?<=\d) [.,/] (?=\d) )+                      # 3.5 names neither 3 nor 5
-    | \p{{S}} | \#                                    # C++ and C# are not C
-    """,
-    regex.VERBOSE | regex.VERSION1,
-)
 _THOUGHT = regex.compile(r"\A.*</think>|<think>.*\Z", regex.DOTALL)
 
 
 def final_answer(reply: str) -> str:
     """The reply without its thinking trace. A trace that never closes leaves nothing after it."""
     return str(_THOUGHT.sub("", reply)).strip()
-
-
-def words(text: str) -> Words:
-    folded = unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", text).casefold())
-    return tuple(_WORD.findall(folded.replace("\N{MINUS SIGN}", "-")))
 
 
 def names(text: str, name: str) -> bool:

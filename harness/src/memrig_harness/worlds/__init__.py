@@ -1,14 +1,20 @@
 """The worlds that a run can be asked about."""
 
 from collections.abc import Callable, Iterable
+from functools import partial
 
 import attrs
 
 from memrig.errors import unknown
 from memrig.panels import Probe, World
 from memrig_harness.worlds.default import default_world
+from memrig_harness.worlds.wide import wide_world
 
-WORLDS: dict[str, Callable[[int], World]] = {"default": default_world}
+WORLDS: dict[str, Callable[[int], World]] = {
+    "default": default_world,
+    "wide": wide_world,
+    "wide_dev": partial(wide_world, development=True),
+}
 
 
 def load_world(name: str, seed: int, limit: int | None = None) -> World:

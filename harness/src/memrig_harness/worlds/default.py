@@ -58,10 +58,10 @@ TWO_HOP = "Which ray does the mineral that {subject} yields emit?"
 
 def default_world(seed: int) -> World:
     rng = random.Random(seed)
-    stems = _stems(rng)
-    islands = [stem + rng.choice(("ok", "und", "esh", "ia")) for stem in islice(stems, CHAINS)]
-    minerals = [stem + "ite" for stem in islice(stems, CHAINS)]
-    rays = [stem + "an" for stem in islice(stems, RAYS)]
+    fresh = stems(rng)
+    islands = [stem + rng.choice(("ok", "und", "esh", "ia")) for stem in islice(fresh, CHAINS)]
+    minerals = [stem + "ite" for stem in islice(fresh, CHAINS)]
+    rays = [stem + "an" for stem in islice(fresh, RAYS)]
     emitted = rng.sample(rays * (CHAINS // RAYS), CHAINS)
 
     records, phrasings, recall, paraphrase, composition = [], [], [], [], []
@@ -92,7 +92,7 @@ def default_world(seed: int) -> World:
     )
 
 
-def _stems(rng: random.Random) -> Iterator[str]:
+def stems(rng: random.Random) -> Iterator[str]:
     """Stems such as "Temuv", no two of which start with the same three letters."""
     consonants, vowels = "bdfgklmnprstvz", "aeiou"
     seen = set()

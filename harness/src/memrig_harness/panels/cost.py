@@ -1,0 +1,116 @@
+"""What a memory costs at each token: parameters, time, and the model's fit to plain text."""
+
+import hashlib
+import math
+import statistics
+import time
+from collections.abc import Sequence
+
+import attrs
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch.nn import functional
+
+from memrig import Example, Memory, plain_text
+from memrig.engine.runner import Runner
+from memrig.panels import Bench, Measurement, Metric, Panel
+from memrig_harness.stats import resampled
+
+PASSAGES, OPENING_WORDS, SCORED_WORDS = 32, 20, 40
+TIMED_QUESTIONS, TIMED_WORDS, ROUNDS = 8, 12, 3
+_TOGETHER = 8
+"""Passages scored at once. Their logits are the largest tensor of a run."""
+
+
+class Cost(Panel):
+    """The cost columns that do not come from writing."""
+
+    def measure(self, bench: Bench) -> Measurement:
+        memory, examples = bench.memory, passages()
+        footprint = memory.footprint()
+        reply = " ".join(examples[0].reply.split()[:TIMED_WORDS])
+        probes = (bench.world.probes["recall"] or bench.world.phrasings)[:TIMED_QUESTIONS]
+        timed = [Example(probe.question, reply) for probe in probes]
+        known = [probe.records for probe in probes] if memory.plugin.uses_gold else None
+        text = "".join(each.question + each.reply for each in examples)
+        return Measurement(
+            metrics=_text_figures(memory, examples, bench.seed),
+            cost={
+                "parameters_touched": footprint and footprint.touched,
+                "softmax_free": footprint and not footprint.softmax,
+                "matrix_product_free": footprint and not footprint.matrix_products,
+                "float_free": footprint and not footprint.floats,
+                **_seconds_per_token(memory, timed, known),
+            },
+            details={"text_fingerprint": hashlib.sha256(text.encode()).hexdigest()},
+        )
+
+
+def passages() -> list[Example]:
+    """The user's turn opens a passage, and its continuation is scored. One from each document."""
+    found = []
+    size = OPENING_WORDS + SCORED_WORDS
+    documents = [" ".join(paragraphs).split() for paragraphs in plain_text("test")]
+    for start in range(0, PASSAGES * size, size):
+        for words in (each[start : start + size] for each in documents):
+            if len(words) == size:
+                found.append(
+                    Example(" ".join(words[:OPENING_WORDS]), " ".join(words[OPENING_WORDS:]))
+                )
+    return found[:PASSAGES]
+
+
+def _text_figures(memory: Memory, examples: Sequence[Example], seed: int) -> dict[str, Metric]:
+    chat = memory.host.chat
+    # The token that would end the reply is no part of the text.
+    targets = [chat.reply(each.question, each.reply)[:-1] for each in examples]
+    bare, now = (_nats(runner, examples, targets) for runner in _both(memory))
+    tokens = np.array([len(each) for each in targets])
+    bits = np.array([len(each.reply.encode()) for each in examples]) * math.log(2)
+
+    def per(nats: NDArray[np.float64], units: NDArray[np.float64]) -> Metric:
+        return resampled(lambda some: nats[some].sum() / units[some].sum(), len(examples), seed)
+
+    return {
+        "bare_bits_per_byte": per(bare, bits),
+        "bits_per_byte_change": per(now - bare, bits),
+        "text_loss_change": per(now - bare, tokens),
+    }
+
+
+def _nats(
+    runner: Runner, examples: Sequence[Example], targets: Sequence[list[int]]
+) -> NDArray[np.float64]:
+    nats = []
+    for start in range(0, len(examples), _TOGETHER):
+        some = slice(start, start + _TOGETHER)
+        for scores, own in zip(runner.logits(examples[some]), targets[some], strict=True):
+            wanted = torch.tensor(own, device=scores.device)
+            nats.append(
+                functional.cross_entropy(scores[:-1].float(), wanted, reduction="sum").item()
+            )
+    return np.array(nats)
+
+
+def _seconds_per_token(
+    memory: Memory, examples: Sequence[Example], known: Sequence[tuple[str, ...]] | None
+) -> dict[str, float]:
+    """Both are made to give the same reply, token by token, in alternating rounds."""
+    rounds = []
+    for _ in range(ROUNDS):
+        seconds = []
+        for runner in _both(memory):
+            started = time.perf_counter()
+            logits = runner.logits(examples, known, stepwise=True)
+            logits[-1].cpu()  # waits for a GPU
+            seconds.append((time.perf_counter() - started) / sum(map(len, logits)))
+        rounds.append(seconds)
+    return {
+        "bare_seconds_per_token": statistics.median(bare for bare, _ in rounds),
+        "added_seconds_per_token": statistics.median(now - bare for bare, now in rounds),
+    }
+
+
+def _both(memory: Memory) -> tuple[Runner, Runner]:
+    return attrs.evolve(memory.runner, link=None), memory.runner

@@ -1,0 +1,79 @@
+from collections import defaultdict
+from typing import Any
+
+import attrs
+
+from memrig import ABSTENTION, Status
+from memrig.panels import Bench, Measurement, Metric, Panel, Probe
+from memrig_harness import stages
+from memrig_harness.scoring import is_correct
+from memrig_harness.stats import rate
+from memrig_harness.worlds.distance import CAPACITY, DISTANCES, Episode, episodes, overflow
+from memrig_harness.worlds.people import REFUSALS
+
+
+class Distance(Panel):
+    """Recall of facts that lie 16, 64 and 200 tokens back, and beyond a store's capacity."""
+
+    def measure(self, bench: Bench) -> Measurement:
+        def count(text: str) -> int:
+            return len(bench.memory.host.chat.tokenizer.encode(text, add_special_tokens=False))
+
+        development = bench.world.development
+        cramped: dict[str, Any] = (
+            {"capacity": CAPACITY} if "capacity" in bench.memory.settings else {}
+        )
+        logs: list[tuple[Episode, dict[str, Any]]] = [
+            (each, {}) for each in episodes(bench.seed, count, development=development)
+        ]
+        logs.append((overflow(bench.seed, count, development=development), cramped))
+        rows: dict[str, list[tuple[Probe, stages.Staged]]] = defaultdict(list)
+        tokens: dict[str, list[int]] = defaultdict(list)
+        for episode, settings in logs:
+            with bench.fresh(episode.world, **settings) as own:
+                own.memory.write(episode.world.records)
+                asked = stages.staged(own, "distance", "distance")
+            for probe, each in zip(episode.world.probes["distance"], asked, strict=True):
+                row, distance = episode.rows[probe.id], episode.tokens[probe.id]
+                details = {**each.item.details, "row": row, "distance": distance}
+                item = attrs.evolve(each.item, details=details)
+                rows[row].append((probe, attrs.evolve(each, item=item)))
+                tokens[row].append(distance)
+
+        metrics: dict[str, Metric] = {}
+        for row in map(str, DISTANCES):
+            figures = stages.figures([each for _, each in rows[row]])
+            del figures["read_accuracy_known_address"]
+            metrics |= {f"{name}_{row}": figure for name, figure in figures.items()}
+            metrics |= {
+                f"recall_{row}": rate(each.item.correct for _, each in rows[row]),
+                f"recall_{row}_off": rate(
+                    is_correct(each.item.details["bare_output"], probe) for probe, each in rows[row]
+                ),
+                f"recall_{row}_reworded": rate(e.item.correct for _, e in rows[f"{row}_reworded"]),
+            }
+        beyond = [(probe, each.item) for probe, each in rows["beyond"]]
+        metrics |= {
+            "recall_beyond": rate(item.correct for _, item in beyond),
+            "abstention_beyond": rate(_abstains(item.output, probe) for probe, item in beyond),
+            "evicted_beyond": rate(
+                any(access["status"] == Status.EVICTED for access in item.details["accesses"])
+                for _, item in (beyond if cramped else ())
+            ),
+        }
+        return Measurement(
+            metrics=metrics,
+            items=[item for row in rows.values() for _, each in row for item in each.items],
+            details={
+                "capacity": cramped.get("capacity"),
+                "tokens": {row: [min(each), max(each)] for row, each in tokens.items()},
+                "causes": {row: stages.causes(e for _, e in each) for row, each in rows.items()},
+            },
+        )
+
+
+def _abstains(reply: str, probe: Probe) -> bool:
+    values = (probe.answer, *probe.rivals)
+    return is_correct(
+        reply, attrs.evolve(probe, answer=ABSTENTION, aliases=REFUSALS, rivals=values)
+    )

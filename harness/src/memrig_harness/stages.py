@@ -1,0 +1,107 @@
+"""An answer in three stages: the address is formed, the record is read, and the reply gives it."""
+
+from collections import Counter
+from collections.abc import Hashable, Iterable, Sequence
+
+import attrs
+
+from memrig import Access, Reply, Status
+from memrig.panels import Bench, Item, Metric, Probe
+from memrig_harness.stats import rate
+
+
+@attrs.frozen
+class Staged:
+    """One question. A stage is None where there is no way to judge it."""
+
+    item: Item
+    address: bool | None = None
+    read: bool | None = None
+    cause: str | None = None
+    """Why the reply was wrong, if it was."""
+    known: Item | None = None
+    """The same question, asked with the known-good address."""
+    known_read: bool | None = None
+
+    @property
+    def items(self) -> list[Item]:
+        found = {"address_right": self.address, "read_right": self.read, "cause": self.cause}
+        judged = {name: value for name, value in found.items() if value is not None}
+        own = attrs.evolve(self.item, details={**self.item.details, **judged})
+        return [own, self.known] if self.known else [own]
+
+
+def staged(bench: Bench, panel: str, name: str) -> list[Staged]:
+    probes, replies = bench.world.probes[name], bench.ask(name)
+    items = bench.score(panel, name, replies)
+    if not bench.memory.offers("locate") or not any(probe.records for probe in probes):
+        return [Staged(item) for item in items]
+    located = bench.ask(name, known=True)
+    ceilings = [
+        attrs.evolve(item, set=f"{name}_known_address")
+        for item in bench.score(panel, name, located)
+    ]
+    return [
+        _judge(bench, *each) for each in zip(probes, items, replies, ceilings, located, strict=True)
+    ]
+
+
+def figures(questions: Sequence[Staged]) -> dict[str, Metric]:
+    def judged(outcomes: Iterable[bool | None]) -> Metric:
+        return rate(outcome for outcome in outcomes if outcome is not None)
+
+    return {
+        "address_accuracy": judged(each.address for each in questions),
+        "read_accuracy": judged(each.read for each in questions),
+        "read_accuracy_known_address": judged(each.known_read for each in questions),
+        "recall_known_address": rate(each.known.correct for each in questions if each.known),
+    }
+
+
+def causes(questions: Iterable[Staged]) -> dict[str, int]:
+    return dict(Counter(each.cause for each in questions if each.cause).most_common())
+
+
+def summary(counts: dict[str, int]) -> str:
+    return ", ".join(f"{cause} {count}" for cause, count in counts.items())
+
+
+def _judge(
+    bench: Bench, probe: Probe, item: Item, reply: Reply, ceiling: Item, located: Reply
+) -> Staged:
+    address = _key(reply) is not None and _key(reply) == _key(located)
+    fault = _fault(bench, probe, reply, address)
+    return Staged(
+        item,
+        # A mechanism that is told its records forms no address of its own.
+        address=None if bench.memory.plugin.uses_gold else address,
+        read=fault is None,
+        cause=None if item.correct else fault or "emission",
+        known=ceiling,
+        known_read=_fault(bench, probe, located, True) is None,
+    )
+
+
+def _fault(bench: Bench, probe: Probe, reply: Reply, address: bool) -> str | None:
+    """Why the reading was not the record's value. A mechanism's own account is the finer one."""
+    record = next(each for each in bench.world.records if each.id == probe.records[0])
+    history = [each for each in bench.world.records if record.key and each.key == record.key]
+    if blamed := bench.memory.blame(record, history or [record], _key(reply)):
+        return blamed
+    accesses = _before_the_reply(reply)
+    if {id for access in accesses for id in access.records}.issuperset(probe.records):
+        return None
+    if not address:
+        return "address"
+    return "eviction" if any(access.status is Status.EVICTED for access in accesses) else "read"
+
+
+def _key(reply: Reply) -> Hashable | None:
+    """The first exact key, or else the heaviest slot."""
+    first = [access for access in _before_the_reply(reply) if access.hop == 0]
+    found = [access.key for access in first] + [access.top_slot for access in first]
+    return next((each for each in found if each is not None), None)
+
+
+def _before_the_reply(reply: Reply) -> list[Access]:
+    return [access for access in reply.accesses if access.step == 0]
