@@ -1,0 +1,114 @@
+"""The tag and trigger heads, over the frozen model's states at each word of a text.
+
+    x = the states at a word's first and last token, normalised             [B, W, 2·D]
+    h = relu(x·P), then three layers that each see a word and two others    [B, W, width]
+    tags, and whether a word goes on the last one's name = h·T
+    triggers = (the maximum of h over the words)·G
+
+A causal state cannot tell "Ana is Lee's tutor" from "Ana is tutored by Lee" at "Ana", so the heads
+look up to seven words to either side. They are asked only once the whole text has been seen.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from attrs import frozen
+from torch import Tensor, nn
+from torch.nn import functional
+from torch.nn.utils.rnn import pad_sequence
+
+from memrig import Host, integer_product, quantise, word_spans
+from memrig_aerm.parse import JOINS, Parse, Span, Tag, Trigger, decode
+
+REACHES = (1, 2, 4)
+CLIP = 6.0
+"""Inputs are cut off at this many standard deviations, and activations at this value."""
+_STEP = CLIP / 127
+_SHIFT = 24
+
+
+@frozen(eq=False)
+class Words:
+    text: str
+    places: list[Span]
+    states: Tensor  # [W, 2·D]
+
+    @classmethod
+    def of(cls, host: Host, prompt: Sequence[int], states: Tensor) -> "Words":
+        """The words of the user's turn, from a prompt's tokens and their [T, D] states."""
+        text, tokens = host.chat.question(prompt)
+        places = word_spans(text)
+        ends = [tokens[index] for start, stop in places for index in (start, stop - 1)]
+        chosen = functional.rms_norm(states[ends].float(), states.shape[1:])
+        return cls(text, places, chosen.reshape(len(places), 2 * states.shape[1]))
+
+
+def padded(states: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
+    """[B, W, 2·D] and a [B, W, 1] mask, with at least one column."""
+    x = functional.pad(pad_sequence(list(states), batch_first=True), (0, 0, 0, 1))
+    lengths = torch.tensor([[len(each)] for each in states], device=x.device)
+    return x, (torch.arange(x.shape[1], device=x.device) < lengths)[..., None]
+
+
+class Heads(nn.Module):
+    centre: Tensor
+    spread: Tensor
+
+    def __init__(self, hidden_size: int, width: int, seed: int) -> None:
+        super().__init__()
+        sizes = [(2 * hidden_size, width), *[(3 * width, width)] * len(REACHES)]
+        sizes += [(width, JOINS + 1), (width, len(Trigger))]
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(seed)
+            self.layers = nn.ModuleList(nn.Linear(*size) for size in sizes)
+        self.register_buffer("centre", torch.zeros(2 * hidden_size))
+        self.register_buffer("spread", torch.ones(2 * hidden_size))
+
+    def standardised(self, x: Tensor) -> Tensor:
+        return ((x - self.centre) / self.spread).clamp(-CLIP, CLIP)
+
+    def forward(self, x: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
+        return network(list(self.layers), self.standardised(x), mask, CLIP)
+
+
+class IntegerHeads:
+    """The same network with int8 inputs, weights and activations."""
+
+    def __init__(self, heads: Heads) -> None:
+        self._standardised = heads.standardised
+        self._layers = [_integer_layer(layer) for layer in heads.layers]
+
+    def __call__(self, x: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
+        return network(self._layers, quantise(self._standardised(x), _STEP)[0], mask, 127)
+
+
+def network(
+    layers: Sequence[Callable[[Tensor], Tensor]], x: Tensor, mask: Tensor, ceiling: Any
+) -> tuple[Tensor, Tensor]:
+    first, *middle, tags, triggers = layers
+    h = first(x).clamp(0, ceiling) * mask
+    for layer, reach in zip(middle, REACHES, strict=True):
+        wide = functional.pad(h, (0, 0, reach, reach))
+        around = torch.cat([wide[:, : -2 * reach], h, wide[:, 2 * reach :]], dim=-1)
+        h = (h + layer(around)).clamp(0, ceiling) * mask
+    return tags(h), triggers(h.amax(1))
+
+
+@torch.no_grad()
+def parsed(
+    heads: Heads | IntegerHeads, texts: Sequence[Words], roles: Sequence[Tag]
+) -> list[Parse]:
+    tags, triggers = (each.tolist() for each in heads(*padded([text.states for text in texts])))
+    return [
+        decode(text.text, text.places, own[: len(text.places)], trigger, roles)
+        for text, own, trigger in zip(texts, tags, triggers, strict=True)
+    ]
+
+
+def _integer_layer(layer: Any) -> Callable[[Tensor], Tensor]:
+    """Input and output are both multiples of _STEP. The weights' step is undone in fixed point."""
+    weight, step = quantise(layer.weight)
+    bias = (layer.bias.detach() / (step * _STEP)).round().long()
+    factor, half = round(step * 2**_SHIFT), 1 << (_SHIFT - 1)
+    return lambda x: ((integer_product(x, weight) + bias) * factor + half) >> _SHIFT

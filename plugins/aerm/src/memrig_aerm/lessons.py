@@ -1,0 +1,148 @@
+"""The one-off training of the heads and the reader, on generated texts alone."""
+
+import math
+import random
+from collections.abc import Mapping, Sequence
+from itertools import islice
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+from torch.nn.utils.rnn import pad_sequence
+
+from memrig import (
+    ABSTENTION,
+    Address,
+    Example,
+    Host,
+    LogitsSite,
+    Memory,
+    Plugin,
+    Query,
+    Reading,
+    Record,
+    ResidualSite,
+    Site,
+    Status,
+    Trainer,
+    hookimpl,
+)
+from memrig_aerm import corpus, lexicon
+from memrig_aerm.heads import CLIP, Heads, Words, network, padded
+from memrig_aerm.parse import JOINS, Parse, Tag, Trigger
+from memrig_aerm.reader import Reader, Registers, Spelling, prompts, spelling
+
+PROSE_SHARE = 0.08
+BATCH, LEARNING_RATE, DROPOUT, WORD_DROPOUT = 64, 3e-3, 0.2, 0.25
+_MASKED = -100
+
+Lesson = tuple[Tensor, Tensor, int]
+"""One text's word states, their tags, and its trigger."""
+
+
+def lessons(host: Host, layer: int, size: int, prose: str, seed: int) -> list[Lesson]:
+    """Prose has no other loss here, so masking the heads' loss on it leaves it out."""
+    rng = random.Random(seed)
+    parses = list(islice(corpus.dialogue(rng), size))
+    if prose != "masked":
+        parses += islice(corpus.prose(rng), math.ceil(PROSE_SHARE * size))
+    parses.sort(key=lambda parse: parse.text)  # so that a batch shares its openings
+    states = host.states([parse.text for parse in parses], layer)
+    return [_lesson(parse, Words.of(host, *own)) for parse, own in zip(parses, states, strict=True)]
+
+
+def train_heads(
+    heads: Heads, taught: Sequence[Lesson], epochs: int, seed: int
+) -> Mapping[str, Tensor]:
+    generator = torch.Generator().manual_seed(seed)
+    sample = torch.cat([states for states, _, _ in taught[:: len(taught) // 2000 + 1]]).float()
+    heads.centre.copy_(sample.mean(0))
+    heads.spread.copy_(sample.std(0) + 1e-3)
+    optimizer = torch.optim.AdamW(heads.parameters(), weight_decay=0.1, fused=True)
+    steps = epochs * math.ceil(len(taught) / BATCH)
+    batches = (
+        batch
+        for _ in range(epochs)
+        for batch in torch.randperm(len(taught), generator=generator).split(BATCH)
+    )
+    for step, batch in enumerate(batches):
+        optimizer.param_groups[0]["lr"] = LEARNING_RATE * min((step + 1) / 50, 1 - step / steps)
+        states, tags, triggers = zip(*(taught[index] for index in batch.tolist()), strict=True)
+        x, mask = padded(states)
+        x = heads.standardised(x.float())
+        # Hiding whole words makes the heads judge a word by its neighbours as well.
+        for shape, share in (((len(x), 1, x.shape[2]), DROPOUT), (mask.shape, WORD_DROPOUT)):
+            x *= (torch.rand(shape, generator=generator) >= share).to(x.device)
+        wanted = pad_sequence(list(tags), batch_first=True, padding_value=_MASKED).to(x.device)
+        with torch.enable_grad():
+            tag_scores, trigger_scores = network(list(heads.layers), x / (1 - DROPOUT), mask, CLIP)
+            loss = functional.cross_entropy(trigger_scores, wanted.new_tensor(triggers))
+            torch.autograd.backward(loss + _tag_loss(tag_scores[:, :-1], wanted))
+        optimizer.step()
+        optimizer.zero_grad()
+    return heads.state_dict()
+
+
+def train_reader(host: Host, layer: int, size: int, seed: int) -> Mapping[str, Tensor]:
+    """The registers are filled with the right values, so no gradient crosses a store."""
+    reader, rng = Reader(host), random.Random(seed)
+    questions = (each for each in corpus.dialogue(rng) if each.trigger >= Trigger.READ_CURRENT)
+    drills = {each.text: _drill(host, each, rng) for each in islice(questions, size)}
+    by_prompt = {tuple(host.chat.prompt(text)): own for text, (_, own) in drills.items()}
+
+    class Rehearsal(Plugin):
+        @hookimpl
+        def attach(self) -> list[Site]:
+            return [ResidualSite(layer), LogitsSite()]
+
+        @hookimpl
+        def write(self, trainer: Trainer) -> None:
+            examples = [Example(text, reply) for text, (reply, _) in drills.items()]
+            trainer.fit(reader.parameters(), examples, epochs=1, learning_rate=0.01, cooldown=0.5)
+
+        @hookimpl
+        def address(self) -> Address:
+            return Address()
+
+        @hookimpl
+        def read(self, query: Query) -> Reading:
+            return Reading(reader(query, [by_prompt[tuple(each)] for each, _ in prompts(query)]))
+
+        @hookimpl
+        def detach(self) -> None:
+            pass
+
+    reader.to(host.device)
+    with Memory(host, Rehearsal, seed=seed) as memory:
+        memory.write([Record("drills", "")])
+    return reader.state_dict()
+
+
+def _tag_loss(scores: Tensor, tags: Tensor) -> Tensor:
+    real = tags != _MASKED
+    joins = (tags == functional.pad(tags, (1, -1))) & (tags != Tag.OTHER)
+    scores, tags, joins = scores[real], tags[real], joins[real].float()
+    roles = functional.cross_entropy(scores[:, :JOINS], tags, label_smoothing=0.05)
+    return roles + functional.binary_cross_entropy_with_logits(scores[:, JOINS], joins)
+
+
+def _lesson(parse: Parse, words: Words) -> Lesson:
+    # The model's view of the text can begin with a space that its template supplies.
+    shift = len(words.text) - len(words.text.lstrip())
+    tags = [
+        next((role for role, (a, b) in parse.spans.items() if a <= start - shift < b), Tag.OTHER)
+        for start, _ in words.places
+    ]
+    return words.states.half(), torch.tensor(tags), parse.trigger
+
+
+def _drill(host: Host, question: Parse, rng: random.Random) -> tuple[str, Registers]:
+    """The right reply, and the registers as one or the other read policy would have them."""
+    now, before = rng.choices([(True, True), (True, False), (False, False)], [6, 3, 1])[0]
+    missing = Status.ABSENT if now else rng.choice((Status.ABSENT, Status.EVICTED))
+    values = [lexicon.value(rng) if held else None for held in (now, before)]
+    registers = [spelling(host, Status.HIT if value else missing, value) for value in values]
+    asked = int(question.trigger is Trigger.READ_PREVIOUS)
+    if rng.random() < 0.3:
+        registers[1 - asked] = Spelling()
+    return values[asked] or ABSTENTION, (registers[0], registers[1])

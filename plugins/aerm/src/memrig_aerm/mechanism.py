@@ -1,0 +1,230 @@
+"""The hooks of `aerm` and `prime_route`.
+
+The heads form a key at the tag layer, once the prompt is whole. The store is read with that key
+after the read layer and at the logits.
+"""
+
+from collections.abc import Hashable, Iterable, Sequence
+from functools import lru_cache, partial
+from typing import Any, cast
+
+import attrs
+from torch import Tensor, nn
+
+from memrig import (
+    Address,
+    Footprint,
+    Host,
+    LogitsSite,
+    Plugin,
+    Query,
+    Reading,
+    Record,
+    ResidualSite,
+    Shared,
+    Site,
+    Snapshot,
+    Status,
+    hookimpl,
+)
+from memrig_aerm import lessons
+from memrig_aerm.heads import Heads, IntegerHeads, Words, parsed
+from memrig_aerm.ledger import BOTH, Key, Ledger
+from memrig_aerm.parse import QUESTION, STATEMENT, Parse, Tag, Trigger
+from memrig_aerm.reader import SILENT, Reader, Registers, Spelling, prompts, spelling
+from memrig_aerm.routes import Route, SemiprimeRoute
+from memrig_aerm.settings import AermSettings, PrimeRouteSettings, StoreSettings, layers
+from memrig_aerm.store import RelationStore, View
+
+_VIEWS = {Trigger.READ_CURRENT: (View.CURRENT,), Trigger.READ_PREVIOUS: (View.PREVIOUS,)}
+_PARSED_TOGETHER = 256
+
+
+class _Tagged(Plugin):
+    settings: StoreSettings
+
+    def new_ledger(self) -> Ledger:
+        raise NotImplementedError
+
+    @hookimpl
+    def attach(self, host: Host) -> list[Site]:
+        tag, read = layers(self.settings, host.depth)
+        self.settings = attrs.evolve(self.settings, tag_layer=tag, read_layer=read)
+        self.host, self.tag_site, self.read_site = host, ResidualSite(tag), ResidualSite(read)
+        self.heads, self.reader = self._new_heads(), Reader(host).to(host.device)
+        self.parts = nn.ModuleDict({"heads": self.heads, "reader": self.reader})
+        self._spelling = lru_cache(4096)(partial(spelling, host))
+        self._replay([])
+        return [self.tag_site, self.read_site, LogitsSite()]
+
+    @hookimpl
+    def prepare(self, shared: Shared) -> None:
+        host, settings, seed = self.host, self.settings, self.settings.shared_seed
+
+        def heads() -> Any:
+            taught = lessons.lessons(
+                host, self.tag_site.layer, settings.corpus, settings.prose, seed
+            )
+            return lessons.train_heads(self._new_heads(), taught, settings.head_epochs, seed)
+
+        def recipe(*names: str) -> dict[str, Any]:
+            return {name: getattr(settings, name) for name in (*names, "shared_seed")}
+
+        reader = partial(
+            lessons.train_reader, host, self.read_site.layer, settings.rehearsals, seed
+        )
+        for_heads = recipe("tag_layer", "head_width", "prose", "corpus", "head_epochs")
+        self.heads.load_state_dict(shared.get("heads", for_heads, heads))
+        self.reader.load_state_dict(
+            shared.get("reader", recipe("read_layer", "rehearsals"), reader)
+        )
+
+    @hookimpl
+    def write(self, records: Sequence[Record]) -> None:
+        """Only a record's text is used: never its triple, its key or its examples."""
+        parses: list[Parse] = []
+        for start in range(0, len(records), _PARSED_TOGETHER):
+            texts = [record.text for record in records[start : start + _PARSED_TOGETHER]]
+            states = self.host.states(texts, self.tag_site.layer)
+            parses += self._parse([Words.of(self.host, *each) for each in states], STATEMENT)
+        for record, parse in zip(records, parses, strict=True):
+            self.ledger.write(record.id, parse)
+
+    @hookimpl
+    def address(self, query: Query) -> Address:
+        keys = query.carry if query.site == self.tag_site else query.upstream[self.tag_site].carry
+        return _from_the_prompts_end(query, self._keys(query) if keys is None else list(keys))
+
+    @hookimpl
+    def locate(self, query: Query, ids: Sequence[tuple[str, ...]]) -> Address:
+        keys = [self.ledger.locate(own[0]) if own else None for own in ids]
+        if self.settings.read == "always":
+            keys = [key and attrs.evolve(key, views=BOTH) for key in keys]
+        return _from_the_prompts_end(query, keys)
+
+    @hookimpl
+    def read(self, address: Address, query: Query) -> Reading:
+        if query.site == self.tag_site:
+            return Reading()
+        keys = cast(list[Key | None], address.carry)
+        value = self.reader(query, [self._registers(key) for key in keys])
+        statuses, records = [], []
+        for key, steps in zip(keys, query.step.tolist(), strict=True):
+            registers = [each for each in self.ledger.read(key) if each.status is not Status.NONE]
+            status = registers[0].status if registers else Status.NONE
+            ids = tuple(each.assertion.record for each in registers if each.assertion)
+            statuses.append([status if step >= 0 else Status.NONE for step in steps])
+            records.append([ids if step >= 0 else () for step in steps])
+        return Reading(value, status=statuses, records=records)
+
+    @hookimpl
+    def detach(self) -> None:
+        self._replay([])
+
+    @hookimpl
+    def forget(self, ids: Sequence[str]) -> None:
+        gone = set(ids)
+        self._replay([entry for entry in self.ledger.journal.items() if entry[0] not in gone])
+        self._spelling.cache_clear()
+
+    @hookimpl
+    def blame(self, record: Record, history: Sequence[Record], key: Hashable | None) -> str | None:
+        return self.ledger.blame(record, history, cast(Key | None, key))
+
+    @hookimpl
+    def parameters(self) -> list[Tensor]:
+        return list(self.parts.parameters())
+
+    @hookimpl
+    def footprint(self) -> Footprint:
+        heads = sum(parameter.numel() for parameter in self.heads.parameters())
+        touched = heads + self.reader.touched()
+        return Footprint(touched=touched, softmax=False, matrix_products=True, floats=True)
+
+    @hookimpl
+    def state(self) -> Snapshot:
+        journal = [[id, parse.as_data()] for id, parse in self.ledger.journal.items()]
+        return Snapshot(self.parts.state_dict(), journal)
+
+    @hookimpl
+    def restore(self, snapshot: Snapshot) -> None:
+        self.parts.load_state_dict(snapshot.tensors)
+        self._replay((id, Parse.from_data(data)) for id, data in snapshot.data)
+
+    @hookimpl
+    def diagnostics(self) -> dict[str, Any]:
+        ledger = self.ledger
+        return {
+            "keys": len(ledger.store),
+            "evicted": len(ledger.store.evicted),
+            "conflicts": ledger.conflicts,
+            "unstored": ledger.unstored(),
+            "doubtful": [id for id, parse in ledger.journal.items() if not parse.sure],
+        }
+
+    def _new_heads(self) -> Heads:
+        size, settings = self.host.hidden_size, self.settings
+        return Heads(size, settings.head_width, settings.shared_seed).to(self.host.device)
+
+    def _replay(self, journal: Iterable[tuple[str, Parse]]) -> None:
+        self.ledger = self.new_ledger()
+        for id, parse in journal:
+            self.ledger.write(id, parse)
+
+    def _parse(self, texts: Sequence[Words], roles: Sequence[Tag]) -> list[Parse]:
+        return parsed(
+            IntegerHeads(self.heads) if self.settings.integer else self.heads, texts, roles
+        )
+
+    def _keys(self, query: Query) -> list[Key | None]:
+        assert query.hidden is not None
+        rows = zip(prompts(query), query.hidden, strict=True)
+        texts = [Words.of(self.host, tokens, states[columns]) for (tokens, columns), states in rows]
+        return [self._key(parse) for parse in self._parse(texts, QUESTION)]
+
+    def _key(self, parse: Parse) -> Key | None:
+        always = self.settings.read == "always"
+        if len(parse.spans) < len(QUESTION) or (always and not parse.sure):
+            return None
+        views = BOTH if always else _VIEWS.get(parse.trigger, ())
+        return Key(self.ledger.route.find(parse), views, parse)
+
+    def _registers(self, key: Key | None) -> Registers:
+        # Of what it has never heard of, the store says nothing, and the model answers by itself.
+        everything = self.settings.abstain == "always"
+        if key is None or not (everything or self.ledger.route.is_familiar(key.parse)):
+            return SILENT
+        current, previous = (
+            Spelling()
+            if each.status is Status.NONE
+            else self._spelling(each.status, each.assertion and each.assertion.value)
+            for each in self.ledger.read(key)
+        )
+        return current, previous
+
+
+class Aerm(_Tagged):
+    """An exact versioned store of (entity, relation) keys, which learned tag heads address."""
+
+    Settings = AermSettings
+    settings: AermSettings
+
+    def new_ledger(self) -> Ledger:
+        return Ledger(Route(), RelationStore(self.settings.capacity))
+
+
+class PrimeRoute(_Tagged):
+    """The same heads and reader, with keys that are products of two primes."""
+
+    Settings = PrimeRouteSettings
+    settings: PrimeRouteSettings
+
+    def new_ledger(self) -> Ledger:
+        return Ledger(SemiprimeRoute(rescue=self.settings.policy == "sieve"), RelationStore())
+
+
+def _from_the_prompts_end(query: Query, keys: Sequence[Key | None]) -> Address:
+    rows = zip(keys, query.step.tolist(), strict=True)
+    return Address(
+        keys=[[key if s >= 0 else None for s in steps] for key, steps in rows], carry=keys
+    )

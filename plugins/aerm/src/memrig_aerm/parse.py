@@ -1,0 +1,108 @@
+"""What the heads make of a text: a trigger, and one run of words for each role."""
+
+from collections.abc import Iterable, Sequence
+from enum import IntEnum
+from operator import add
+from typing import Any
+
+from attrs import frozen
+
+Span = tuple[int, int]
+
+
+class Tag(IntEnum):
+    OTHER = 0
+    ENTITY = 1
+    RELATION = 2
+    VALUE = 3
+
+
+class Trigger(IntEnum):
+    NONE = 0
+    WRITE = 1
+    CORRECT = 2
+    READ_CURRENT = 3
+    READ_PREVIOUS = 4
+
+
+JOINS = len(Tag)
+QUESTION = Tag.ENTITY, Tag.RELATION
+STATEMENT = *QUESTION, Tag.VALUE
+
+
+@frozen
+class Parse:
+    text: str
+    trigger: Trigger
+    spans: dict[Tag, Span]
+    """Characters of the text. A role is missing only if the text ran out of words."""
+    sure: bool = True
+    """False if some role had to be given to words whose best tag is another."""
+
+    def __getitem__(self, role: Tag) -> str:
+        return self.text[slice(*self.spans[role])]
+
+    def as_data(self) -> dict[str, Any]:
+        spans = {role.name: span for role, span in self.spans.items()}
+        return {"text": self.text, "trigger": self.trigger.name, "spans": spans, "sure": self.sure}
+
+    @classmethod
+    def from_data(cls, data: dict[str, Any]) -> "Parse":
+        spans = {Tag[role]: (start, stop) for role, (start, stop) in data["spans"].items()}
+        return cls(data["text"], Trigger[data["trigger"]], spans, data["sure"])
+
+
+def decode(
+    text: str,
+    places: Sequence[Span],
+    tags: Sequence[Sequence[float]],
+    triggers: Sequence[float],
+    roles: Sequence[Tag],
+) -> Parse:
+    """Each role gets the run of words where it leads by the most, the clearest role first.
+
+    After its tags, a word has one more score: above zero, it is of one name with the word before.
+    Only sums and comparisons are needed, so integer scores serve as well as floats.
+    """
+    places, tags = _joined(places, tags)
+    leads: dict[Tag, list[float | None]] = {
+        role: [
+            own[role] - max(own[tag] for tag in (Tag.OTHER, *roles) if tag != role) for own in tags
+        ]
+        for role in roles
+    }
+    spans, sure = {}, True
+    while runs := [(*run, role) for role, each in leads.items() if (run := _best_run(each))]:
+        total, start, stop, role = max(runs)
+        spans[role], sure = (places[start][0], places[stop - 1][1]), sure and total > 0
+        del leads[role]
+        for each in leads.values():
+            each[start:stop] = [None] * (stop - start)
+    return Parse(text, Trigger(triggers.index(max(triggers))), spans, sure)
+
+
+def _joined(
+    places: Sequence[Span], tags: Sequence[Sequence[float]]
+) -> tuple[list[Span], list[Sequence[float]]]:
+    """Where a name ends is plain even in a sentence whose roles are not, so names stay whole."""
+    names: list[Span] = []
+    sums: list[Sequence[float]] = []
+    for (start, stop), scores in zip(places, tags, strict=True):
+        if names and scores[JOINS] > 0:
+            start, scores = names.pop()[0], list(map(add, sums.pop(), scores))
+        names.append((start, stop))
+        sums.append(scores)
+    return names, sums
+
+
+def _best_run(leads: Iterable[float | None]) -> tuple[float, int, int] | None:
+    """Kadane's algorithm. None marks a word that is taken."""
+    best, total, start = None, 0.0, 0
+    for index, lead in enumerate(leads):
+        if lead is None or total <= 0:
+            total, start = 0, index
+        if lead is not None:
+            total += lead
+            if best is None or total > best[0]:
+                best = total, start, index + 1
+    return best

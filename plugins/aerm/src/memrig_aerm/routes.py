@@ -1,0 +1,95 @@
+"""From a parse to the place in the store where its fact lies."""
+
+from collections.abc import Hashable
+from itertools import combinations
+
+from memrig import PrimeRegistry, word_spans, words
+from memrig_aerm.parse import QUESTION, Parse, Span, Tag
+
+Atom = tuple[str, ...]
+
+
+def atom(text: str, role: Tag) -> Atom:
+    """A relation loses a final s, so that "Ana lives in" answers "Where does Ana live?"."""
+    return tuple(
+        word.removesuffix("s") if role is Tag.RELATION and len(word) > 3 else word
+        for word in words(text)
+    )
+
+
+class Route:
+    """The key is the entity and the relation, in that order."""
+
+    def __init__(self) -> None:
+        self.registry = PrimeRegistry()
+
+    def write(self, parse: Parse) -> Hashable:
+        for role in QUESTION:
+            self.registry.register(atom(parse[role], role))
+        return self.find(parse)
+
+    def find(self, parse: Parse) -> Hashable:
+        return tuple(atom(parse[role], role) for role in QUESTION)
+
+    def is_familiar(self, parse: Parse) -> bool:
+        return any(self.registry.find(atom(parse[role], role)) for role in QUESTION)
+
+
+class SemiprimeRoute(Route):
+    """The key is the product of two atoms' primes, and so names them in either order.
+
+    The value is never a factor, so {Ana, friend} -> Lee says nothing about {Lee, friend}. With
+    `rescue`, untagged words are atoms too if they spell one of a written key.
+    """
+
+    def __init__(self, *, rescue: bool) -> None:
+        super().__init__()
+        self._rescue, self._longest = rescue, 0
+        self._written: set[int] = set()
+
+    def write(self, parse: Parse) -> Hashable:
+        atoms = self._pair(parse)
+        self._longest = max(self._longest, *map(len, atoms))
+        key = self.registry.register(atoms[0]) * self.registry.register(atoms[1])
+        self._written.add(key)
+        return key
+
+    def find(self, parse: Parse) -> Hashable:
+        """0 if an atom has no prime, since no key can hold it."""
+        return self._product(self._pair(parse))
+
+    def is_familiar(self, parse: Parse) -> bool:
+        return any(map(self.registry.find, self._atoms(parse)))
+
+    def _pair(self, parse: Parse) -> tuple[Atom, Atom]:
+        """A written pair, searching from the newest atom, or else the newest two."""
+        pairs = list(combinations(self._atoms(parse)[::-1], 2))
+        return next((pair for pair in pairs if self._product(pair) in self._written), pairs[0])
+
+    def _product(self, atoms: tuple[Atom, Atom]) -> int:
+        return (self.registry.find(atoms[0]) or 0) * (self.registry.find(atoms[1]) or 0)
+
+    def _atoms(self, parse: Parse) -> list[Atom]:
+        """In the order of the text. Their form cannot depend on a role, which the key forgets."""
+        spans = [parse.spans[role] for role in QUESTION]
+        for known in self._known(parse.text) if self._rescue else ():
+            touched = [span for span in (*spans, *parse.spans.values()) if _overlap(span, known)]
+            # It may complete one tagged atom, but not cut into one, nor into the value.
+            whole = all(known[0] <= start and stop <= known[1] for start, stop in touched)
+            if whole and len(set(touched)) <= 1 and parse.spans.get(Tag.VALUE) not in touched:
+                spans = [span for span in spans if span not in touched] + [known]
+        return [words(parse.text[start:stop]) for start, stop in sorted(spans)]
+
+    def _known(self, text: str) -> list[Span]:
+        """Longest first."""
+        places = word_spans(text)
+        runs = [
+            (first[0], last[1])
+            for length in range(self._longest, 0, -1)
+            for first, last in zip(places, places[length - 1 :], strict=False)
+        ]
+        return [run for run in runs if self.registry.find(words(text[slice(*run)]))]
+
+
+def _overlap(first: Span, second: Span) -> bool:
+    return first[0] < second[1] and second[0] < first[1]
