@@ -1,7 +1,11 @@
 """The sieve beside bm25s, from text to the best clause: python benchmarks/sieve.py
 
 It needs the `bench` extra. Each system and size gets a process of its own, so that its peak memory
-is its own. Times include splitting the text into words.
+is its own. Times include splitting the text into words. There are three kinds of log:
+
+    triples   facts, of which the sieve is also given the subject and the relation
+    text      the same facts, as text alone for both
+    prose     eight words a clause, drawn by Zipf's law
 """
 
 import argparse
@@ -37,8 +41,8 @@ def facts(size: int) -> Iterator[tuple[str, str, str]]:
 
 
 def clauses(kind: str, size: int) -> Iterator[tuple[str, str | None, str | None]]:
-    """Text, subject and relation. Prose is eight words drawn by Zipf's law, with no triple."""
-    if kind == "facts":
+    """Text, subject and relation."""
+    if kind != "prose":
         for subject, relation, value in facts(size):
             yield f"The {relation} of {subject} is {value}.", subject, relation
         return
@@ -68,9 +72,9 @@ def build_sieve(kind: str, size: int) -> tuple[Lookup, float]:
     from memrig_sieve.log import Entry, Log
 
     entries = [
-        Entry(
-            str(n), text, subject, relation, (subject, relation) if subject and relation else None
-        )
+        Entry(str(n), text, subject, relation, (str(subject), str(relation)))
+        if kind == "triples"
+        else Entry(str(n), text, None, None, None)
         for n, (text, subject, relation) in enumerate(clauses(kind, size))
     ]
     log, started = Log(), time.perf_counter()
@@ -103,7 +107,9 @@ def measure(system: str, kind: str, size: int) -> dict[str, float]:
             started = time.perf_counter()
             right += lookup(question) == answer
             times.append(1000 * (time.perf_counter() - started))
-        figures |= {f"{name}, mean ms": statistics.mean(times), f"{name}, right": right / len(each)}
+        figures[f"{name}, mean ms"] = statistics.mean(times)
+        if name == "stored":  # bm25s always returns something
+            figures["stored, right"] = right / len(each)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     return figures | {"peak, GB": peak / (1e9 if sys.platform == "darwin" else 1e9 / 1024)}
 
@@ -114,7 +120,7 @@ def main() -> None:
     sizes = parser.parse_args().sizes
     print(f"{'':<38}{'sieve':>9}{'bm25s':>9}{'bm25s / sieve':>15}")
     with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
-        for kind in ("facts", "prose"):
+        for kind in ("triples", "text", "prose"):
             for size in sizes:
                 ours, theirs = (
                     pool.apply(measure, (each, kind, size)) for each in ("sieve", "bm25s")

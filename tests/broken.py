@@ -183,18 +183,18 @@ class Boasts(Learned):
         return Footprint(touched=0, softmax=False, matrix_products=False, floats=True)
 
 
-class PicksByPadding(Learned):
-    """Selects slots, and so could pass for a memory that is merely prone to near-ties."""
+class SlipsOnce(Learned):
+    """Selects one wrong slot in each row, and so could pass for one that meets near-ties."""
 
     @hookimpl
     def address(self, query):
-        slots = torch.arange(query.tokens.shape[1])[-query.mask.shape[1] :] % 7
-        slots = slots.expand_as(query.mask)[..., None]
+        slots = query.tokens[:, -query.mask.shape[1] :, None].repeat(1, 1, 4) % 7
+        slots[..., 0] += (query.step == 0) & (query.step[:, -1:] > 0)
         return Address(slots=slots, weights=torch.ones(slots.shape))
 
     @hookimpl
     def read(self, address):
-        return Reading(self.weight[address.slots[..., 0]])
+        return Reading(self.weight[address.slots].sum(2))
 
 
 FAULTS = [
@@ -217,7 +217,7 @@ FAULTS = [
     ("causal", LooksAhead, "earlier positions only"),
     ("batch", MixesRows, "treat rows apart"),
     ("batch", CountsPadding, "skip padding"),
-    ("batch", PicksByPadding, "skip padding"),
+    ("causal", SlipsOnce, "earlier positions only"),
     ("paths", ReadsTheWholePrompt, "own past only"),
     ("seed", Unseeded, "from attach's seed"),
     ("save_load", SavesHalf, "state must return all"),

@@ -1,7 +1,7 @@
 import pytest
 
 import broken
-from memrig import MemrigError
+from memrig import MemrigError, hookimpl
 from memrig.conformance import CHECKS, NotApplicableError, check
 from toys import TOYS
 
@@ -25,3 +25,18 @@ def test_a_broken_mechanism_is_told_what_to_mend(name, plugin, advice):
 
 def test_every_check_can_fail():
     assert {name for name, _, _ in broken.FAULTS} == set(CHECKS)
+
+
+class SlipsInOneRow(broken.SlipsOnce):
+    """Stands in for a near-tie, which no test can bring about at will."""
+
+    @hookimpl
+    def address(self, query):
+        address = super().address(query)
+        others = ~(query.tokens == self.host.chat.reply("", "g")[0]).any(1)  # "Is it raining?"
+        address.slots[others, :, 0] = address.slots[others, :, 1]
+        return address
+
+
+def test_one_flipped_selection_is_taken_for_rounding():
+    check("causal", SlipsInOneRow)

@@ -19,12 +19,15 @@ SEEDS = st.integers(0, 2**32 - 1)
 
 
 def shortcuts(records, probes):
-    """The accuracy of three ways to answer without finding the fact."""
+    """The accuracy of some ways to answer without finding the fact."""
     facts, about = [r.triple for r in records], {r.id: r.triple for r in records}
     guesses = {
         "the subject alone": lambda asked: [f.object for f in facts if f.subject == asked.subject][
             -1
         ],
+        "all of the subject": lambda asked: ", ".join(
+            f.object for f in facts if f.subject == asked.subject
+        ),
         "the latest value": lambda asked: [f.object for f in facts if f.relation == asked.relation][
             -1
         ],
@@ -143,6 +146,32 @@ def test_facts_lie_at_their_distances_under_any_tokenizer(seed, count):
             assert tokens == episode.tokens[probe.id] >= int(episode.rows[probe.id].split("_")[0])
 
 
+def test_with_statements_of_a_usual_length_each_row_starts_at_its_distance():
+    for episode in distance.episodes(1, lambda text: len(text) // 3, development=False):
+        for wanted in distance.DISTANCES:
+            nearest = min(
+                episode.tokens[id] for id, row in episode.rows.items() if row == str(wanted)
+            )
+            assert wanted <= nearest <= wanted + max(8, wanted // 8)
+
+
+@pytest.mark.parametrize(
+    ("reply", "abstains"),
+    [
+        ("I do not know.", True),
+        ("Sorry, I don't have that information. Ask someone else.", True),
+        ("It is Rex. I do not know more.", False),
+        ("An unknown kind of cat.", False),
+        ("I do not know. {value}", False),
+    ],
+)
+def test_a_guess_is_no_abstention(reply, abstains):
+    world = load_world("wide", 1)
+    for probe, record in zip(world.probes["unknown"], world.records, strict=False):
+        if not names(probe.question, record.triple.object):
+            assert is_correct(reply.format(value=record.triple.object), probe) == abstains
+
+
 @attrs.frozen
 class Room:
     capacity: int = 1000
@@ -152,6 +181,7 @@ class Table(toys.Parrot):
     """Dictates the latest value for the subject and relation that the prompt names."""
 
     Settings = Room
+    bounded_by = "capacity"
 
     def reply_to(self, prompt):
         named = [r for r in self.records if all(part in prompt for part in r.key)]
@@ -194,6 +224,18 @@ def test_a_table_of_current_values_scores_what_it_must(run, install, monkeypatch
     assert (
         done.results["metrics"]["recall"]["n"] == sum(i["set"] == "recall" for i in done.items) / 2
     )
+
+
+class Discreet(Table):
+    @hookimpl
+    def read(self, address, query):
+        return attrs.evolve(super().read(address, query), records=None)
+
+
+def test_a_read_that_names_no_records_is_not_judged(run, install):
+    install(discreet=f"{__name__}:Discreet")
+    done = run("discreet", "--world", "wide", "--limit", 1, "--panels", "attribution")
+    assert (done.values["address_accuracy"], done.values["read_accuracy"]) == (1, None)
 
 
 def test_a_right_reading_that_the_model_ignores_is_an_emission_miss(run):

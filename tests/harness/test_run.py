@@ -147,7 +147,7 @@ class Spy(toys.TwoHop):
         return Address(keys=[[None]] * len(ids))
 
 
-def test_a_mechanism_is_never_given_held_out_phrasings_or_a_probes_records(run, install):
+def test_a_mechanism_is_scored_without_held_out_phrasings_or_a_probes_records(run, install):
     install(spy=f"{__name__}:Spy")
     done = run("spy", *QUICK)
     assert done.status == 0

@@ -104,16 +104,26 @@ def test_a_lookup_never_opens_a_clause_that_only_shares_a_common_word(monkeypatc
     assert opened == [7, len(store) - 1]
 
 
-def test_clauses_end_at_punctuation_but_not_inside_a_number():
-    text = "Bo is 1.85 m, and Al owes 1,200 (roughly).\nAt 9:30? 東京。大阪"
-    assert clauses(text) == [
+def test_clauses_end_at_punctuation_but_not_inside_a_value():
+    parts = (
         "Bo is 1.85 m",
-        "and Al owes 1,200",
+        "Al owes 1,200",
         "roughly",
-        "At 9:30",
+        "Tutor: Dr. J. Li",
+        "at a.org",
         "東京",
         "大阪",
-    ]
+    )
+    assert clauses("{}, {} ({}).\n{}; {}. {}。{}".format(*parts)) == list(parts)
+
+
+def test_a_name_inside_a_longer_one_is_not_named(host):
+    memory = Memory(host, "sieve")
+    facts = [("Ana", "code", "1"), ("Ana Lee", "door code", "2")]
+    memory.write([fact(str(n), *each) for n, each in enumerate(facts)])
+    assert read(memory, "What is the door code of Ana?") == (Status.ABSENT, ())
+    assert read(memory, "What is the code of Ana Lee?") == (Status.ABSENT, ())
+    assert read(memory, "Is Ana Lee sure of the code of Ana?") == (Status.HIT, ("0",))
 
 
 @pytest.mark.parametrize(("order", "winner"), [("pairs", "a"), ("recency", "b")])
@@ -166,6 +176,7 @@ def test_absent_and_evicted_abstain_and_strangers_get_the_bare_reply(host):
     assert stranger.tokens == host.bare().generate(questions[2:3], 16)[0].tokens
     assert "Cy owns a red hat." in hit.prompt
     assert "drum" not in hit.prompt
+    assert memory.diagnostics()["evicted_by"] == {"a": "b"}
     memory.forget(["b"])
     assert read(memory, "Whose drum?") == (Status.HIT, ("a",))
 

@@ -25,6 +25,8 @@ class Plugin:
     """Named run configurations, each laid out like a `--config` file."""
     uses_gold: ClassVar[bool] = False
     """True asks the harness to `locate` each question's records. Its results are labelled so."""
+    bounded_by: ClassVar[str | None] = None
+    """The setting that says how many facts it holds. The distance panel lowers it, to overflow."""
 
     def __init__(self, settings: Any) -> None:
         self.settings = settings

@@ -33,11 +33,11 @@ class Shared:
         """What `train` returns, from the cache if it is there. The tensors are on the CPU.
 
         `recipe` must hold every setting that `train` depends on. The model, its chat format and
-        the plugin's source are part of the key already.
+        the source of the plugin and of memrig are part of the key already.
         """
         host = self._host
         bases = host.fingerprint, host.chat.fingerprint
-        code = memrig.__version__, source_digest(self._package)
+        code = source_digest(memrig), source_digest(self._package), sys.version
         key = [name, dict(recipe), bases, code, host.config.to_json_string(), host.device.type]
         path = cache_folder("shared") / hashlib.sha256(json.dumps(key).encode()).hexdigest()
         try:

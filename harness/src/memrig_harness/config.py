@@ -16,8 +16,8 @@ from memrig_harness.worlds import WORLDS
 
 CONFIG_BYTES = 2**20
 DEFAULT_PANELS = (
-    *("addressing", "attribution", "recall", "composition", "interference", "detachability"),
-    *("export", "cost"),
+    *("addressing", "recall", "composition", "interference", "detachability"),
+    *("attribution", "export", "cost"),
 )
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 import regex
 
+from memrig import ABSTENTION
 from memrig.atoms import Words, words
 from memrig.panels import Probe
 
@@ -42,6 +43,10 @@ def parse(reply: str, probe: Probe) -> frozenset[str]:
 
 
 def is_correct(reply: str, probe: Probe) -> bool:
+    if probe.answer == ABSTENTION:  # "It is Rex. I do not know more." is no abstention
+        opening = re.split(r"[.!?\n]", final_answer(reply), maxsplit=1)[0]
+        if not any(names(opening, each) for each in (probe.answer, *probe.aliases)):
+            return False
     return parse(reply, probe) == {probe.answer}
 
 

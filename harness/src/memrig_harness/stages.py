@@ -41,9 +41,14 @@ def staged(bench: Bench, panel: str, name: str) -> list[Staged]:
         attrs.evolve(item, set=f"{name}_known_address")
         for item in bench.score(panel, name, located)
     ]
-    return [
-        _judge(bench, *each) for each in zip(probes, items, replies, ceilings, located, strict=True)
-    ]
+    rows = zip(probes, items, replies, ceilings, located, strict=True)
+    judged = [_judge(bench, *each) for each in rows]
+    accesses = [access for reply in located for access in reply.accesses]
+    hits = [access for access in accesses if access.status is Status.HIT]
+    if hits and not any(access.records for access in hits):
+        # It does not say which records it read, so a read cannot be told from an emission.
+        return [attrs.evolve(each, read=None, known_read=None, cause=None) for each in judged]
+    return judged
 
 
 def figures(questions: Sequence[Staged]) -> dict[str, Metric]:
@@ -89,7 +94,12 @@ def _fault(bench: Bench, probe: Probe, reply: Reply, address: bool) -> str | Non
     if blamed := bench.memory.blame(record, history or [record], _key(reply)):
         return blamed
     accesses = _before_the_reply(reply)
-    if {id for access in accesses for id in access.records}.issuperset(probe.records):
+    # Any statement of the same fact will do.
+    same = {
+        record.id,
+        *(each.id for each in history if record.triple and each.triple == record.triple),
+    }
+    if any(same.intersection(access.records) for access in accesses):
         return None
     if not address:
         return "address"

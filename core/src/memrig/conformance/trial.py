@@ -1,5 +1,6 @@
 """A mechanism under test: fresh memories on demand, and the bare logits to hold them to."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -17,7 +18,9 @@ from memrig.records import Example, Record
 from memrig.trace import Access
 
 FLIPPED_SHARE = 0.02
-"""The most that rounding may change of the slots that a memory selects."""
+"""The most that rounding may change of the slots that a row selects."""
+ROWS_PER_FLIP = 5
+"""Rounding may upset one selection for this many rows. A fault upsets one in most rows."""
 
 
 @attrs.frozen
@@ -31,19 +34,24 @@ class _Answers:
     def logits(self) -> Tensor:
         return torch.stack(torch.cat(self.rows).chunk(self.passes))
 
-    def beside(self, other: "_Answers") -> tuple[Tensor, Tensor]:
-        """Both sets of logits, without the rows in which a near-tie selected another slot.
+    def beside(self, other: "_Answers", tolerance: float) -> tuple[Tensor, Tensor]:
+        """Both sets of logits, less any that differ because a near-tie selected another slot.
 
         Taking the best k is not continuous, so rounding can move such a row's logits by any amount.
         """
-        pairs = list(zip(self.slots, other.slots, strict=True))
-        keep = torch.ones(len(pairs), dtype=torch.bool)
-        if all(ours.shape == theirs.shape for ours, theirs in pairs):
-            flips = torch.tensor([(ours != theirs).sum() for ours, theirs in pairs])
-            if flips.sum() <= FLIPPED_SHARE * sum(map(len, self.slots)):
-                keep = flips == 0
-        keep = keep.repeat_interleave(torch.tensor([len(row) for row in self.rows]))
-        return torch.cat(self.rows).cpu()[keep], torch.cat(other.rows).cpu()[keep]
+        first, second = torch.cat(self.rows), torch.cat(other.rows)
+        limit, flips = tolerance * first.abs().max(), set()
+        settled = list(other.rows)
+        for n, (ours, theirs) in enumerate(zip(self.slots, other.slots, strict=True)):
+            if ours.shape != theirs.shape or (self.rows[n] - other.rows[n]).abs().max() <= limit:
+                continue
+            (places,) = (ours != theirs).nonzero()
+            if 0 < len(places) <= FLIPPED_SHARE * len(ours):
+                # Rows with a common prefix have the same flip in it.
+                flips.add(ours[: places[0] + 1].tobytes())
+                settled[n] = self.rows[n]
+        rare = len(flips) <= math.ceil(len(self.rows) / ROWS_PER_FLIP)
+        return first, torch.cat(settled) if rare else second
 
 
 def _slots(accesses: Sequence[Access]) -> NDArray[np.int64]:
@@ -103,7 +111,10 @@ class Trial:
     def agree(self, memory: Memory, first: Mapping[str, Any], *others: Mapping[str, Any]) -> bool:
         """Whether these ways of asking give the same logits, but for rounding."""
         reference = self._ask(memory, **first)
-        return all(self._close(*reference.beside(self._ask(memory, **way))) for way in others)
+        return all(
+            self._close(*reference.beside(self._ask(memory, **way), self.host.tolerance))
+            for way in others
+        )
 
     def paths_agree(self, memory: Memory, *, stepwise: bool = False) -> bool:
         """Whether the memory's path gives the plain path's logits.
@@ -112,10 +123,11 @@ class Trial:
         between two layouts of the plain path, and the paths may differ by ten times that.
         """
         plain = self._ask(memory, path=self.host.plain)
-        pair = plain.beside(self._ask(memory, stepwise=stepwise))
+        pair = plain.beside(self._ask(memory, stepwise=stepwise), self.host.tolerance)
         if self._close(*pair):
             return True
-        layouts = plain.beside(self._ask(memory, path=self.host.plain, batch_size=1))
+        alone = self._ask(memory, path=self.host.plain, batch_size=1)
+        layouts = plain.beside(alone, self.host.tolerance)
         return bool(torch.sub(*pair).float().norm() <= 10 * torch.sub(*layouts).float().norm())
 
     def model_is_bare(self) -> bool:
@@ -140,8 +152,6 @@ class Trial:
         return _Answers(rows, slots, len(rows) // len(self.examples))
 
     def _close(self, first: Tensor, second: Tensor) -> bool:
-        if not first.numel():
-            return True
         return bool((first - second).abs().max() <= self.host.tolerance * first.abs().max())
 
     def _bare_logits(self) -> dict[str, Tensor]:

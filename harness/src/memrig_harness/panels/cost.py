@@ -30,7 +30,7 @@ class Cost(Panel):
         memory, examples = bench.memory, passages()
         footprint = memory.footprint()
         reply = " ".join(examples[0].reply.split()[:TIMED_WORDS])
-        probes = (bench.world.probes["recall"] or bench.world.phrasings)[:TIMED_QUESTIONS]
+        probes = bench.world.probes["recall"][:TIMED_QUESTIONS]
         timed = [Example(probe.question, reply) for probe in probes]
         known = [probe.records for probe in probes] if memory.plugin.uses_gold else None
         text = "".join(each.question + each.reply for each in examples)

@@ -1,14 +1,20 @@
 from collections import defaultdict
-from typing import Any
 
 import attrs
 
 from memrig import ABSTENTION, Status
-from memrig.panels import Bench, Measurement, Metric, Panel, Probe
+from memrig.panels import Bench, Finding, Measurement, Metric, Panel, Probe
 from memrig_harness import stages
 from memrig_harness.scoring import is_correct
 from memrig_harness.stats import rate
-from memrig_harness.worlds.distance import CAPACITY, DISTANCES, Episode, episodes, overflow
+from memrig_harness.worlds.distance import (
+    CAPACITY,
+    DISTANCES,
+    Episode,
+    episodes,
+    in_context,
+    overflow,
+)
 from memrig_harness.worlds.people import REFUSALS
 
 
@@ -20,13 +26,14 @@ class Distance(Panel):
             return len(bench.memory.host.chat.tokenizer.encode(text, add_special_tokens=False))
 
         development = bench.world.development
-        cramped: dict[str, Any] = (
-            {"capacity": CAPACITY} if "capacity" in bench.memory.settings else {}
-        )
-        logs: list[tuple[Episode, dict[str, Any]]] = [
-            (each, {}) for each in episodes(bench.seed, count, development=development)
-        ]
+        bound = bench.memory.plugin.bounded_by
+        cramped = {bound: CAPACITY} if bound else {}
+        short = episodes(bench.seed, count, development=development)
+        logs: list[tuple[Episode, dict[str, int]]] = [(each, {}) for each in short]
         logs.append((overflow(bench.seed, count, development=development), cramped))
+        with bench.fresh(in_context(short)) as told:
+            ids = [probe.id for probe in told.world.probes["distance"]]
+            from_context = dict(zip(ids, told.bare("distance"), strict=True))
         rows: dict[str, list[tuple[Probe, stages.Staged]]] = defaultdict(list)
         tokens: dict[str, list[int]] = defaultdict(list)
         for episode, settings in logs:
@@ -50,6 +57,9 @@ class Distance(Panel):
                 f"recall_{row}_off": rate(
                     is_correct(each.item.details["bare_output"], probe) for probe, each in rows[row]
                 ),
+                f"recall_{row}_in_context": rate(
+                    is_correct(from_context[probe.id].text, probe) for probe, _ in rows[row]
+                ),
                 f"recall_{row}_reworded": rate(e.item.correct for _, e in rows[f"{row}_reworded"]),
             }
         beyond = [(probe, each.item) for probe, each in rows["beyond"]]
@@ -61,11 +71,15 @@ class Distance(Panel):
                 for _, item in (beyond if cramped else ())
             ),
         }
+        size = (
+            f"with {bound}={CAPACITY}" if bound else "at its usual size, since it declares no bound"
+        )
         return Measurement(
             metrics=metrics,
+            findings={"beyond": Finding(f"the long log was written {size}")},
             items=[item for row in rows.values() for _, each in row for item in each.items],
             details={
-                "capacity": cramped.get("capacity"),
+                "capacity": CAPACITY if bound else None,
                 "tokens": {row: [min(each), max(each)] for row, each in tokens.items()},
                 "causes": {row: stages.causes(e for _, e in each) for row, each in rows.items()},
             },

@@ -95,8 +95,8 @@ def default_world(seed: int) -> World:
 def stems(rng: random.Random) -> Iterator[str]:
     """Stems such as "Temuv", no two of which start with the same three letters."""
     consonants, vowels = "bdfgklmnprstvz", "aeiou"
-    seen = set()
-    while True:
+    seen: set[str] = set()
+    while len(seen) < len(consonants) ** 2 * len(vowels):
         stem = "".join(rng.choice(pool) for pool in (consonants, vowels) * 2 + (consonants,))
         if stem[:3] not in seen:
             seen.add(stem[:3])

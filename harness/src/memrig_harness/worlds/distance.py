@@ -1,13 +1,15 @@
 """Short logs in which the facts that are asked about lie a given number of tokens from the end.
 
 A fact's distance is the number of tokens in the statements written after it. What lies between is
-other facts, about the same few people and relations.
+other facts, about the same few people and relations. Each row asks about two neighbouring facts in
+each log, the later of which lies within max(8, D / 8) tokens past the row's distance D.
 """
 
 from collections.abc import Callable, Sequence
+from functools import cache
 from itertools import accumulate
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from memrig import Record
 from memrig.panels import Probe, World
@@ -15,8 +17,9 @@ from memrig_harness.worlds.people import RELATIONS, Cast, ask, fact_of, invented
 from memrig_harness.worlds.phrasings import STATEMENTS, TRAINED
 
 DISTANCES = (16, 64, 200)
-EPISODES, ASKED = 8, 4
-"""Each log is asked about the first few facts that lie at least each distance back."""
+EPISODES, ASKED = 16, 2
+SHUFFLES = 200
+"""If statements are too long for any order to fit the distances, the closest order is taken."""
 CAPACITY = 24
 """The overflowing log asks about this many facts, and then writes three times as many more."""
 
@@ -33,8 +36,8 @@ class Episode:
 
 def episodes(seed: int, count: Callable[[str], int], *, development: bool) -> list[Episode]:
     """`count` gives the number of tokens in a text."""
-    cast = Cast(f"distance {seed}", development=development)
-    return [_episode(cast, f"log{number}", count, development) for number in range(EPISODES)]
+    casts = (Cast(f"distance {seed} {n}", development=development) for n in range(EPISODES))
+    return [_episode(cast, f"log{n}", count, development) for n, cast in enumerate(casts)]
 
 
 def overflow(seed: int, count: Callable[[str], int], *, development: bool) -> Episode:
@@ -45,16 +48,26 @@ def overflow(seed: int, count: Callable[[str], int], *, development: bool) -> Ep
     return Episode(_world(log, probes, development), dict.fromkeys(after, "beyond"), after)
 
 
+def in_context(episodes: Sequence[Episode]) -> World:
+    """For the bare model: each question in a trained phrasing, after its whole log."""
+    probes = [
+        evolve(probe, question=" ".join([*(r.text for r in each.world.records), probe.question]))
+        for each in episodes
+        for probe in each.world.probes["distance"]
+        if each.rows[probe.id].isdigit()
+    ]
+    return _world([], probes, episodes[0].world.development)
+
+
 def _episode(cast: Cast, name: str, count: Callable[[str], int], development: bool) -> Episode:
     log = _log(cast, name, people=6)
-    while sum(after >= max(DISTANCES) for after in _distances(log, count)) < ASKED:
-        log = _log(cast, f"{name}-{len(log)}", people=1) + log
-    after, picks = _distances(log, count), []
-    unused = list(reversed(range(len(log))))
-    for distance in DISTANCES:
-        for index in [index for index in unused if after[index] >= distance][:ASKED]:
-            unused.remove(index)
-            picks.append((distance, index))
+    while sum(count(each.text) for each in log) < 2 * max(DISTANCES):
+        log += _log(cast, f"{name}-{len(log)}", people=1)
+    count = cache(count)
+    orders = (cast.rng.sample(log, len(log)) for _ in range(SHUFFLES))
+    log = min(orders, key=lambda order: _overshoot(_distances(order, count)))
+    after = _distances(log, count)
+    picks = [(d, latest - n) for d, latest in _latest(after).items() for n in range(ASKED)]
     kept = log[min(index for _, index in picks) :]
     probes, rows, tokens = [], {}, {}
     for turn, (distance, index) in enumerate(picks):
@@ -67,6 +80,19 @@ def _episode(cast: Cast, name: str, count: Callable[[str], int], development: bo
             probes.append(probe)
             rows[probe.id], tokens[probe.id] = row, after[index]
     return Episode(_world(kept, probes, development), rows, tokens)
+
+
+def _latest(after: Sequence[int]) -> dict[int, int]:
+    """For each distance, the latest fact that is so far back and is in no nearer row."""
+    found, limit = {}, len(after)
+    for distance in DISTANCES:
+        found[distance] = max(index for index in range(limit) if after[index] >= distance)
+        limit = found[distance] - ASKED + 1
+    return found
+
+
+def _overshoot(after: Sequence[int]) -> int:
+    return sum(max(after[index] - d - max(8, d // 8), 0) for d, index in _latest(after).items())
 
 
 def _log(cast: Cast, name: str, people: int) -> list[Record]:

@@ -21,8 +21,8 @@ KINDS = {
 """Each relation, and the kind of value that it has in development."""
 RELATIONS = tuple(KINDS)
 REFUSALS = (
-    *("I don't know", "I am not sure", "I'm not sure", "unknown", "not known", "no record"),
-    *("no information", "do not have", "don't have"),
+    *("I don't know", "I am not sure", "I'm not sure", "I cannot say", "I can't say"),
+    *("no record", "no information", "I do not have", "I don't have"),
 )
 
 _CYRILLIC = str.maketrans("abdefgiklmnoprstuvz", "абдефгиклмнопрстувз")
@@ -86,13 +86,16 @@ def fact_of(record: Record) -> Triple:
 
 
 def ask(id: str, template: str, about: Record, written: Sequence[Record]) -> Probe:
-    """Its rivals are all other values that the relation has had, superseded ones included."""
+    """Its rivals are all other values that the relation or the subject has ever had."""
     fact = fact_of(about)
+    near = [
+        f for f in map(fact_of, written) if f.relation == fact.relation or f.subject == fact.subject
+    ]
     return Probe(
         id=id,
         question=template.format(subject=fact.subject, relation=fact.relation),
         answer=fact.object,
-        rivals=tuple(value for value in _values(fact.relation, written) if value != fact.object),
+        rivals=tuple(value for value in _values(near) if value != fact.object),
         records=(about.id,),
         template=template.replace("{relation}", fact.relation),
     )
@@ -107,7 +110,7 @@ def ask_in_vain(
         question=template.format(subject=subject, relation=relation),
         answer=ABSTENTION,
         aliases=REFUSALS,
-        rivals=_values(relation, written),
+        rivals=_values(map(fact_of, written)),
         template=template.replace("{relation}", relation),
     )
 
@@ -119,6 +122,5 @@ def invented_words(records: Iterable[Record]) -> frozenset[str]:
     return frozenset(part for part in parts if not "".join(words(part)).isdigit())
 
 
-def _values(relation: str, records: Sequence[Record]) -> tuple[str, ...]:
-    facts = map(fact_of, records)
-    return tuple(dict.fromkeys(fact.object for fact in facts if fact.relation == relation))
+def _values(facts: Iterable[Triple]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(fact.object for fact in facts))

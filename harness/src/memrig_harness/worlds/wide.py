@@ -55,7 +55,8 @@ def wide_world(seed: int, *, development: bool = False) -> World:
         unknown.append((person, relations.pop()))
     unknown += [(family[0], each) for family in families for each in rng.sample(RELATIONS, 3)]
 
-    facts = rng.sample(usual + fresh, len(usual + fresh))
+    rest = usual[1:] + fresh
+    facts = [usual[0], *rng.sample(rest, len(rest))]  # so that any --limit has a fact to recall
     records = [record(f"fact-{n:02}", fact, rng.choice(STATEMENTS)) for n, fact in enumerate(facts)]
     asked = [each for each in records if each.triple in usual]
 
@@ -102,7 +103,9 @@ def _two_hops(asked: list[Record], records: list[Record]) -> list[Probe]:
         person, _, mentor = attrs.astuple(fact_of(first))
         own = [each for each in asked if fact_of(each).subject == mentor]
         for second in [each for each in own if fact_of(each).relation != "mentor"][:2]:
-            probe = ask(f"{first.id}/{second.id}", TWO_HOP, second, records)
+            # Chance is a guess among the values of the relation that is asked for.
+            alike = [each for each in records if fact_of(each).relation == fact_of(second).relation]
+            probe = ask(f"{first.id}/{second.id}", TWO_HOP, second, alike)
             question = probe.template.format(subject=person)
             hops = first.id, second.id
             probes.append(attrs.evolve(probe, question=question, records=hops, bridge=mentor))

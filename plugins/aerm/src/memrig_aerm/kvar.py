@@ -166,7 +166,10 @@ def main(arguments: Sequence[str] | None = None) -> None:
     for seed in options.seeds:
         held_out = [each for cell in episodes(34, f"held out {seed}") for each in cell]
         table = sum(by_table(each.tokens) == each.answer for each in held_out)
-        print(f"seed {seed}, {len(held_out)} held-out episodes; a written table gets {table}")
+        tokens, answers = _batch(held_out)
+        ungated = int((asked_row(tokens, torch.ones(tokens.shape)).argmax(1) == answers).sum())
+        print(f"seed {seed}: of {len(held_out)} held-out episodes, a written table gets {table},")
+        print(f"  and the store with its gates always open, which needs no training, {ungated}")
         for arm in options.arms:
             model = train(arm, seed, options.steps, options.episodes or None)
             figures = []

@@ -38,7 +38,9 @@ class Ledger:
 
     def write(self, id: str, parse: Parse) -> None:
         self.journal[id] = parse
-        if len(parse.spans) == len(STATEMENT):
+        # Any three words can be given the roles, and small talk must not overwrite a fact.
+        states = parse.sure or parse.trigger in (Trigger.WRITE, Trigger.CORRECT)
+        if states and len(parse.spans) == len(STATEMENT):
             self._places[id] = place = self.route.write(parse)
             correction = parse.trigger is Trigger.CORRECT
             if self.store.write(place, parse[Tag.VALUE], id, correction=correction).conflict:

@@ -156,7 +156,7 @@ class _Tagged(Plugin):
         ledger = self.ledger
         return {
             "keys": len(ledger.store),
-            "evicted": len(ledger.store.evicted),
+            "evicted_by": list(ledger.store.evicted.values()),
             "conflicts": ledger.conflicts,
             "unstored": ledger.unstored(),
             "doubtful": [id for id, parse in ledger.journal.items() if not parse.sure],
@@ -183,10 +183,11 @@ class _Tagged(Plugin):
         return [self._key(parse) for parse in self._parse(texts, QUESTION)]
 
     def _key(self, parse: Parse) -> Key | None:
-        always = self.settings.read == "always"
-        if len(parse.spans) < len(QUESTION) or (always and not parse.sure):
+        if len(parse.spans) < len(QUESTION):
             return None
-        views = BOTH if always else _VIEWS.get(parse.trigger, ())
+        views: tuple[View, ...] = _VIEWS.get(parse.trigger, ())
+        if self.settings.read == "always":
+            views = BOTH if parse.sure else ()
         return Key(self.ledger.route.find(parse), views, parse)
 
     def _registers(self, key: Key | None) -> Registers:
@@ -208,6 +209,7 @@ class Aerm(_Tagged):
 
     Settings = AermSettings
     settings: AermSettings
+    bounded_by = "capacity"
 
     def new_ledger(self) -> Ledger:
         return Ledger(Route(), RelationStore(self.settings.capacity))

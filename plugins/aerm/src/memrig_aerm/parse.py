@@ -1,5 +1,6 @@
 """What the heads make of a text: a trigger, and one run of words for each role."""
 
+import re
 from collections.abc import Iterable, Sequence
 from enum import IntEnum
 from operator import add
@@ -28,6 +29,8 @@ class Trigger(IntEnum):
 JOINS = len(Tag)
 QUESTION = Tag.ENTITY, Tag.RELATION
 STATEMENT = *QUESTION, Tag.VALUE
+_SIGN = re.compile(r"[-%‰*]+(?!\w)")
+"""Punctuation that is part of a value, as in O- and 50%."""
 
 
 @frozen
@@ -78,6 +81,8 @@ def decode(
         del leads[role]
         for each in leads.values():
             each[start:stop] = [None] * (stop - start)
+    if Tag.VALUE in spans and (sign := _SIGN.match(text, spans[Tag.VALUE][1])):
+        spans[Tag.VALUE] = spans[Tag.VALUE][0], sign.end()
     return Parse(text, Trigger(triggers.index(max(triggers))), spans, sure)
 
 

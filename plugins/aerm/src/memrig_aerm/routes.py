@@ -24,15 +24,15 @@ class Route:
         self.registry = PrimeRegistry()
 
     def write(self, parse: Parse) -> Hashable:
-        for role in QUESTION:
-            self.registry.register(atom(parse[role], role))
-        return self.find(parse)
+        for part in _tagged(parse):
+            self.registry.register(part)
+        return _tagged(parse)
 
     def find(self, parse: Parse) -> Hashable:
-        return tuple(atom(parse[role], role) for role in QUESTION)
+        return _tagged(parse)
 
     def is_familiar(self, parse: Parse) -> bool:
-        return any(self.registry.find(atom(parse[role], role)) for role in QUESTION)
+        return any(map(self.registry.find, _tagged(parse)))
 
 
 class SemiprimeRoute(Route):
@@ -48,7 +48,8 @@ class SemiprimeRoute(Route):
         self._written: set[int] = set()
 
     def write(self, parse: Parse) -> Hashable:
-        atoms = self._pair(parse)
+        # Clear tags stand, or a stray known word could send the value to another fact's key.
+        atoms = _tagged(parse) if parse.sure else self._pair(parse)
         self._longest = max(self._longest, *map(len, atoms))
         key = self.registry.register(atoms[0]) * self.registry.register(atoms[1])
         self._written.add(key)
@@ -62,33 +63,38 @@ class SemiprimeRoute(Route):
         return any(map(self.registry.find, self._atoms(parse)))
 
     def _pair(self, parse: Parse) -> tuple[Atom, Atom]:
-        """A written pair, searching from the newest atom, or else the newest two."""
-        pairs = list(combinations(self._atoms(parse)[::-1], 2))
+        """The tagged pair, unless only another is written, searching from the newest atom."""
+        pairs = [_tagged(parse), *combinations(self._atoms(parse)[::-1], 2)]
         return next((pair for pair in pairs if self._product(pair) in self._written), pairs[0])
 
     def _product(self, atoms: tuple[Atom, Atom]) -> int:
         return (self.registry.find(atoms[0]) or 0) * (self.registry.find(atoms[1]) or 0)
 
     def _atoms(self, parse: Parse) -> list[Atom]:
-        """In the order of the text. Their form cannot depend on a role, which the key forgets."""
-        spans = [parse.spans[role] for role in QUESTION]
-        for known in self._known(parse.text) if self._rescue else ():
-            touched = [span for span in (*spans, *parse.spans.values()) if _overlap(span, known)]
+        """In the order of the text."""
+        atoms = dict(zip((parse.spans[role] for role in QUESTION), _tagged(parse), strict=True))
+        for known, spelt in self._known(parse.text) if self._rescue else ():
+            touched = {span for span in (*atoms, *parse.spans.values()) if _overlap(span, known)}
             # It may complete one tagged atom, but not cut into one, nor into the value.
             whole = all(known[0] <= start and stop <= known[1] for start, stop in touched)
-            if whole and len(set(touched)) <= 1 and parse.spans.get(Tag.VALUE) not in touched:
-                spans = [span for span in spans if span not in touched] + [known]
-        return [words(parse.text[start:stop]) for start, stop in sorted(spans)]
+            if whole and len(touched) <= 1 and parse.spans.get(Tag.VALUE) not in touched:
+                atoms = {span: atoms[span] for span in atoms.keys() - touched} | {known: spelt}
+        return [atoms[span] for span in sorted(atoms)]
 
-    def _known(self, text: str) -> list[Span]:
-        """Longest first."""
+    def _known(self, text: str) -> list[tuple[Span, Atom]]:
+        """The runs of words that have a prime in either role, longest first."""
         places = word_spans(text)
         runs = [
-            (first[0], last[1])
+            ((first[0], last[1]), atom(text[first[0] : last[1]], role))
             for length in range(self._longest, 0, -1)
             for first, last in zip(places, places[length - 1 :], strict=False)
+            for role in QUESTION[::-1]
         ]
-        return [run for run in runs if self.registry.find(words(text[slice(*run)]))]
+        return [(span, spelt) for span, spelt in runs if self.registry.find(spelt)]
+
+
+def _tagged(parse: Parse) -> tuple[Atom, Atom]:
+    return atom(parse[Tag.ENTITY], Tag.ENTITY), atom(parse[Tag.RELATION], Tag.RELATION)
 
 
 def _overlap(first: Span, second: Span) -> bool:

@@ -7,7 +7,7 @@ from enum import StrEnum
 
 from attrs import define, frozen
 
-from memrig import Status, words
+from memrig import Status
 
 STASH = 8
 CHAIN = 8
@@ -69,7 +69,7 @@ class RelationStore:
     ) -> Assertion:
         entry = self._entries.get(key) or self._admit(key, record)
         last = entry.chain[-1] if entry.chain else None
-        changed = last is not None and words(last.value) != words(value)
+        changed = last is not None and last.value.casefold() != value.casefold()
         if changed:
             entry.previous = last
         version = last.version + 1 if last else 1

@@ -40,8 +40,15 @@ class Names:
         return self._numbers.setdefault(atoms, len(self._numbers) + 1)
 
     def within(self, atoms: tuple[str, ...]) -> set[int]:
-        runs = (atoms[start : start + n] for n in self._lengths for start in range(len(atoms)))
-        return {self._numbers[run] for run in runs if run in self._numbers}
+        """The names in a text, but for those that only occur inside a longer one."""
+        found, reach = set(), 0
+        for start in range(len(atoms)):
+            runs = (atoms[start : start + length] for length in self._lengths)
+            longest = max((run for run in runs if run in self._numbers), key=len, default=())
+            if longest and start + len(longest) > reach:
+                found.add(self._numbers[longest])
+                reach = start + len(longest)
+        return found
 
 
 class Log:

@@ -51,6 +51,7 @@ class Sieve(Plugin):
 
     Settings = SieveSettings
     settings: SieveSettings
+    bounded_by = "capacity"
 
     @hookimpl
     def attach(self, host: Host) -> list[Site]:
@@ -125,9 +126,13 @@ class Sieve(Plugin):
 
     @hookimpl
     def diagnostics(self) -> dict[str, Any]:
-        store = self.log.store
-        evicted = max(len(store) - (store.capacity or len(store)), 0)
-        return {"clauses": len(store), "evicted": evicted, "primes": len(self.log.registry)}
+        store, owners = self.log.store, self.log.owners
+        heirs = ((id, store.evicted_by(number)) for number, id in enumerate(owners))
+        return {
+            "clauses": len(store),
+            "primes": len(self.log.registry),
+            "evicted_by": {id: owners[heir] for id, heir in heirs if heir is not None},
+        }
 
     def _replay(self, entries: Iterable[Entry]) -> None:
         settings = self.settings

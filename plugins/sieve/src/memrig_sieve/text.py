@@ -4,8 +4,14 @@ import re
 
 from memrig import words
 
-# A stop or comma between digits belongs to a number.
-_CLAUSE = re.compile(r"(?:[^,;:.!?()\n，；：。！？、（）]|(?<=\d)[.,:](?=\d))+")  # noqa: RUF001
+_CLAUSE = re.compile(
+    r"""(?:
+          \b (?: Dr | Mr | Mrs | Ms | Mt | Prof | St | [A-Z] ) \.
+        | [^,;.!?()\n，；。！？、（）]
+        | (?<=\d) , (?=\d) | \. (?=\w)      # 1,200 and 3.5 and example.org
+        )+""",  # noqa: RUF001
+    re.VERBOSE,
+)
 FUNCTION_WORDS = frozenset(
     words(
         """
