@@ -192,24 +192,20 @@ def test_a_miss_is_blamed_on_its_first_cause(written, asked, view, cause):
 
 
 @pytest.mark.parametrize(
-    ("last", "cause"),
+    ("later", "cause"),
     [
-        (("Ana", "dog", "Tip Top"), None),
-        (("Ana", "dog", "Tip"), "wrong value"),
-        (("Top", "dog", "Tip"), "write key"),
+        ([("Ana", "Tip Top"), ("Ana", "Tip Top")], None),
+        ([("Ana", "Tip"), ("Ana", "Tip Top")], "wrong value"),
+        ([("Top", "Tip"), ("Top", "Tip")], "write key"),
     ],
 )
-def test_a_lost_previous_value_is_blamed_on_the_later_write_that_lost_it(last, cause):
+def test_a_lost_previous_value_is_blamed_on_the_later_write_that_lost_it(later, cause):
     ledger, values = Ledger(Route(), RelationStore()), ["Rex", "Tip Top", "Tip Top"]
     history = [
         Record(str(n), f"Ana dog {v}", triple=Triple("Ana", "dog", v)) for n, v in enumerate(values)
     ]
-    for record, parts in zip(
-        history,
-        [("Ana", "dog", "Rex"), last, last if cause == "write key" else ("Ana", "dog", "Tip Top")],
-        strict=True,
-    ):
-        ledger.write(record.id, parse(record.text, *parts))
+    for record, (entity, value) in zip(history, [("Ana", "Rex"), *later], strict=True):
+        ledger.write(record.id, parse(record.text, entity, "dog", value))
     question = parse("Ana dog", "Ana", "dog")
     key = Key(ledger.route.find(question), (View.PREVIOUS,), question)
     assert ledger.blame(history[0], history, key) == cause

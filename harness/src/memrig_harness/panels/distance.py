@@ -1,8 +1,9 @@
 from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 
 import attrs
 
-from memrig import ABSTENTION, Status
+from memrig import ABSTENTION, Reply, Status
 from memrig.panels import Bench, Finding, Measurement, Metric, Panel, Probe
 from memrig_harness import stages
 from memrig_harness.scoring import is_correct
@@ -17,6 +18,8 @@ from memrig_harness.worlds.distance import (
 )
 from memrig_harness.worlds.people import REFUSALS
 
+Asked = tuple[Probe, stages.Staged]
+
 
 class Distance(Panel):
     """Recall of facts that lie 16, 64 and 200 tokens back, and beyond a store's capacity."""
@@ -25,57 +28,25 @@ class Distance(Panel):
         def count(text: str) -> int:
             return len(bench.memory.host.chat.tokenizer.encode(text, add_special_tokens=False))
 
-        development = bench.world.development
-        bound = bench.memory.plugin.bounded_by
-        cramped = {bound: CAPACITY} if bound else {}
+        development, bound = bench.world.development, bench.memory.plugin.bounded_by
         short = episodes(bench.seed, count, development=development)
-        logs: list[tuple[Episode, dict[str, int]]] = [(each, {}) for each in short]
-        logs.append((overflow(bench.seed, count, development=development), cramped))
         with bench.fresh(in_context(short)) as told:
             ids = [probe.id for probe in told.world.probes["distance"]]
             from_context = dict(zip(ids, told.bare("distance"), strict=True))
-        rows: dict[str, list[tuple[Probe, stages.Staged]]] = defaultdict(list)
-        tokens: dict[str, list[int]] = defaultdict(list)
-        for episode, settings in logs:
-            with bench.fresh(episode.world, **settings) as own:
-                own.memory.write(episode.world.records)
-                asked = stages.staged(own, "distance", "distance")
-            for probe, each in zip(episode.world.probes["distance"], asked, strict=True):
-                row, distance = episode.rows[probe.id], episode.tokens[probe.id]
-                details = {**each.item.details, "row": row, "distance": distance}
-                item = attrs.evolve(each.item, details=details)
-                rows[row].append((probe, attrs.evolve(each, item=item)))
-                tokens[row].append(distance)
+        long = overflow(bench.seed, count, development=development)
+        asked = [each for episode in short for each in _ask(bench, episode, {})]
+        asked += _ask(bench, long, {bound: CAPACITY} if bound else {})
+        rows: dict[str, list[Asked]] = defaultdict(list)
+        for probe, each in asked:
+            rows[each.item.details["row"]].append((probe, each))
 
         metrics: dict[str, Metric] = {}
-        for row in map(str, DISTANCES):
-            figures = stages.figures([each for _, each in rows[row]])
-            del figures["read_accuracy_known_address"]
-            metrics |= {f"{name}_{row}": figure for name, figure in figures.items()}
-            metrics |= {
-                f"recall_{row}": rate(each.item.correct for _, each in rows[row]),
-                f"recall_{row}_off": rate(
-                    is_correct(each.item.details["bare_output"], probe) for probe, each in rows[row]
-                ),
-                f"recall_{row}_in_context": rate(
-                    is_correct(from_context[probe.id].text, probe) for probe, _ in rows[row]
-                ),
-                f"recall_{row}_reworded": rate(e.item.correct for _, e in rows[f"{row}_reworded"]),
-            }
-        beyond = [(probe, each.item) for probe, each in rows["beyond"]]
-        metrics |= {
-            "recall_beyond": rate(item.correct for _, item in beyond),
-            "abstention_beyond": rate(_abstains(item.output, probe) for probe, item in beyond),
-            "evicted_beyond": rate(
-                any(access["status"] == Status.EVICTED for access in item.details["accesses"])
-                for _, item in (beyond if cramped else ())
-            ),
-        }
-        size = (
-            f"with {bound}={CAPACITY}" if bound else "at its usual size, since it declares no bound"
-        )
+        for distance in DISTANCES:
+            metrics |= _at(str(distance), rows, from_context)
+        size = f"with {bound}={CAPACITY}" if bound else "at full size, since it declares no bound"
+        tokens = {row: [e.item.details["distance"] for _, e in own] for row, own in rows.items()}
         return Measurement(
-            metrics=metrics,
+            metrics=metrics | _beyond(rows["beyond"], bounded=bool(bound)),
             findings={"beyond": Finding(f"the long log was written {size}")},
             items=[item for row in rows.values() for _, each in row for item in each.items],
             details={
@@ -84,6 +55,42 @@ class Distance(Panel):
                 "causes": {row: stages.causes(e for _, e in each) for row, each in rows.items()},
             },
         )
+
+
+def _ask(bench: Bench, episode: Episode, settings: Mapping[str, int]) -> Iterator[Asked]:
+    with bench.fresh(episode.world, **settings) as own:
+        own.memory.write(episode.world.records)
+        asked = stages.staged(own, "distance", "distance")
+    for probe, each in zip(episode.world.probes["distance"], asked, strict=True):
+        where = {"row": episode.rows[probe.id], "distance": episode.tokens[probe.id]}
+        item = attrs.evolve(each.item, details={**each.item.details, **where})
+        yield probe, attrs.evolve(each, item=item)
+
+
+def _at(
+    row: str, rows: Mapping[str, Sequence[Asked]], from_context: Mapping[str, Reply]
+) -> dict[str, Metric]:
+    figures = stages.figures([each for _, each in rows[row]])
+    del figures["read_accuracy_known_address"]
+    off = (is_correct(each.item.details["bare_output"], probe) for probe, each in rows[row])
+    told = (is_correct(from_context[probe.id].text, probe) for probe, _ in rows[row])
+    return {f"{name}_{row}": figure for name, figure in figures.items()} | {
+        f"recall_{row}": rate(each.item.correct for _, each in rows[row]),
+        f"recall_{row}_off": rate(off),
+        f"recall_{row}_in_context": rate(told),
+        f"recall_{row}_reworded": rate(each.item.correct for _, each in rows[f"{row}_reworded"]),
+    }
+
+
+def _beyond(asked: Sequence[Asked], *, bounded: bool) -> dict[str, Metric]:
+    statuses = [{access["status"] for access in e.item.details["accesses"]} for _, e in asked]
+    return {
+        "recall_beyond": rate(each.item.correct for _, each in asked),
+        "abstention_beyond": rate(_abstains(each.item.output, probe) for probe, each in asked),
+        "evicted_beyond": rate(Status.EVICTED in each for each in statuses)
+        if bounded
+        else Metric(),
+    }
 
 
 def _abstains(reply: str, probe: Probe) -> bool:
