@@ -8,6 +8,7 @@ from hypothesis import settings
 
 from memrig.conformance import tiny_host
 from memrig_harness import cli
+from memrig_harness.panels import cost
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -19,6 +20,13 @@ def _own_folders(tmp_path, monkeypatch):
     monkeypatch.setenv("MEMRIG_CACHE", str(tmp_path / "cache"))
     monkeypatch.setenv("COLUMNS", "160")
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(autouse=True)
+def _short_panels(monkeypatch):
+    """The tiny model has a token for each byte, which makes the same text several times longer."""
+    for name, size in {"PASSAGES": 3, "ROUNDS": 1, "TIMED_WORDS": 1}.items():
+        monkeypatch.setattr(cost, name, size)
 
 
 @pytest.fixture

@@ -112,7 +112,7 @@ def test_layers_below_the_memory_run_once_however_long_it_trains(host):
 def test_a_memory_that_adds_nothing_changes_no_bit(host):
     trial = Trial(host, Nothing, {}, RECORDS, epochs=0)
     with trial.written() as memory:
-        assert torch.equal(trial.logits(memory), trial.bare["tuned"])
+        assert trial.gives_bare(memory)
 
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
@@ -149,7 +149,7 @@ def test_other_architectures_take_the_plain_path(family):
     assert [reply.tokens for reply in host.bare().generate(QUESTIONS[:3], 6)] == expected
     trial = Trial(host, Learned, {}, RECORDS[:2], epochs=1)
     with trial.written() as memory:
-        assert not trial.agree(trial.logits(memory), trial.bare["plain"])
+        assert not torch.allclose(trial.logits(memory), trial.bare["plain"], atol=1e-3)
 
 
 @pytest.mark.parametrize("family", ["llama", "gpt2", "mamba2", "falcon_h1"])

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import toys
 from memrig import ABSTENTION, Address, Reading, Status, hookimpl, training_examples, words
-from memrig_harness.panels.cost import PASSAGES, passages
+from memrig_harness.panels import cost
 from memrig_harness.scoring import is_correct, leaks_unicode, names
 from memrig_harness.worlds import distance, load_world, phrasings
 from memrig_harness.worlds.versions import version_log
@@ -275,4 +275,8 @@ def test_bits_per_byte_are_those_of_the_text_alone(run, install, host):
     assert done.values["bare_bits_per_byte"] + change == pytest.approx(even)
     assert done.values["text_loss_change"] == pytest.approx(change * math.log(2))
     assert done.results["cost"]["softmax_free"] is None
-    assert len(set(passages())) == PASSAGES
+
+
+def test_there_is_enough_plain_text(monkeypatch):
+    monkeypatch.undo()
+    assert len(set(cost.passages())) == cost.PASSAGES == 32

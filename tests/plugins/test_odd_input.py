@@ -21,7 +21,7 @@ TEXTS = ["", " ", "?!", "a", "😀 山田 <|end|> {x} Zoë is 50%", "One, two; t
         ("pair_cache", {}),
         ("aerm", BRIEF | {"read": "always", "abstain": "always"}),
         ("prime_route", BRIEF | {"integer": True}),
-        ("pkm", {"mix": "hard", "integer": True, "epochs": 1}),
+        ("pkm", {"mix": "hard", "integer": True, "epochs": 1, "sub_keys": 16}),
     ],
 )
 def test_any_text_is_written_asked_and_saved(name, settings, family, template, dtype):

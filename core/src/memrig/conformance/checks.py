@@ -102,7 +102,7 @@ def causal(trial: Trial) -> None:
     with trial.randomised() as memory:
         ways = [{"path": trial.host.plain, "batch_size": n} for n in (1, len(trial.examples))]
         _require(
-            all(trial.agree(memory, way, way | {"stepwise": True}) for way in ways),
+            all(trial.agree(memory, [way, way | {"stepwise": True}]) for way in ways),
             "a whole sequence differs from token by token; address from earlier positions only, "
             "and return a carry for what the next call needs"
             if memory.sites
@@ -116,7 +116,7 @@ def batch(trial: Trial) -> None:
         plain: dict[str, Any] = {"path": trial.host.plain}
         reordered = plain | {"batch_size": 3, "flipped": True}
         _require(
-            trial.agree(memory, plain | {"batch_size": 1}, plain, reordered),
+            trial.agree(memory, [plain | {"batch_size": 1}, plain, reordered]),
             "a row's logits depend on its batch; treat rows apart, and skip padding by query.mask",
         )
 

@@ -108,13 +108,10 @@ class Trial:
     def gives_bare(self, memory: Memory) -> bool:
         return bool((self.logits(memory) == self.bare[memory.runner.path.name]).all())
 
-    def agree(self, memory: Memory, first: Mapping[str, Any], *others: Mapping[str, Any]) -> bool:
+    def agree(self, memory: Memory, ways: Sequence[Mapping[str, Any]]) -> bool:
         """Whether these ways of asking give the same logits, but for rounding."""
-        reference = self._ask(memory, **first)
-        return all(
-            self._close(*reference.beside(self._ask(memory, **way), self.host.tolerance))
-            for way in others
-        )
+        reference, *others = (self._ask(memory, **way) for way in ways)
+        return all(self._close(*reference.beside(each, self.host.tolerance)) for each in others)
 
     def paths_agree(self, memory: Memory, *, stepwise: bool = False) -> bool:
         """Whether the memory's path gives the plain path's logits.
