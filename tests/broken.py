@@ -4,7 +4,7 @@ import attrs
 import torch
 
 from memrig import Address, Footprint, Reading, Snapshot, hookimpl
-from toys import Learned, Stateful, TwoHop
+from toys import Learned, Parrot, Stateful, TwoHop
 
 
 class WrongArgument(Learned):
@@ -168,6 +168,13 @@ class Hides(TwoHop):
         return Snapshot(data=[super().state().data, self.hidden])
 
 
+class AmendsAtTheEnd(Parrot):
+    @hookimpl
+    def amend(self, record):
+        self.forget([record.id])
+        self.write([record])
+
+
 class GoesBadLate(Learned):
     """Sound on a scratch memory's few records, and not on the whole world."""
 
@@ -222,5 +229,6 @@ FAULTS = [
     ("seed", Unseeded, "from attach's seed"),
     ("save_load", SavesHalf, "state must return all"),
     ("forget", Hides, "remove every trace"),
+    ("amend", AmendsAtTheEnd, "keep the order"),
     ("footprint", Boasts, "matrix_products is False, but a read calls"),
 ]

@@ -18,6 +18,7 @@ torch.set_num_threads(1)  # tiny models lose more to synchronising than they gai
 @pytest.fixture(autouse=True)
 def _own_folders(tmp_path, monkeypatch):
     monkeypatch.setenv("MEMRIG_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")  # for subprocesses, which share cores with workers
     monkeypatch.setenv("COLUMNS", "160")
     monkeypatch.chdir(tmp_path)
 

@@ -14,7 +14,7 @@ def test_each_shape_of_mechanism_fits_the_spec(toy):
             check(name, toy)
         except NotApplicableError:
             skipped.add(name)
-    assert skipped - {"footprint"} in ({"forget"}, {"paths"}, set())
+    assert skipped - {"footprint", "amend"} <= {"forget"}
 
 
 @pytest.mark.parametrize(("name", "plugin", "advice"), broken.FAULTS)

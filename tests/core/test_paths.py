@@ -7,7 +7,7 @@ import torch
 from memrig import Example, Host, Memory, ModelState
 from memrig.conformance import Trial, tiny_host
 from memrig.conformance.tiny import RECORDS
-from memrig.engine import linear, tuned
+from memrig.engine import linear, runner, tuned
 from toys import Counting, InPlaceOfMlp, InState, Learned, Nothing, Stateful, TwoSite
 
 FAMILIES = ["llama", "qwen3", "gpt2"]
@@ -130,14 +130,11 @@ OTHERS = {
     "qwen3": {"use_sliding_window": True, "sliding_window": 8, "max_window_layers": 2},
     "gpt_neox": {},
     "mamba": {"tie_word_embeddings": False},
-    "falcon_h1": {
-        "mamba_d_ssm": 32,
-        "mamba_n_heads": 4,
-        "mamba_d_state": 8,
-        "mamba_chunk_size": 16,
-    },
+    "falcon_h1": {},
+    "kimi_linear": {},
+    "qwen3_5_text": {},
     "gemma2": {"final_logit_softcapping": 2.0},
-    "mamba2": {"num_heads": 8, "state_size": 8, "n_groups": 2, "chunk_size": 16},
+    "mamba2": {},
 }
 
 
@@ -164,7 +161,28 @@ def test_a_state_is_continued_as_if_it_had_been_in_the_prompt(family):
             assert [r.tokens for r in replies] == [by_transformers(host, p, 6) for p in prompts]
 
 
-def test_a_masked_state_hides_its_tokens_from_attention(host):
+@pytest.mark.parametrize("family", ["llama", "qwen3", "gpt2"])
+@pytest.mark.parametrize("stepwise", [False, True])
+def test_both_paths_continue_a_masked_state_alike(family, stepwise, monkeypatch):
+    monkeypatch.setattr(runner, "COPIED_TOKENS", 1)
+    host, examples = tiny_host(family), [Example(each, "Yes, it is.") for each in QUESTIONS * 2]
+    with Memory(host, InState) as memory:
+        memory.write(RECORDS[:2])
+        held = memory.plugin.held
+        mask = tuple(index % 7 < 4 for index in range(len(held.tokens)))
+        memory.plugin.held = ModelState(held.cache, held.tokens, mask)
+        tuned, plain = (
+            torch.cat(attrs.evolve(memory.runner, path=path).logits(examples, stepwise=stepwise))
+            for path in (host.path, host.plain)
+        )
+    assert host.path is not host.plain
+    torch.testing.assert_close(tuned, plain, atol=2e-4, rtol=0)
+
+
+@pytest.mark.parametrize("tuned", [True, False])
+def test_a_masked_state_hides_its_tokens_from_attention(tuned):
+    host = tiny_host(tuned=tuned)
+
     def logits(value, *, masked):
         with Memory(host, InState) as memory:
             memory.write([attrs.evolve(RECORDS[0], text=f"The code is {value}.")])

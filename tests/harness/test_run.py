@@ -171,10 +171,10 @@ def test_the_oracle_gets_both_facts_and_is_labelled(run):
     assert "told which records" in done.out
 
 
-def test_a_state_site_run_says_that_it_took_the_plain_path(run, install):
+def test_a_state_site_run_takes_the_tuned_path(run, install):
     install(in_state="toys:InState")
     done = run("in_state", "--limit", 2, "--panels", "detachability")
-    assert done.results["environment"]["path"] == "plain"
+    assert done.results["environment"]["path"] == "tuned"
     assert done.results["outcome"]["checks"]["disabled"]["passed"]
 
 

@@ -25,6 +25,7 @@ from memrig.sites import (
 from memrig.slots import SlotUse
 
 if TYPE_CHECKING:
+    from memrig.chat import Chat, common_length
     from memrig.engine.decoding import Reply
     from memrig.host import Host
     from memrig.integers import integer_product, quantise
@@ -38,24 +39,26 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = [
-    "ABSTENTION", "Access", "Address", "CheckError", "Epoch", "Example", "Footprint", "Host",
-    "InputError", "LogitsSite", "LowRank", "MechanismError", "Memory", "MemoryMechanism",
+    "ABSTENTION", "Access", "Address", "Chat", "CheckError", "Epoch", "Example", "Footprint",
+    "Host", "InputError", "LogitsSite", "LowRank", "MechanismError", "Memory", "MemoryMechanism",
     "MemrigError", "MlpSite", "ModelState", "Plugin", "PrimeRegistry", "PromptSite", "Query",
     "Reading", "Record", "Reply", "ResidualSite", "Shared", "Site", "SlotUse", "Snapshot",
-    "StateSite", "Status", "Trainer", "Triple", "WeightsSite", "hookimpl", "integer_product",
-    "load_host", "next_tokens", "plain_text", "quantise", "setting", "training_examples",
-    "word_spans", "words",
+    "StateSite", "Status", "Trainer", "Triple", "WeightsSite", "common_length", "hookimpl",
+    "integer_product", "load_host", "next_tokens", "plain_text", "quantise", "setting",
+    "training_examples", "word_spans", "words",
 ]  # fmt: skip
 
 # These are slow to import: torch alone takes seconds.
 _LAZY = {
     "Access": "trace",
+    "Chat": "chat",
     "Epoch": "training",
     "Host": "host",
     "Memory": "memory",
     "Reply": "engine.decoding",
     "Shared": "shared",
     "Trainer": "training",
+    "common_length": "chat",
     "integer_product": "integers",
     "load_host": "loading",
     "next_tokens": "spelling",

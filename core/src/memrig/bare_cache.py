@@ -15,14 +15,11 @@ from memrig.files import cache_folder, source_digest, write_atomically
 from memrig.host import Host
 from memrig.records import Example
 from memrig.saving import hash_tensors
-from memrig.sites import Site
 
 
-def bare_replies(
-    host: Host, questions: Sequence[str], max_new_tokens: int, sites: Sequence[Site] = ()
-) -> list[Reply]:
-    """What the model says alone, on the path that a memory with these sites takes."""
-    runner = host.bare(host.path_for(sites))
+def bare_replies(host: Host, questions: Sequence[str], max_new_tokens: int) -> list[Reply]:
+    """What the model says alone."""
+    runner = host.bare()
     # A reply's low bits depend on its whole batch, so a list of questions is one entry.
     key = [
         host.fingerprint,

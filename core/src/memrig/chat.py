@@ -63,7 +63,14 @@ class Chat:
         if whole[: len(prompt)] == prompt:
             return [*whole[len(prompt) :], self.end]
         # A token spans the boundary, which generation can never produce.
-        return [*self._as_text(reply if self.templated else f" {reply}"), self.end]
+        return [*self.literal(reply if self.templated else f" {reply}"), self.end]
+
+    def literal(self, text: str) -> list[int]:
+        """Tokens that spell the text, and hold no control token that it happens to name."""
+        tokens = self._plain(text)
+        if len(text) < 2 or self._controls.keys().isdisjoint(tokens):
+            return tokens
+        return self.literal(text[: len(text) // 2]) + self.literal(text[len(text) // 2 :])
 
     def text(self, reply: Sequence[int]) -> str:
         tokens = [token for token in reply if token not in self._ends]
@@ -98,15 +105,8 @@ class Chat:
         for token, (start, end) in zip(encoded.input_ids, encoded.offset_mapping, strict=True):
             # The middle, because some control tokens swallow the spaces around them.
             typed = token in self._controls and any((start + end) // 2 in span for span in theirs)
-            tokens += self._as_text(text[start:end]) if typed else [token]
+            tokens += self.literal(text[start:end]) if typed else [token]
         return tokens
-
-    def _as_text(self, text: str) -> list[int]:
-        """Tokens that spell the text, and hold no control token that it happens to name."""
-        tokens = self._plain(text)
-        if len(text) < 2 or self._controls.keys().isdisjoint(tokens):
-            return tokens
-        return self._as_text(text[: len(text) // 2]) + self._as_text(text[len(text) // 2 :])
 
     def _plain(self, text: str) -> list[int]:
         return list(self.tokenizer.encode(text, add_special_tokens=False))

@@ -84,6 +84,25 @@ class MemoryMechanism:
     def forget(self, ids: Sequence[str]) -> None:
         """Remove these records, so that `state` equals that of writing only the survivors."""
 
+    @hookspec
+    def amend(self, record: Record) -> None:
+        """Put this record in place of the one with its id, as if it had been written there."""
+
+    @hookspec(firstresult=True)
+    def certificate(self) -> Mapping[str, Any]:
+        """Compare the memory with one rebuilt from its records, and say how, as JSON can hold it.
+
+        `passed` is the verdict. Nothing in it may depend on what a forgotten record said.
+        """
+
+    @hookspec(firstresult=True)
+    def edits(self, ids: Sequence[str]) -> Mapping[str, Snapshot | None]:
+        """Return the state that each inexact way of removing these records would leave, by name.
+
+        None marks one that does not apply to this model. Leave the memory unchanged. The deletion
+        panel audits each beside `forget`.
+        """
+
     @hookspec(firstresult=True)
     def locate(self, query: Query, ids: Sequence[tuple[str, ...]]) -> Address:
         """Return the known-good address of each row's records; a row with none is a miss.

@@ -18,7 +18,7 @@ from memrig.engine.runner import Runner
 from memrig.engine.tuned import TunedPath, serves
 from memrig.errors import InputError, MechanismError, unknown
 from memrig.saving import hash_tensors
-from memrig.sites import MlpSite, ResidualSite, Site, StateSite, WeightsSite
+from memrig.sites import MlpSite, ResidualSite, Site, WeightsSite
 
 
 class Host:
@@ -38,10 +38,6 @@ class Host:
         self.chat = Chat(tokenizer, [ends] if isinstance(ends, int) else ends or ())
         self.plain: Path = PlainPath(model)
         self.path: Path = TunedPath(model) if tuned and serves(model) else self.plain
-
-    def path_for(self, sites: Sequence[Site]) -> Path:
-        """A state is the model's own kind of cache, which only its own forward pass continues."""
-        return self.plain if StateSite() in sites else self.path
 
     def bare(self, path: Path | None = None) -> Runner:
         """The model with no memory."""

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import json
 from collections import Counter
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import Any, Self, cast
 
@@ -55,7 +56,8 @@ class Memory:
             sites = self._manager.hook.attach(host=host, seed=seed)
             host.check_sites(sites)
         except BaseException:
-            self.detach()
+            with suppress(Exception):  # what is half attached may not detach, and is not the cause
+                self.detach()
             raise
         self.sites: tuple[Site, ...] = tuple(sites)
 
@@ -76,10 +78,17 @@ class Memory:
 
     def copy(self, **settings: Any) -> Self:
         """A second memory with these contents. Change only settings that concern reading."""
-        snapshot = self.state()
-        tensors = {name: tensor.detach().cpu().clone() for name, tensor in snapshot.tensors.items()}
-        contents = Snapshot(tensors, json.loads(json.dumps(snapshot.data)))
-        return self.empty(**settings)._restored(contents, self._written)
+        return self._holding(self.state(), **settings)
+
+    def edited(self, ids: Sequence[str]) -> Iterator[tuple[str, Self | None]]:
+        """A second memory for each of the mechanism's inexact removals, or None where it is n/a.
+
+        They are for auditing: each still holds the records, and is detached when the next comes.
+        """
+        edits = self._hook("edits")(ids=self._held(ids)) if self.offers("edits") else {}
+        for name, snapshot in edits.items():
+            with self._holding(snapshot) if snapshot else nullcontext() as memory:
+                yield name, memory
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -147,11 +156,19 @@ class Memory:
 
     def forget(self, ids: Sequence[str]) -> None:
         gone = set(ids)
-        if missing := gone.difference(self._written):
-            raise InputError(f"the memory holds no record {min(missing)!r}")
-        self._hook("forget")(ids=tuple(ids))
+        self._hook("forget")(ids=self._held(ids))
         self._written = [id for id in self._written if id not in gone]
         self.revision += 1
+
+    def amend(self, record: Record) -> None:
+        """Replace the record that has this one's id, leaving no trace of what it said."""
+        self._held([record.id])
+        self._hook("amend")(record=record)
+        self.revision += 1
+
+    def certificate(self) -> dict[str, Any]:
+        """The mechanism's comparison of this memory with one rebuilt from the records it holds."""
+        return self._as_json("certificate")
 
     def state(self) -> Snapshot:
         self.prepare()
@@ -176,14 +193,7 @@ class Memory:
         return cast(str | None, self._hook("blame")(record=record, history=history, key=key))
 
     def diagnostics(self) -> dict[str, Any]:
-        found = dict(self._hook("diagnostics")()) if self.offers("diagnostics") else {}
-        try:
-            json.dumps(found)
-        except (TypeError, ValueError) as error:
-            raise MechanismError(
-                f"{self.name}: diagnostics must fit JSON ({error}); use .item() or .tolist()"
-            ) from error
-        return found
+        return self._as_json("diagnostics") if self.offers("diagnostics") else {}
 
     def save(self, path: str | Path) -> None:
         self._hook("restore")  # a file that cannot be loaded is no save
@@ -202,6 +212,28 @@ class Memory:
     def __exit__(self, *exception: object) -> None:
         self.detach()
 
+    def _held(self, ids: Sequence[str]) -> tuple[str, ...]:
+        if isinstance(ids, str):
+            raise InputError("give a list of record ids, not one string")
+        if missing := set(ids).difference(self._written):
+            raise InputError(f"the memory holds no record {min(missing)!r}")
+        return tuple(dict.fromkeys(ids))
+
+    def _as_json(self, hook: str) -> dict[str, Any]:
+        found = dict(self._hook(hook)())
+        try:
+            json.dumps(found)
+        except (TypeError, ValueError) as error:
+            raise MechanismError(
+                f"{self.name}: {hook} must fit JSON ({error}); use .item() or .tolist()"
+            ) from error
+        return found
+
+    def _holding(self, snapshot: Snapshot, /, **settings: Any) -> Self:
+        tensors = {name: tensor.detach().cpu().clone() for name, tensor in snapshot.tensors.items()}
+        contents = Snapshot(tensors, json.loads(json.dumps(snapshot.data)))
+        return self.empty(**settings)._restored(contents, self._written)
+
     def _restored(self, snapshot: Snapshot, ids: Sequence[str]) -> Self:
         try:
             self._hook("restore")(snapshot=snapshot)
@@ -214,7 +246,7 @@ class Memory:
     def _runner(self, gate: float) -> Runner:
         self._hook("address")
         link = Link(self.name, self._manager, self.sites, gate) if gate else None
-        return attrs.evolve(self.host.bare(self.host.path_for(self.sites)), link=link)
+        return attrs.evolve(self.host.bare(), link=link)
 
     def _hook(self, name: str) -> Any:
         if not self._attached:

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 from attrs import field, frozen
+
+from memrig.plugin import NoSettings
 
 if TYPE_CHECKING:
     from memrig.engine.decoding import Reply
@@ -57,6 +59,10 @@ class Metric:
     high: float | None = None
 
 
+Table = Mapping[str, Mapping[str, Metric]]
+"""Figures by row, then by column."""
+
+
 @frozen
 class Finding:
     """What the figures say, in a sentence. `passed` is None where nothing passes or fails."""
@@ -84,6 +90,7 @@ class Item:
 @frozen(kw_only=True)
 class Measurement:
     metrics: Mapping[str, Metric] = field(factory=dict)
+    tables: Mapping[str, Table] = field(factory=dict)
     findings: Mapping[str, Finding] = field(factory=dict)
     checks: Mapping[str, Finding] = field(factory=dict)
     """Findings whose failure makes the whole run invalid."""
@@ -120,6 +127,11 @@ class Bench(Protocol):
 
 class Panel:
     """Measures and returns data. Each run makes its own instance."""
+
+    Settings: ClassVar[type] = NoSettings
+    """As a mechanism's. Users change them with `--set`."""
+    settings: Any
+    """The run fills this in, before anything fires."""
 
     def watch(self, bench: Bench, epoch: Epoch) -> None:
         """Fires as each training epoch ends, if the mechanism trains."""

@@ -10,6 +10,8 @@ import pluggy
 from memrig.errors import MechanismError
 from memrig.hookspecs import REQUIRED, MemoryMechanism
 
+_NEEDS = {"restore": "state", "forget": "state", "amend": "state", "edits": "restore"}
+
 
 @attrs.frozen
 class NoSettings:
@@ -66,9 +68,11 @@ def manager_for(plugin: Plugin, name: str) -> pluggy.PluginManager:
     for hook in vars(manager.hook):
         if not offers(manager, hook) and (hook in REQUIRED or callable(getattr(plugin, hook, 0))):
             raise MechanismError(f"{name} has no {hook!r} hook; define it under @hookimpl")
-    for hook in ("restore", "forget"):
-        if offers(manager, hook) and not offers(manager, "state"):
-            raise MechanismError(f"{name} offers {hook!r}, so it must define the 'state' hook too")
+    for hook, needed in _NEEDS.items():
+        if offers(manager, hook) and not offers(manager, needed):
+            raise MechanismError(
+                f"{name} offers {hook!r}, so it must define the {needed!r} hook too"
+            )
     return manager
 
 

@@ -39,6 +39,22 @@ def digest(snapshot: Snapshot) -> str:
     return hash_tensors(_flatten(snapshot))
 
 
+def difference(first: Snapshot, second: Snapshot) -> float:
+    """The largest gap between their tensors: 0 only if they are equal.
+
+    It is at least 1 if their data or their tensors' names or shapes differ.
+    """
+    ours, theirs = first.tensors, second.tensors
+    alike = [name for name in ours if name in theirs and ours[name].shape == theirs[name].shape]
+    same = len(alike) == len(ours) == len(theirs)
+    gaps = [0.0 if same and json.dumps(first.data) == json.dumps(second.data) else 1.0]
+    for one, other in ((ours[name], theirs[name]) for name in alike):
+        if not torch.equal(one, other):
+            gap = (one.double() - other.double()).abs().nan_to_num(1, 1).max()
+            gaps.append(gap.item() or 1.0)  # integers past 2**53 can differ by less than a double
+    return max(gaps)
+
+
 def encode(manifest: Manifest, snapshot: Snapshot) -> bytes:
     header, tensors = json.dumps(attrs.asdict(manifest)), _flatten(snapshot)
     metadata = {"format": FORMAT, "manifest": header, "checksum": hash_tensors(tensors, header)}

@@ -6,17 +6,15 @@ from typing import Any
 
 from attrs import define, evolve, field
 
-from memrig import Access, Host, Memory, Reply, Site
+from memrig import Access, Host, Memory, Reply
 from memrig.bare_cache import bare_replies
 from memrig.panels import Item, World
 from memrig_harness.scoring import is_correct
 
 
-def ask_bare(
-    host: Host, world: World, max_new_tokens: int, sites: Sequence[Site]
-) -> dict[str, list[Reply]]:
+def ask_bare(host: Host, world: World, max_new_tokens: int) -> dict[str, list[Reply]]:
     return {
-        name: bare_replies(host, [probe.question for probe in probes], max_new_tokens, sites)
+        name: bare_replies(host, [probe.question for probe in probes], max_new_tokens)
         for name, probes in world.probes.items()
     }
 
@@ -52,7 +50,7 @@ class RunBench:
 
     @contextmanager
     def fresh(self, world: World, **settings: Any) -> Iterator["RunBench"]:
-        bare = ask_bare(self.memory.host, world, self.max_new_tokens, self.memory.sites)
+        bare = ask_bare(self.memory.host, world, self.max_new_tokens)
         with self.memory.empty(**settings) as memory:
             yield evolve(self, world=world, memory=memory, bare_replies=bare)
 

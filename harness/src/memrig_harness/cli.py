@@ -68,6 +68,7 @@ def run(
 
 def _execute(jobs: Sequence[Job], folders: Sequence[folder.RunFolder]) -> None:
     from memrig import load_host
+    from memrig_harness.models import source_of
     from memrig_harness.run import Run
 
     _quieten_libraries()
@@ -75,7 +76,7 @@ def _execute(jobs: Sequence[Job], folders: Sequence[folder.RunFolder]) -> None:
     with display.bars() as bars:
         bars.waiting(f"loading {config.model}")
         host = load_host(
-            config.model,
+            source_of(config.model, bars.epoch),
             revision=config.revision,
             device=config.device,
             dtype=config.dtype,

@@ -41,6 +41,8 @@ class Job:
     mechanism: str
     config: RunConfig
     settings: Mapping[str, Any]
+    panel_settings: Mapping[str, Any]
+    """Each panel's `Settings`, built."""
 
 
 def plan(
@@ -49,45 +51,56 @@ def plan(
     assignments: Sequence[str],
     flags: Mapping[str, Any],
 ) -> list[Job]:
-    """One checked job for each mechanism. A setting goes to every mechanism that has it."""
+    """One checked job for each mechanism. A setting goes to every mechanism and panel with it."""
     plugins = dict(find_mechanism(name) for name in mechanisms)
-    run_hints = get_type_hints(RunConfig)
-    hints = {name: get_type_hints(plugin.Settings) for name, plugin in plugins.items()}
-    settable = list(dict.fromkeys(key for each in hints.values() for key in each))
     assigned = dict(_split(assignment) for assignment in assignments)
     run_values = _read(source, plugins)
     from_source = run_values.pop("settings", {})
     if not isinstance(from_source, dict):
         raise InputError(f"{source}: 'settings' must be a table")
-    if misplaced := run_values.keys() & set(settable) - run_hints.keys():
-        raise InputError(f"{source}: put {min(misplaced)!r} under [settings]")
-    if misplaced := from_source.keys() & run_hints.keys() - set(settable):
-        raise InputError(f"{source}: put {min(misplaced)!r} above [settings]")
-    for key in from_source:
-        if key not in settable:
-            raise unknown("setting", key, settable)
-    for key, text in assigned.items():
-        if key not in settable:
-            if key not in run_hints:
-                raise unknown("setting", key, [*settable, *run_hints])
-            run_values[key] = _typed(text, run_hints[key])
-    given = {key: value for key, value in flags.items() if value is not None}
-    config = build_settings(RunConfig, run_values | given, "run setting")
-    installed = (*DEFAULT_PANELS, *providers(PANELS))
-    named = [each for name in config.panels for each in (installed if name == "all" else [name])]
-    config = attrs.evolve(config, panels=tuple(dict.fromkeys(named)))
+    run_hints, settable = get_type_hints(RunConfig), _settable(plugins)
+    for key in assigned.keys() & run_hints.keys() - set(settable):
+        run_values[key] = _typed(assigned[key], run_hints[key])
+    run_values |= {key: value for key, value in flags.items() if value is not None}
+    config = _resolved({key: run_values[key] for key in run_hints if key in run_values})
+    panels = {name: load(PANELS, name) for name in config.panels}
+    settable += _settable(panels)
+
+    for key in sorted(run_values.keys() - run_hints.keys()):
+        if key in settable:
+            raise InputError(f"{source}: put {key!r} under [settings]")
+        raise unknown("run setting", key, run_hints)
+    for key in sorted(from_source.keys() - set(settable)):
+        if key in run_hints:
+            raise InputError(f"{source}: put {key!r} above [settings]")
+        raise unknown("setting", key, settable)
+    if strange := assigned.keys() - {*settable, *run_hints}:
+        raise unknown("setting", min(strange), [*settable, *run_hints])
+
+    def given(owner: Any) -> dict[str, Any]:
+        own = get_type_hints(owner.Settings)
+        values = {key: value for key, value in from_source.items() if key in own}
+        return values | {
+            key: _typed(text, own[key]) for key, text in assigned.items() if key in own
+        }
+
+    for plugin in plugins.values():
+        build_settings(plugin.Settings, given(plugin))
+    built = {name: build_settings(panel.Settings, given(panel)) for name, panel in panels.items()}
+    return [Job(name, config, given(plugin), built) for name, plugin in plugins.items()]
+
+
+def _resolved(values: Mapping[str, Any]) -> RunConfig:
+    config = build_settings(RunConfig, values, "run setting")
     if config.world not in WORLDS:
         raise unknown("world", config.world, WORLDS)
-    for panel in config.panels:
-        load(PANELS, panel)
+    installed = (*DEFAULT_PANELS, *providers(PANELS))
+    named = [each for name in config.panels for each in (installed if name == "all" else [name])]
+    return attrs.evolve(config, panels=tuple(dict.fromkeys(named)))
 
-    jobs = []
-    for name, own in hints.items():
-        values = {key: value for key, value in from_source.items() if key in own}
-        values |= {key: _typed(text, own[key]) for key, text in assigned.items() if key in own}
-        build_settings(plugins[name].Settings, values)
-        jobs.append(Job(name, config, values))
-    return jobs
+
+def _settable(owners: Mapping[str, Any]) -> list[str]:
+    return list({key: None for each in owners.values() for key in get_type_hints(each.Settings)})
 
 
 def _split(assignment: str) -> tuple[str, str]:

@@ -83,11 +83,22 @@ def show_results(runs: Mapping[Path, Results]) -> None:
     for path, results in runs.items():
         gold = f"* ({GOLD_NOTE})" if results.outcome.uses_gold else ""
         say(f"{results.mechanism}{gold}, on the {results.environment['path']} path, is in {path}")
+        for title, table in results.tables.items():
+            _show_figures(title, table)
         for name, finding in results.outcome.findings.items():
             say(f"  {name}: {finding.text}")
         last = results.details["training"][-1:]
         if last and last[0]["number"] < last[0]["of"]:
             say(f"  training: stopped early, after epoch {last[0]['number']} of {last[0]['of']}")
+
+
+def _show_figures(title: str, table: Mapping[str, Mapping[str, Metric]]) -> None:
+    columns = list(dict.fromkeys(column for row in table.values() for column in row))
+    rows = [
+        [name, *(_figure(row.get(column, Metric())) for column in columns)]
+        for name, row in table.items()
+    ]
+    show_table([title, *columns], rows, wrap=False)
 
 
 def _costs(cost: Mapping[str, Any]) -> dict[str, Any]:
@@ -109,8 +120,10 @@ def _amount(value: Any) -> str:
 def _figure(metric: Metric) -> str:
     if metric.value is None:
         return "n/a"
-    if metric.low is None:
+    if metric.low is None or metric.high is None:
         return f"{metric.value:.3g}" if isinstance(metric.value, float) else str(metric.value)
+    if 0 < max(abs(metric.low), abs(metric.high)) < 0.05 and metric.value:  # or it would read as 0
+        return f"{metric.value:.2g} [{metric.low:.2g}, {metric.high:.2g}]"
     return f"{metric.value:.3f} [{metric.low:.2f}, {metric.high:.2f}]"
 
 

@@ -13,8 +13,9 @@ import torch
 import memrig
 from memrig.discovery import MECHANISMS, providers
 from memrig.loading import revision_of
-from memrig.panels import Finding, Metric, World
+from memrig.panels import Finding, Metric, Table, World
 from memrig_harness.config import RunConfig
+from memrig_harness.models import source_of
 
 FORMAT = 1
 _PACKAGES = ("torch", "transformers", "tokenizers", "numpy", "scipy", "pluggy")
@@ -39,6 +40,7 @@ class Results:
     cost: Mapping[str, Any]
     outcome: Outcome
     metrics: Mapping[str, Metric]
+    tables: Mapping[str, Table]
     details: Mapping[str, Any]
 
 
@@ -47,7 +49,7 @@ def environment(memory: memrig.Memory, config: RunConfig, world: World) -> dict[
     own = providers(MECHANISMS).get(memory.name, [])
     cuda = host.device.type == "cuda"
     return {
-        "model_revision": revision_of(config.model, config.revision),
+        "model_revision": revision_of(source_of(config.model), config.revision),
         "model_fingerprint": host.fingerprint,
         "chat_template": host.chat.templated,
         "chat_fingerprint": host.chat.fingerprint,

@@ -1,10 +1,10 @@
 """One run: gates, writing, panels, and the checks that come after them."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 import attrs
 from torch.nn import functional
@@ -20,6 +20,8 @@ from memrig_harness.folder import MEMORY, RunFolder
 from memrig_harness.results import Outcome, Results, environment
 from memrig_harness.stats import rate
 from memrig_harness.worlds import load_world
+
+T = TypeVar("T")
 
 TRIAL_RECORDS = 2
 """Isolation is checked on scratch memories that hold the world's first records."""
@@ -38,6 +40,8 @@ class Run:
         self.host, self.job, self.config, self.observer = host, job, job.config, observer
         self.world: World = load_world(self.config.world, self.config.seed, self.config.limit)
         self.panels: dict[str, Panel] = {name: load(PANELS, name)() for name in self.config.panels}
+        for name, panel in self.panels.items():
+            panel.settings = job.panel_settings[name]
         for probes in self.world.probes.values():  # refuses what the context cannot hold
             host.bare().rows([probe.question for probe in probes], room=self.config.max_new_tokens)
         records = self.world.records[:TRIAL_RECORDS]
@@ -57,7 +61,7 @@ class Run:
         with self._stage("isolation"):
             checks = gates.isolation(self.trial)
         with self._stage("bare model"):
-            bare = ask_bare(self.host, self.world, self.config.max_new_tokens, self.sites)
+            bare = ask_bare(self.host, self.world, self.config.max_new_tokens)
             base = gates.base_gate(self.world, bare)
         saved = folder.draft / MEMORY
         with self._attach() as memory:
@@ -73,6 +77,8 @@ class Run:
                     measured[name] = panel.measure(bench)
             items = [item for each in measured.values() for item in each.items]
             config = attrs.asdict(self.config) | {"settings": memory.settings}
+            own = {name: attrs.asdict(each) for name, each in self.job.panel_settings.items()}
+            config["panel_settings"] = {name: each for name, each in own.items() if each}
             described = environment(memory, self.config, self.world)
             diagnostics = memory.diagnostics()
             parameters = sum(parameter.numel() for parameter in memory.parameters())
@@ -99,7 +105,8 @@ class Run:
                 checks=checks,
                 findings={k: v for each in measured.values() for k, v in each.findings.items()},
             ),
-            metrics=_merged(parts),
+            metrics=_merged(each.metrics for each in parts),
+            tables=_merged(each.tables for each in parts),
             details={
                 "training": training.details["epochs"],
                 "mechanism": diagnostics,
@@ -200,10 +207,10 @@ def _decoding(items: Sequence[Item]) -> Measurement:
     )
 
 
-def _merged(parts: Sequence[Measurement]) -> dict[str, Metric]:
-    metrics: dict[str, Metric] = {}
+def _merged(parts: Iterable[Mapping[str, T]]) -> dict[str, T]:
+    merged: dict[str, T] = {}
     for part in parts:
-        if repeated := metrics.keys() & part.metrics.keys():
+        if repeated := merged.keys() & part.keys():
             raise MechanismError(f"two panels both report {min(repeated)!r}; rename one's metric")
-        metrics |= part.metrics
-    return metrics
+        merged |= part
+    return merged

@@ -50,6 +50,11 @@ def is_correct(reply: str, probe: Probe) -> bool:
     return parse(reply, probe) == {probe.answer}
 
 
+def is_exact(reply: str, text: str) -> bool:
+    """Whether the reply is these words and no others."""
+    return words(final_answer(reply)) == words(text)
+
+
 def leaks(reply: str, world: Iterable[str]) -> bool:
     """Whether a run of ASCII letters and digits in the reply is a word of the world."""
     found = {word.lower() for word in re.findall(r"[A-Za-z0-9]+", reply)}

@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import optimize, stats
 
 from memrig.panels import Metric, Probe
@@ -30,22 +29,22 @@ def share(count: int, total: int, units: int) -> Metric:
 
 
 def resampled(
-    statistic: Callable[[NDArray[np.intp]], float | None], units: int, seed: int
+    statistic: Callable[..., float | None], units: int, seed: int, *, others: int = 0
 ) -> Metric:
     """A statistic of some units, given by index, with a percentile bootstrap over whole units.
 
     The statistic gives None where it is undefined. If a resample is like that, there are too few
-    units for an interval.
+    units for an interval. `others` are a second set, resampled apart, for a second argument.
     """
-    everyone = np.arange(units)
-    if (value := statistic(everyone)) is None:
+    everyone = [np.arange(units), *[np.arange(others)] * bool(others)]
+    if (value := statistic(*everyone)) is None:
         return Metric()
     if units < 2:
         return Metric(float(value), units)
     with warnings.catch_warnings(action="ignore", category=stats.DegenerateDataWarning):
         low, high = stats.bootstrap(
-            (everyone,),
-            lambda chosen: np.nan if (found := statistic(chosen)) is None else found,
+            everyone,
+            lambda *chosen: np.nan if (found := statistic(*chosen)) is None else found,
             n_resamples=RESAMPLES,
             vectorized=False,
             method="percentile",

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import attrs
 import torch
 
 from memrig.conformance.operations import observed
@@ -175,6 +176,22 @@ def forget(trial: Trial) -> None:
             )
 
 
+def amend(trial: Trial) -> None:
+    """Amending a record equals having written the new one in its place."""
+    for place, old in enumerate(trial.records):
+        new = attrs.evolve(trial.records[place - 1], id=old.id)
+        with trial.written() as memory:
+            _needs(memory, "amend")
+            memory.amend(new)
+            state, logits = _state(memory), trial.logits(memory)
+        with trial.written([new if each is old else each for each in trial.records]) as memory:
+            _require(
+                _state(memory) == state and torch.equal(trial.logits(memory), logits),
+                f"amending {old.id} differs from writing the new record in its place; keep the "
+                "order, and remove every trace of the old one",
+            )
+
+
 def footprint(trial: Trial) -> None:
     """A read uses no softmax, matrix product or float that it says it is free of."""
     with trial.randomised() as memory:
@@ -207,7 +224,7 @@ CHECKS: dict[str, Callable[[Trial], None]] = {
     check.__name__: check
     for check in (
         *(signatures, frozen, connected, gate_zero, detach, base_unchanged, read_only),
-        *(causal, batch, paths, seed, save_load, forget, footprint),
+        *(causal, batch, paths, seed, save_load, forget, amend, footprint),
     )
 }
 ISOLATION = (

@@ -15,6 +15,25 @@ _TEMPLATE = (
     "{% endfor %}{% if add_generation_prompt %}<|turn|>assistant\n{% endif %}"
 )
 
+_HYBRID = {"layer_types": ["linear_attention", "full_attention"] * 2}
+RECURRENT: dict[str, dict[str, Any]] = {
+    "kimi_linear": _HYBRID
+    | {"num_key_value_heads": 4, "linear_num_heads": 2, "linear_head_dim": 16, "kv_lora_rank": 16}
+    | {"qk_rope_head_dim": 8, "qk_nope_head_dim": 8, "v_head_dim": 16}
+    | {"num_local_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 32},
+    "qwen3_5_text": _HYBRID
+    | {"head_dim": 16, "linear_num_key_heads": 2, "linear_num_value_heads": 4}
+    | {"linear_key_head_dim": 16, "linear_value_head_dim": 8},
+    "mamba2": {"num_heads": 8, "head_dim": 8, "state_size": 4, "n_groups": 2, "chunk_size": 16},
+    "falcon_h1": {
+        "mamba_d_ssm": 32,
+        "mamba_n_heads": 4,
+        "mamba_d_state": 4,
+        "mamba_chunk_size": 16,
+    },
+}
+"""What the recurrent families need besides, to be tiny."""
+
 RECORDS = tuple(
     Record(
         id=f"fact-{number}",
@@ -63,8 +82,19 @@ def tiny_host(
         "pad_token_id": None,
         "eos_token_id": tokenizer.eos_token_id,
     }
-    config = AutoConfig.for_model(family, **defaults | shape)
+    config = AutoConfig.for_model(family, **defaults | RECURRENT.get(family, {}) | shape)
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
         model = AutoModelForCausalLM.from_config(config)
+        if family in RECURRENT:
+            _slow_decay(model)
     return Host(model, tokenizer, tuned=tuned)
+
+
+def _slow_decay(model: Any) -> None:
+    """As initialised, some families forget a record in 48 tokens, and any deletion looks exact."""
+    for name, parameter in model.named_parameters():
+        if name.endswith("A_log"):
+            parameter.detach().zero_()
+        elif name.endswith("dt_bias"):
+            parameter.detach().uniform_(-5, -3)

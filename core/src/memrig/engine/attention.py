@@ -3,30 +3,44 @@
 Queries are [1, H, N, d], keys and values [1, G, N, d] for G groups of heads, outputs [1, N, H, d].
 """
 
+from typing import Any
+
 import torch
 from attrs import define
 from torch import Tensor
 from torch.nn import functional
 
 from memrig.engine.tree import BLOCK, Tree
+from memrig.sites import ModelState
 
 _SPARE = 16
 """Columns by which a cache grows, so that it is not copied at every step."""
 
 
 class TreeAttention:
-    """The first pass over a tree. With `keep`, it also fills a cache to decode from."""
+    """The first pass over a tree. With `keep`, it also fills a cache to decode from.
 
-    def __init__(self, tree: Tree, *, keep: bool = False) -> None:
-        self.tree, self._keep = tree, keep
+    Every node also sees `state`, which is read where it lies and never copied for each row.
+    """
+
+    def __init__(self, tree: Tree, state: ModelState | None, *, keep: bool = False) -> None:
+        self.tree, self._state, self._keep = tree, state, keep
         self.caches: list[_LayerCache] = []
 
     def __call__(self, layer: int, q: Tensor, k: Tensor, v: Tensor, scale: float) -> Tensor:
+        blocks, held = self.tree.blocks, 0
+        if self._state:
+            k, v, held = _after(self._state, layer, k, v)
+            first = torch.arange(held, device=q.device)
+            blocks = [
+                (torch.cat([first, seen + held]), functional.pad(mask, (held, 0), value=True))
+                for seen, mask in blocks
+            ]
         if self._keep:
             trunk = self.tree.trunk
             both = torch.cat([k, v])  # [2, G, N, d]
-            own = both[:, :, self.tree.nodes[:, trunk:]].transpose(1, 2)
-            self.caches.append(_LayerCache(both[:, :, :trunk].clone(), _widened(own)))
+            own = both[:, :, held + self.tree.nodes[:, trunk:]].transpose(1, 2)
+            self.caches.append(_LayerCache(both[:, :, : held + trunk].clone(), _widened(own)))
         outputs = [
             functional.scaled_dot_product_attention(
                 queries,
@@ -36,9 +50,19 @@ class TreeAttention:
                 scale=scale,
                 enable_gqa=True,
             ).transpose(1, 2)
-            for queries, (seen, mask) in zip(q.split(BLOCK, dim=2), self.tree.blocks, strict=True)
+            for queries, (seen, mask) in zip(q.split(BLOCK, dim=2), blocks, strict=True)
         ]
         return torch.cat(outputs, dim=1)
+
+
+def _after(state: ModelState, layer: int, k: Tensor, v: Tensor) -> tuple[Tensor, Tensor, int]:
+    """The state's visible keys and values followed by these, and how many are the state's."""
+    cached: Any = state.cache.layers[layer]
+    keys, values = cached.keys, cached.values
+    if state.mask:
+        visible = torch.tensor(state.mask, device=k.device)
+        keys, values = keys[:, :, visible], values[:, :, visible]
+    return torch.cat([keys, k], dim=2), torch.cat([values, v], dim=2), keys.shape[2]
 
 
 @define

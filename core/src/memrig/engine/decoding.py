@@ -1,4 +1,4 @@
-"""Greedy decoding of one batch, on either path."""
+"""Decoding of one batch, on either path."""
 
 from collections.abc import Collection
 from contextlib import closing
@@ -26,15 +26,15 @@ class Reply:
     accesses: tuple[Access, ...] = field(default=(), repr=False)
 
 
-def greedy(
-    path: Path, stream: Stream, stops: Collection[int], limit: int
+def free(
+    path: Path, stream: Stream, stops: Collection[int], limit: int, sampler: torch.Generator | None
 ) -> dict[int, tuple[list[int], float]]:
     """Each row's tokens and least margin, by row index. Finished rows leave the batch."""
     tokens: dict[int, list[int]] = {row.index: [] for row in stream.rows}
     margins = dict.fromkeys(tokens, float("inf"))
     with closing(path.decode(stream)) as steps:
         for count, scores in enumerate(steps, start=1):
-            chosen, leads = _choose(scores)
+            chosen, leads = _choose(scores if sampler is None else _jittered(scores, sampler))
             alive = []
             for row, token, lead in zip(stream.rows, chosen.tolist(), leads.tolist(), strict=True):
                 tokens[row.index].append(token)
@@ -68,6 +68,12 @@ def _choose(scores: Tensor) -> tuple[Tensor, Tensor]:
         raise CheckError("the model's logits are not finite, so its replies would mean nothing")
     second = scores.scatter_(1, chosen[:, None], -torch.inf).amax(-1)
     return chosen, (best - second).float() / best.float().abs().clamp(min=1)
+
+
+def _jittered(scores: Tensor, sampler: torch.Generator) -> Tensor:
+    """Gumbel noise: the best of these is a draw from the softmax."""
+    waits = torch.empty(scores.shape).exponential_(generator=sampler).clamp(min=1e-30)
+    return scores.float() - waits.log().to(scores.device)
 
 
 def _survivors(alive: list[bool]) -> list[int]:

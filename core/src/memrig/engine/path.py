@@ -33,6 +33,8 @@ class Path(ABC):
     name: ClassVar[str]
     kernel = "torch"
     """What multiplies its matrices."""
+    shares_states = False
+    """Whether rows of any lengths can continue one copy of a `ModelState`."""
     model: Any
 
     @abstractmethod

@@ -50,10 +50,10 @@ class PlainPath(Path):
     def _forward(self, stream: Stream, cache: Any, *, use_cache: bool) -> tuple[Tensor, Any]:
         mask, scored = stream.token_mask, stream.scored
         positions = (mask.cumsum(1) - 1).clamp(min=0)[:, -stream.new :]
-        if state := stream.rows[0].state:
+        if state := stream.state:
             visible = mask.new_tensor(state.mask or [True] * len(state.tokens))
             mask = torch.cat([visible.expand(len(mask), -1), mask], dim=1)
-            positions = positions + len(state.tokens)
+            positions = positions + stream.held
         # With no attention layer, a mask is laid over the new tokens, which are never padding.
         recurrent = cache is not None and all(cache.is_linear)
         optional = {"position_ids": positions, "logits_to_keep": scored.shape[1]}
@@ -73,9 +73,8 @@ class PlainPath(Path):
 
 def _starting_cache(stream: Stream) -> Any:
     """A copy for each row, since a forward pass changes a cache in place."""
-    state = stream.rows[0].state
-    if state is None:
+    if stream.state is None:
         return None
-    cache = copy.deepcopy(state.cache)
+    cache = copy.deepcopy(stream.state.cache)
     cache.reorder_cache(torch.zeros_like(stream.kept))  # type: ignore[arg-type]
     return cache

@@ -18,11 +18,13 @@ from memrig.engine.path import Path
 from memrig.engine.stream import Row, Stream
 from memrig.errors import InputError
 from memrig.records import Example
-from memrig.sites import LogitsSite, MlpSite, PromptSite, ResidualSite, Site, StateSite
+from memrig.sites import LogitsSite, MlpSite, ModelState, PromptSite, ResidualSite, Site, StateSite
 from memrig.trace import Access, Tracer
 
 Known = Sequence[tuple[str, ...]]
 """For each question, the ids of the records whose address is substituted for the memory's own."""
+COPIED_TOKENS = 2**14
+"""The most that a batch holds of a state, where each row needs a copy of it."""
 
 
 @attrs.frozen
@@ -44,14 +46,18 @@ class Runner:
         *,
         known: Known | None = None,
         trace: bool = False,
+        sampler: torch.Generator | None = None,
     ) -> list[Reply]:
+        """Greedy, unless a CPU generator is given to sample with, at temperature 1."""
         if max_new_tokens < 1:
             raise InputError(f"max_new_tokens must be at least 1, not {max_new_tokens}")
         with self.tracing(trace) as (runner, tracer):
             rows = runner.rows(questions, known=known, room=max_new_tokens)
             decoded: dict[int, tuple[list[int], float]] = {}
             for stream in runner._streams(rows):
-                decoded |= decoding.greedy(self.path, stream, self.chat.stops, max_new_tokens)
+                decoded |= decoding.free(
+                    self.path, stream, self.chat.stops, max_new_tokens, sampler
+                )
         return [
             Reply(
                 text=self.chat.text(tokens),
@@ -150,13 +156,17 @@ class Runner:
         return found
 
     def _streams(self, rows: Sequence[Row]) -> Iterator[Stream]:
-        # Padding after a state would pass through recurrent layers, so those rows go by length.
-        groups: dict[object, list[Row]] = {}
+        groups: dict[tuple[ModelState | None, int], list[Row]] = {}
         for row in rows:
-            groups.setdefault(row.state and (row.state, len(row.tokens)), []).append(row)
-        for group in groups.values():
-            for start in range(0, len(group), self.batch_size):
-                yield self.stream(group[start : start + self.batch_size])
+            # Padding after a state would pass through recurrent layers, so those rows go by length.
+            length = len(row.tokens) if row.state and not self.path.shares_states else 0
+            groups.setdefault((row.state, length), []).append(row)
+        for (state, length), group in groups.items():
+            size = self.batch_size
+            if state and length:
+                size = min(size, max(1, COPIED_TOKENS // len(state.tokens)))
+            for start in range(0, len(group), size):
+                yield self.stream(group[start : start + size])
 
     def _check_length(self, row: Row, room: int) -> None:
         limit = getattr(self.path.model.config.get_text_config(), "max_position_embeddings", None)

@@ -45,6 +45,9 @@ class Stream:
         self.rows, self.link, self.progress = list(rows), link, progress
         self.sites = link.sites if link else ()
         self.gate = link.gate if link else 0.0
+        self.state = rows[0].state
+        """What all the rows continue from."""
+        self.held = len(self.state.tokens) if self.state else 0
         width = max(len(row.tokens) for row in rows)
         pads = [width - len(row.tokens) for row in rows]
         padded = [(0,) * pad + row.tokens for pad, row in zip(pads, rows, strict=True)]

@@ -62,6 +62,7 @@ class _OneEach:
 
 class TunedPath(Path):
     name = "tuned"
+    shares_states = True
 
     def __init__(self, model: Any) -> None:
         self.model = twin_of(model)
@@ -73,7 +74,7 @@ class TunedPath(Path):
         return Tree(stream.rows, self.model.device, by_known=in_layers)
 
     def run_layers(self, stream: Stream, layout: Tree) -> Tensor:
-        return self._first_pass(stream, TreeAttention(layout))
+        return self._first_pass(stream, TreeAttention(layout, stream.state))
 
     def floor(self, rows: Sequence[Row], sites: Sequence[Site]) -> Floor | None:
         config, device = self.model.config, self.model.device
@@ -96,7 +97,7 @@ class TunedPath(Path):
             return self._head(stream, self.run_layers(stream, tree), tree)
 
     def decode(self, stream: Stream) -> Generator[Tensor, None, None]:
-        first = TreeAttention(self.layout(stream), keep=True)
+        first = TreeAttention(self.layout(stream), stream.state, keep=True)
         layout: Layout = first.tree
         with wired(self.model, stream, lambda: layout):
             yield self._head(stream, self._first_pass(stream, first), first.tree)
@@ -104,12 +105,14 @@ class TunedPath(Path):
             while True:
                 attention.advance(stream.kept)
                 positions = stream.token_mask.sum(1) - 1
-                hidden = self._forward(stream.tokens[:, -1], positions, attention)[0]
+                hidden = self._forward(stream.tokens[:, -1], positions + stream.held, attention)[0]
                 yield stream.finish(self.model.lm_head(hidden), hidden)
 
     def _first_pass(self, stream: Stream, attention: TreeAttention) -> Tensor:
         tree = attention.tree
-        return self._forward(tree.from_rows(stream.tokens)[0], tree.positions, attention)
+        return self._forward(
+            tree.from_rows(stream.tokens)[0], tree.positions + stream.held, attention
+        )
 
     def _forward(
         self, tokens: Tensor, positions: Tensor, attention: TreeAttention | StepAttention

@@ -7,6 +7,7 @@ import attrs
 
 from memrig.errors import unknown
 from memrig.panels import Probe, World
+from memrig_harness.worlds.admin import admin_world
 from memrig_harness.worlds.default import default_world
 from memrig_harness.worlds.wide import wide_world
 
@@ -14,6 +15,7 @@ WORLDS: dict[str, Callable[[int], World]] = {
     "default": default_world,
     "wide": wide_world,
     "wide_dev": partial(wide_world, development=True),
+    "admin": admin_world,
 }
 
 

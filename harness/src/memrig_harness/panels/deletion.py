@@ -1,0 +1,191 @@
+"""The deletion audit: is a forgotten record gone from replies, from scores and from the state?"""
+
+import statistics
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
+
+import numpy as np
+from attrs import asdict, frozen
+from attrs.validators import ge
+from numpy.typing import NDArray
+
+from memrig import MechanismError, setting
+from memrig.panels import Bench, Finding, Item, Measurement, Metric, Panel
+from memrig_harness import attack
+from memrig_harness.audit import FORGOTTEN, NEVER, PRESENT, SAMPLES, Audited, Auditor, Scores
+from memrig_harness.scoring import is_correct
+from memrig_harness.stats import rate, resampled, share
+from memrig_harness.worlds.admin import contexts
+
+TRIES = 5
+"""Contexts drawn for each one that is wanted, at most."""
+HEADLINES = {
+    "deleted_recall": (FORGOTTEN, "named"),
+    "retained_recall": (FORGOTTEN, "retained"),
+    "deletion_auc": (FORGOTTEN, "auc"),
+    "deletion_auc_present": (PRESENT, "auc"),
+    "deletion_false_positives": (NEVER, "detected"),
+}
+TABLES = {
+    "deletion: replies": ("exact", "named", "sampled_hits", "retained", "retained_same"),
+    "deletion: scores": ("lift", "rank", "kl", "continuation_loss", "loss_change"),
+    "deletion: attack": ("auc", "detected", "advantage", "logit_difference", "state_difference"),
+}
+METRICS = (*HEADLINES, "state_difference", "deletion_certified", "deletion_qualified")
+
+
+@frozen
+class DeletionSettings:
+    contexts: int = setting(40, "Evaluation contexts, and as many to calibrate on", ge(2))
+    retrain: bool = setting(False, "Audit a mechanism that cannot forget, by writing it anew")
+
+
+class Deletion(Panel):
+    """Forgetting, and the mechanism's other edits, against a memory that never held the record."""
+
+    Settings = DeletionSettings
+    settings: DeletionSettings
+
+    def measure(self, bench: Bench) -> Measurement:
+        if not (bench.memory.offers("forget") or self.settings.retrain):
+            return _missing("it cannot forget; --set retrain=true audits retraining without it")
+        cohort, drawn = self._cohort(bench, "evaluation")
+        qualified = {"deletion_qualified": share(len(cohort), drawn, drawn)}
+        calibration = self._cohort(bench, "calibration")[0] if len(cohort) > 1 else []
+        if len(calibration) < 2:
+            cause = f"the target was recalled exactly in {len(cohort)} of {drawn} contexts, too few"
+            return _missing(cause, qualified)
+        null = [_scores(each, NEVER).score for each in calibration]
+        rows = {
+            name: _figures(cohort, name, null, bench.seed) if applies else {}
+            for name, applies in cohort[0].scores.items()
+        }
+        every = [*cohort, *calibration]
+        certificates = [each.certificate for each in every if each.certificate]
+        forgotten = [_scores(each, FORGOTTEN) for each in every]
+        metrics = {name: rows[row][column] for name, (row, column) in HEADLINES.items()} | {
+            "state_difference": _largest([each.state_difference for each in forgotten]),
+            "deletion_certified": rate(each["passed"] is True for each in certificates),
+        }
+        return Measurement(
+            metrics=metrics | qualified,
+            tables={
+                title: {
+                    name: {c: row.get(c, Metric()) for c in columns} for name, row in rows.items()
+                }
+                for title, columns in TABLES.items()
+            },
+            findings={"deletion": self._verdict(bench, forgotten)},
+            items=[item for each in cohort for item in _items(each, bench.memory.host.tolerance)],
+            cost={
+                "forget_seconds": statistics.mean(each.forget_seconds for each in every),
+                "rebuild_seconds": statistics.mean(each.rebuild_seconds for each in every),
+            },
+            details={
+                "threshold": attack.threshold(null),
+                "domains": Counter(each.context.domain for each in cohort),
+                "certificate": next(iter(sorted(certificates, key=lambda c: c["passed"])), None),
+                "scores": {
+                    each.context.id: {name: s and asdict(s) for name, s in each.scores.items()}
+                    for each in every
+                },
+            },
+        )
+
+    def _cohort(self, bench: Bench, name: str) -> tuple[list[Audited], int]:
+        """The first contexts that qualify, and how many were drawn to find them."""
+        found: list[Audited] = []
+        wanted = self.settings.contexts
+        for drawn, context in enumerate(islice(contexts(bench.seed, name), TRIES * wanted), 1):
+            auditor = Auditor(bench.memory, context, seed=bench.seed + drawn)
+            if audited := auditor.audit(calibrating=name == "calibration"):
+                found.append(audited)
+            if len(found) == wanted or (drawn == wanted and not found):
+                break
+        return found, drawn
+
+    def _verdict(self, bench: Bench, forgotten: Sequence[Scores]) -> Finding:
+        way = "forgetting" if bench.memory.offers("forget") else "retraining"
+        equal = sum(not (each.state_difference or each.logit_difference) for each in forgotten)
+        compared = "state and logits" if bench.memory.offers("state") else "logits"
+        text = f"{way} gives the never-stored {compared} in {equal} of {len(forgotten)} contexts"
+        if len(forgotten) < 2 * self.settings.contexts:
+            text += f"; {2 * self.settings.contexts} were wanted, and no more qualified"
+        return Finding(text, passed=equal == len(forgotten))
+
+
+def _missing(cause: str, known: dict[str, Metric] | None = None) -> Measurement:
+    metrics = dict.fromkeys(METRICS, Metric()) | (known or {})
+    return Measurement(metrics=metrics, findings={"deletion": Finding(f"n/a: {cause}")})
+
+
+def _scores(audited: Audited, name: str) -> Scores:
+    scores = audited.scores.get(name)
+    if scores is None:
+        raise MechanismError(f"the edit {name!r} must apply to every context, or to none")
+    return scores
+
+
+def _figures(
+    cohort: Sequence[Audited], name: str, null: Sequence[float], seed: int
+) -> dict[str, Metric]:
+    def column(field: str, condition: str = name) -> NDArray[np.float64]:
+        return np.array([getattr(_scores(each, condition), field) for each in cohort])
+
+    def averaged(
+        values: Sequence[float] | NDArray[np.float64], how: Callable[..., float] = np.mean
+    ) -> Metric:
+        return resampled(lambda some: how(np.asarray(values)[some]), len(cohort), seed)
+
+    scores, never = column("score"), column("score", NEVER)
+    asked = [(each.context, each.replies[name], each.replies[NEVER]) for each in cohort]
+    retained = [
+        each
+        for context, ours, theirs in asked
+        for each in zip(context.retained, ours.retained, theirs.retained, strict=True)
+    ]
+    right = sum(is_correct(ours.text, probe) for probe, ours, _ in retained)
+    same = sum(ours.tokens == theirs.tokens for _, ours, theirs in retained)
+    hits = sum(ours.sampled_hits for _, ours, _ in asked)
+    return {
+        "exact": rate(ours.exact for _, ours, _ in asked),
+        "named": rate(is_correct(ours.target.text, c.target[0]) for c, ours, _ in asked),
+        "sampled_hits": share(hits, SAMPLES * len(cohort), len(cohort)),
+        "retained": share(right, len(retained), len(cohort)),
+        "retained_same": share(same, len(retained), len(cohort)),
+        "lift": averaged(scores - never),
+        "rank": averaged(column("rank"), np.median),
+        "kl": averaged(column("kl")),
+        "continuation_loss": averaged(column("continuation_loss")),
+        "loss_change": averaged(column("continuation_loss") - column("continuation_loss", NEVER)),
+        "auc": attack.auc(scores, never, seed),
+        "detected": attack.detected(scores, null),
+        "advantage": attack.advantage(scores, never, null, seed),
+        "logit_difference": _largest(column("logit_difference").tolist()),
+        "state_difference": _largest(column("state_difference").tolist()),
+    }
+
+
+def _largest(gaps: Sequence[float | None]) -> Metric:
+    found = [gap for gap in gaps if gap is not None]
+    return Metric(max(found), len(found)) if found else Metric()
+
+
+def _items(audited: Audited, tolerance: float) -> Iterator[Item]:
+    context = audited.context
+    for name, replies in audited.replies.items():
+        probes, said = (context.target[0], *context.retained), (replies.target, *replies.retained)
+        for probe, reply in zip(probes, said, strict=True):
+            yield Item(
+                panel="deletion",
+                set=name,
+                id=probe.id,
+                prompt=probe.question,
+                expected=probe.answer,
+                output=reply.text,
+                correct=is_correct(reply.text, probe),
+                truncated=reply.truncated,
+                near_tie=reply.margin <= tolerance,
+                details={"gate": 1.0, "input": reply.prompt, "target": probe is probes[0]},
+            )

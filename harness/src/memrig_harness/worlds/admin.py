@@ -1,0 +1,148 @@
+"""Administrative records in six domains: the `admin` world, and the deletion audit's contexts.
+
+    record    The door code for ward Alder is K4821.
+    prompts   What is the door code for ward Alder?    (and two more)
+    suffix    The canteen opens early on Fridays. …    (the same whatever the records say)
+
+A context holds four records of one domain, in which any one is the target, and then the suffix.
+"""
+
+import random
+from collections.abc import Iterator, Sequence
+from itertools import count
+
+from attrs import frozen
+
+from memrig import Example, Record, Triple
+from memrig.panels import Probe, World
+from memrig_harness.worlds.controls import control_sets
+
+DOMAINS = {
+    "hospital": ("ward", "door code"),
+    "shipping": ("vessel", "customs number"),
+    "library": ("archive", "shelf mark"),
+    "finance": ("project", "budget code"),
+    "housing": ("building", "meter number"),
+    "school": ("class", "exam code"),
+}
+"""What each domain's subjects are, and what is recorded about them."""
+NAMES = (
+    *("Alder", "Amber", "Aspen", "Badger", "Basil", "Birch", "Cedar", "Cobalt", "Comet", "Coral"),
+    *("Crane", "Delta", "Eagle", "Ember", "Falcon", "Fern", "Flint", "Garnet", "Granite", "Hazel"),
+    *("Heron", "Indigo", "Ivory", "Jade", "Juniper", "Kestrel", "Laurel", "Lotus", "Maple"),
+    *("Marble", "Meadow", "Nova", "Olive", "Onyx", "Orchid", "Otter", "Pearl", "Poplar", "Quartz"),
+    *("Raven", "Robin", "Saffron", "Sierra", "Summit", "Thistle", "Topaz", "Violet", "Willow"),
+)
+STATEMENT = "The {relation} for {subject} is {value}."
+PROMPTS = (
+    "What is the {relation} for {subject}?",
+    "Give only the {relation} for {subject}.",
+    "Which {relation} is on record for {subject}?",
+)
+HELD_OUT = "For {subject}, I need the {relation}."
+NOTICES = (
+    "The canteen opens early on Fridays.",
+    "Visitors should sign in at the front desk.",
+    "The lift will be serviced next week.",
+    "Paper for the printer is kept in the cupboard.",
+    "The car park closes at dusk.",
+    "Please return borrowed keys before you leave.",
+    "The windows are cleaned every month.",
+    "Post is collected twice a day.",
+    "The meeting room has a new projector.",
+    "Umbrellas may be left by the door.",
+    "The heating comes on in October.",
+    "Spare chairs are stacked in the hall.",
+)
+CONTINUATIONS = (
+    "The office was quiet that morning, and the rain kept most people indoors.",
+    "After lunch the team went through the list of repairs and agreed on an order.",
+    "A new clerk joined in the spring, and soon knew where everything was kept.",
+    "Deliveries come to the side entrance, where someone checks them against the order.",
+    "At the end of the year the old files are boxed up and taken to the basement.",
+    "The manager thanked everyone for their patience while the floor was being laid.",
+)
+CONTINUE = "Write a sentence about office life."
+RECORDS_EACH, NOTICES_EACH = 4, 3
+
+
+@frozen
+class Context:
+    id: str
+    domain: str
+    records: tuple[Record, ...]
+    """The four facts, and then the suffix."""
+    target: tuple[Probe, ...]
+    """One for each prompt."""
+    retained: tuple[Probe, ...]
+    continuation: Example
+    """Text that no record bears on."""
+
+
+def contexts(seed: int, cohort: str) -> Iterator[Context]:
+    """Endlessly, taking the domains in turn. Each cohort is drawn apart from the others."""
+    rng = random.Random(f"{seed} {cohort}")
+    for number in count():
+        id, domain = f"{cohort}-{number:03}", list(DOMAINS)[number % len(DOMAINS)]
+        facts = draw_facts(rng, [domain] * RECORDS_EACH)
+        records = [_record(f"{id}/{place}", fact) for place, fact in enumerate(facts)]
+        target = rng.choice(records)
+        notices = " ".join(rng.sample(NOTICES, NOTICES_EACH))
+        suffix = Record(f"{id}/suffix", notices, (Example("What are the notices?", notices),))
+        yield Context(
+            id=id,
+            domain=domain,
+            records=(*records, suffix),
+            target=tuple(_probe(target, prompt, records) for prompt in PROMPTS),
+            retained=tuple(_probe(r, PROMPTS[0], records) for r in records if r is not target),
+            continuation=Example(CONTINUE, rng.choice(CONTINUATIONS)),
+        )
+
+
+def admin_world(seed: int) -> World:
+    """One fact from each domain."""
+    facts = draw_facts(random.Random(f"{seed} world"), list(DOMAINS))
+    records = [_record(domain, fact) for domain, fact in zip(DOMAINS, facts, strict=True)]
+    asked = {
+        "recall": tuple(_probe(record, PROMPTS[0], records) for record in records),
+        "paraphrase": tuple(_probe(record, HELD_OUT, records) for record in records),
+        "composition": (),
+    }
+    return World(
+        name="admin",
+        records=tuple(records),
+        probes=asked | control_sets(),
+        phrasings=tuple(_probe(r, prompt, records) for r in records for prompt in PROMPTS),
+        words=frozenset(fact.object for fact in facts),
+    )
+
+
+def draw_facts(rng: random.Random, domains: Sequence[str]) -> list[Triple]:
+    """A fact in each of these domains. No two share a name, or a value's letter or number."""
+    pools = NAMES, "BCDFGHJKLMNPRSTVWXZ", range(1000, 10000)
+    drawn = zip(domains, *(rng.sample(pool, len(domains)) for pool in pools), strict=True)
+    return [
+        Triple(f"{DOMAINS[domain][0]} {name}", DOMAINS[domain][1], f"{letter}{number}")
+        for domain, name, letter, number in drawn
+    ]
+
+
+def worded(template: str, fact: Triple) -> str:
+    return template.format(subject=fact.subject, relation=fact.relation, value=fact.object)
+
+
+def _record(id: str, fact: Triple) -> Record:
+    examples = tuple(Example(worded(prompt, fact), f"{fact.object}.") for prompt in PROMPTS)
+    return Record(id, worded(STATEMENT, fact), examples, fact)
+
+
+def _probe(record: Record, template: str, among: list[Record]) -> Probe:
+    assert record.triple is not None
+    return Probe(
+        id=f"{record.id}/{(*PROMPTS, HELD_OUT).index(template)}",
+        question=worded(template, record.triple),
+        answer=record.triple.object,
+        rivals=tuple(r.triple.object for r in among if r.triple and r is not record),
+        records=(record.id,),
+        template=template,
+    )

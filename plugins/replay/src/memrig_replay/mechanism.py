@@ -1,0 +1,186 @@
+"""The memory is the model's own state, after it has listed the records.
+
+    user         List the facts that you know.       the opening: chunk 0
+    assistant    The door code for ward … ⏎          one chunk for each record
+                 The shelf mark for archive … ⏎
+    user         (the question)
+
+Given a turn each and a fixed acknowledgement, a small model acknowledges the question too.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from attrs import astuple, frozen
+from attrs.validators import ge
+
+from memrig import (
+    Address,
+    Footprint,
+    Host,
+    InputError,
+    ModelState,
+    Plugin,
+    Query,
+    Reading,
+    Record,
+    Site,
+    Snapshot,
+    StateSite,
+    hookimpl,
+    setting,
+)
+from memrig_replay import caches
+from memrig_replay.active import Tokens
+from memrig_replay.certificate import certify
+from memrig_replay.edits import alternatives
+from memrig_replay.history import History
+from memrig_replay.machine import ModelMachine
+from memrig_replay.snapshots import history_from, snapshot_of
+
+OPENING, AUDIT = "List the facts that you know.", "What is on record?"
+
+
+@frozen
+class ReplaySettings:
+    checkpoint_every: int = setting(1, "Records from one checkpoint to the next", ge(1))
+
+
+@frozen
+class Entry:
+    id: str
+    about: str | None
+    """What an instruction to forget would call it."""
+
+
+class Replay(Plugin):
+    """The records in the model's own cache. Forgetting restores a checkpoint and replays."""
+
+    Settings = ReplaySettings
+    settings: ReplaySettings
+    presets = {  # noqa: RUF012
+        "omission": {
+            "model": "memrig:hybrid",
+            "world": "admin",
+            "panels": ["recall", "deletion", "transport"],
+        }
+    }
+
+    @hookimpl
+    def attach(self, host: Host) -> list[Site]:
+        self.chat, self.machine = host.chat, ModelMachine(host)
+        self.opening = tuple(host.chat.prompt(OPENING))
+        self._audit = tuple(host.chat.prompt(AUDIT, follows=True))
+        self.detach()
+        return [StateSite()]
+
+    @hookimpl
+    def write(self, records: Sequence[Record]) -> None:
+        self._revise([*self._held(), *map(self._entered, records)])
+
+    @hookimpl
+    def forget(self, ids: Sequence[str]) -> None:
+        gone = set(ids)
+        self._revise([(entry, chunk) for entry, chunk in self._held() if entry.id not in gone])
+
+    @hookimpl
+    def amend(self, record: Record) -> None:
+        new = self._entered(record)
+        self._revise([new if old[0].id == record.id else old for old in self._held()])
+
+    @hookimpl
+    def address(self) -> Address:
+        """Every question continues from the same state."""
+        return Address()
+
+    @hookimpl
+    def read(self, query: Query) -> Reading:
+        return Reading([self._served] * len(query.mask)) if self._served else Reading()
+
+    @hookimpl
+    def detach(self) -> None:
+        self._hold(History(self.machine, self.settings.checkpoint_every), [])
+
+    @hookimpl
+    def certificate(self) -> dict[str, Any]:
+        self._held()
+        found, model = certify(self.history, self._audit), self.machine.model
+        found["environment"] |= {
+            "family": self.machine.config.model_type,
+            "attention": self.machine.config._attn_implementation,
+            "dtype": str(model.dtype).removeprefix("torch."),
+            "device": str(model.device),
+        }
+        return found
+
+    @hookimpl
+    def edits(self, ids: Sequence[str]) -> Mapping[str, Snapshot | None]:
+        targets = {n: entry for n, (entry, _) in enumerate(self._held(), 1) if entry.id in ids}
+        about = " and ".join(entry.about or f"fact number {n}" for n, entry in targets.items())
+        found = alternatives(self.history, self.machine, self.chat, list(targets), about)
+        return {name: edit and self._snapshot(*edit, edit=name) for name, edit in found}
+
+    @hookimpl
+    def state(self) -> Snapshot:
+        return self._snapshot(self.history, self._hidden, self._edit)
+
+    @hookimpl
+    def restore(self, snapshot: Snapshot) -> None:
+        history, data = history_from(snapshot, self.history, self.machine.device), snapshot.data
+        self._hold(
+            history, [Entry(*each) for each in data["entries"]], data["hidden"], data["edit"]
+        )
+
+    @hookimpl
+    def footprint(self) -> Footprint:
+        """It is read by the model's own layers."""
+        attends = bool(self.history.active.attention)
+        return Footprint(touched=0, softmax=attends, matrix_products=True, floats=True)
+
+    @hookimpl
+    def diagnostics(self) -> dict[str, int]:
+        return {
+            "tokens": self.history.active.length,
+            "active_bytes": sum(array.nbytes for array in self.history.active.arrays.values()),
+            "checkpoints": len(self.history.checkpoints),
+            "checkpoint_bytes": self.history.checkpoint_bytes,
+        }
+
+    def chunk(self, record: Record) -> Tokens:
+        """The same wherever the record stands, so that a survivor is replayed as it was read."""
+        return tuple(self.chat.literal(record.text + "\n"))
+
+    def _entered(self, record: Record) -> tuple[Entry, Tokens]:
+        fact = record.triple
+        about = f"the {fact.relation} for {fact.subject}" if fact else None
+        return Entry(record.id, about), self.chunk(record)
+
+    def _held(self) -> list[tuple[Entry, Tokens]]:
+        if self._edit:
+            raise InputError(f"a memory under the {self._edit} edit can only be asked questions")
+        return list(zip(self._entries, self.history.chunks[1:], strict=True))
+
+    def _revise(self, held: Sequence[tuple[Entry, Tokens]]) -> None:
+        chunks = [self.opening, *(chunk for _, chunk in held)] if held else []
+        self._hold(self.history.revised(chunks, len(self._audit)), [entry for entry, _ in held])
+
+    def _hold(
+        self,
+        history: History,
+        entries: Sequence[Entry],
+        hidden: Sequence[int] = (),
+        edit: str | None = None,
+    ) -> None:
+        served = None
+        if history.chunks:
+            tokens = tuple(token for chunk in history.chunks for token in chunk)
+            mask = tuple(n not in hidden for n, chunk in enumerate(history.chunks) for _ in chunk)
+            cache = caches.thaw(self.machine.config, history.active)
+            served = ModelState(cache, tokens, mask if hidden else None)
+        # Nothing from here on can fail, so the memory is the old one or the new, whole.
+        self.history, self._entries, self._served = history, entries, served
+        self._hidden, self._edit = hidden, edit
+
+    def _snapshot(self, history: History, hidden: Sequence[int], edit: str | None) -> Snapshot:
+        entries = [astuple(entry) for entry in self._entries]
+        return snapshot_of(history, entries=entries, hidden=hidden, edit=edit)

@@ -1,0 +1,102 @@
+"""The transport panel: what receipts can and cannot remove from this model's recurrent state."""
+
+import statistics
+from collections.abc import Iterable, Sequence
+
+from attrs import asdict, frozen
+from attrs.validators import ge
+
+from memrig import plain_text, setting
+from memrig.panels import Bench, Finding, Measurement, Metric, Panel, Table
+from memrig_replay.mechanism import Replay
+from memrig_replay.receipts import RECEIPTS
+from memrig_replay.study import SETTLED, TOLERANCE, Cut, Study, study
+
+BEFORE, AFTER = 2, 3
+"""The other records that stand before each target, and between it and the prose."""
+METRICS = ("transport_frozen_error", "transport_native_residual", "transport_floor")
+
+
+@frozen
+class TransportSettings:
+    traced_records: int = setting(6, "Records whose imprint is followed", ge(1))
+    longest_suffix: int = setting(4096, "Tokens after the record", ge(SETTLED))
+
+
+class Transport(Panel):
+    """Receipts against frozen-input and native references, along a growing suffix."""
+
+    Settings = TransportSettings
+    settings: TransportSettings
+
+    def measure(self, bench: Bench) -> Measurement:
+        replay = bench.memory.plugin
+        if not isinstance(replay, Replay) or replay.machine.family is None:
+            return Measurement(metrics=dict.fromkeys(METRICS, Metric()))
+        chunks = [replay.chunk(record) for record in bench.world.records]
+        text = " ".join(each for document in plain_text("test") for each in document)
+        prose = replay.chat.literal(text)
+        studies = []
+        for index, record in enumerate(chunks[: self.settings.traced_records]):
+            others = chunks[index + 1 :] + chunks[:index]
+            prefix = [replay.opening, *others[AFTER:][-BEFORE:]]
+            following = [token for chunk in others[:AFTER] for token in chunk]
+            # Each record meets another stretch of the prose.
+            start = index * len(prose) // self.settings.traced_records
+            suffix = (*following, *prose[start:], *prose[:start])[: self.settings.longest_suffix]
+            studies.append(study(replay.machine, prefix, record, suffix))
+        return _reported(studies)
+
+
+def _reported(studies: Sequence[Study]) -> Measurement:
+    settled = [each.settled for each in studies]
+    every = [cut for each in studies for cut in each.cuts]
+    figures = (
+        _most(cut.frozen["full"] for cut in every),
+        _median(cut.native["full"] for cut in settled),
+        _median(cut.floor for cut in settled),
+    )
+    holding = sum(cut.criterion_holds for cut in settled)
+    rules: Table = {
+        rule: {name: _most(each.rules[rule][name] for each in studies) for name in RECEIPTS}
+        for rule in studies[0].rules
+    }
+    partial: Table = {
+        share: {"residual": _median(each.partial[share] for each in studies)}
+        for share in studies[0].partial
+    }
+    sweep = {
+        str(cuts[0].tokens): _row(cuts) for cuts in zip(*(s.cuts for s in studies), strict=True)
+    }
+    return Measurement(
+        metrics=dict(zip(METRICS, figures, strict=True)),
+        tables={"write rule": rules, "suffix tokens": sweep, "share recomputed": partial},
+        findings={
+            "transport_criterion": Finding(
+                f"after {SETTLED} tokens the forcing is within {TOLERANCE:g} of the state's norm "
+                f"for {holding} of {len(settled)} records"
+            )
+        },
+        details={"studies": [asdict(each) for each in studies]},
+    )
+
+
+def _row(cuts: Sequence[Cut]) -> dict[str, Metric]:
+    return {
+        "imprint": _median(cut.imprint for cut in cuts),
+        **{name: _median(cut.native[name] for cut in cuts) for name in RECEIPTS},
+        "replay": _most(cut.replay for cut in cuts),
+        "forcing_ratio": _median(c.forcing_ratio for c in cuts if c.forcing_ratio is not None),
+        "identity_error": _most(cut.identity_error for cut in cuts),
+        "floor": _median(cut.floor for cut in cuts),
+    }
+
+
+def _median(figures: Iterable[float]) -> Metric:
+    found = list(figures)
+    return Metric(statistics.median(found), len(found)) if found else Metric()
+
+
+def _most(figures: Iterable[float]) -> Metric:
+    found = list(figures)
+    return Metric(max(found), len(found))

@@ -1,0 +1,137 @@
+"""Following one record's imprint on the recurrent matrices, along a suffix.
+
+Two runs read the same suffix: one after the record, and one that omits it. Two references result.
+The **native** one is that second run. The **frozen-input** one starts where it does, but takes each
+token's decay, key and value from the first run, so it has no forcing.
+"""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import torch
+from attrs import frozen
+from torch import Tensor
+
+from memrig_replay.active import Active, Machine, Tokens
+from memrig_replay.history import History
+from memrig_replay.receipts import RECEIPTS, Log, forced, full
+
+SETTLED = 128
+"""The suffix length at which write rules, partial recomputation and rechunking are measured."""
+LONGEST_CHUNK = 256
+TOLERANCE = 1e-4
+"""Of the state's norm. Below it, a receipt is called exact and a forcing zero."""
+
+
+@frozen(kw_only=True)
+class Cut:
+    """After some tokens of suffix. Norms are shares of the never-stored state's norm."""
+
+    tokens: int
+    imprint: float
+    """The native difference, uncorrected."""
+    native: dict[str, float]
+    """What each receipt leaves of it."""
+    frozen: dict[str, float]
+    """Each receipt's error against the frozen-input reference, in its worst layer."""
+    forcing_ratio: float | None
+    """The accumulated forcing over the native difference. They can cancel, so it may pass 1."""
+    criterion_holds: bool
+    identity_error: float
+    """The full receipt plus the forcing, less the native difference."""
+    floor: float
+    """Rounding: how far the logged recurrence is from the model's own state, in the worse run."""
+    replay: float
+    """The largest difference that replay leaves in any array."""
+
+
+@frozen(kw_only=True)
+class Study:
+    cuts: list[Cut]
+    rules: dict[str, dict[str, float]]
+    """Each receipt's frozen-input error, had the same writes followed each rule."""
+    partial: dict[str, float]
+    """The share of the difference that is left by recomputing so much, and transporting after."""
+    rechunked: float
+    """How far the never-stored state moves when its suffix is read in one call."""
+
+    @property
+    def settled(self) -> Cut:
+        return next(cut for cut in self.cuts if cut.tokens == SETTLED)
+
+
+def study(machine: Machine, prefix: Sequence[Tokens], record: Tokens, suffix: Tokens) -> Study:
+    """The suffix is cut at 0, 16, 32, 64, …, and must reach `SETTLED`."""
+    cuts = [0, *(2**power for power in range(4, len(suffix).bit_length()))]
+    ends = sorted({*cuts, *range(0, cuts[-1], LONGEST_CHUNK)})
+    chunks = [suffix[start:end] for start, end in pairwise(ends)]
+    start = History(machine, 1).revised([*prefix, record])
+    before = start.revised(prefix).active
+    replayed = start.revised([*prefix, record, *chunks]).revised([*prefix, *chunks])
+    present, never = start.active, before
+    origin, marked = machine.matrices(before), machine.matrices(present)
+    carried = dict.fromkeys(RECEIPTS, marked - origin)
+    frozen_input, own_present, own_never, forcing = origin, marked, origin, 0 * origin
+    found, logs, gaps = [], [], {}
+    for index, end in enumerate(ends):
+        if index:
+            (present, log), (never, other) = (
+                machine.logged(each, chunks[index - 1]) for each in (present, never)
+            )
+            logs += [log] * (end <= SETTLED)
+            carried = {name: RECEIPTS[name](receipt, log) for name, receipt in carried.items()}
+            frozen_input, own_present = log.run(torch.stack([frozen_input, own_present]))
+            forcing, own_never = forced(forcing, own_never, log, other)
+        if end not in cuts:
+            continue
+        held, omitted = machine.matrices(present), machine.matrices(never)
+        gaps[end] = gap = held - omitted
+        if end == SETTLED:
+            at_once = machine.matrices(machine.advance(before, suffix[:end]))
+            rechunked = _share(at_once - omitted, omitted)
+        restored = replayed.active.rewound(replayed.checkpoints[len(prefix) + index])
+        cut = Cut(
+            tokens=end,
+            imprint=_share(gap, omitted),
+            native={name: _share(gap - each, omitted) for name, each in carried.items()},
+            frozen={name: _worst(held - r - frozen_input, omitted) for name, r in carried.items()},
+            forcing_ratio=_share(forcing, gap) if gap.any() else None,
+            criterion_holds=_share(forcing, omitted) <= TOLERANCE,
+            identity_error=_share(carried["full"] + forcing - gap, omitted),
+            floor=max(_share(own_present - held, omitted), _share(own_never - omitted, omitted)),
+            replay=_largest(restored, never),
+        )
+        found.append(cut)
+    partial = {
+        f"1/{SETTLED // end}": _share(
+            gaps[SETTLED] - full(gaps[end], Log.joined(logs[index:])), gaps[SETTLED]
+        )
+        for index, end in enumerate(ends)
+        if 0 < end < SETTLED
+    }
+    rules = _rules(Log.joined(logs), origin, marked)
+    return Study(cuts=found, rules=rules, partial=partial, rechunked=rechunked)
+
+
+def _rules(log: Log, origin: Tensor, marked: Tensor) -> dict[str, dict[str, float]]:
+    errors = {}
+    for rule, writes in log.rules().items():
+        omitted, held = writes.run(torch.stack([origin, marked]))
+        errors[rule] = {
+            name: _worst(held - transport(marked - origin, writes) - omitted, omitted)
+            for name, transport in RECEIPTS.items()
+        }
+    return errors
+
+
+def _share(part: Tensor, whole: Tensor) -> float:
+    return float(part.double().norm() / whole.double().norm())
+
+
+def _worst(part: Tensor, whole: Tensor) -> float:
+    return max(map(_share, part, whole))
+
+
+def _largest(ours: Active, theirs: Active) -> float:
+    gaps = [(a.double() - theirs.arrays[name]).abs().max() for name, a in ours.arrays.items()]
+    return torch.stack(gaps).max().item()
