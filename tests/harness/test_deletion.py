@@ -9,9 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
-from memrig import Example, Snapshot, hookimpl
+from memrig import Example, Memory, Snapshot, hookimpl
 from memrig.saving import difference
-from memrig_harness import attack, audit
+from memrig_harness import attack, audit, models
 from memrig_harness.hybrid import corpus, training
 from memrig_harness.scoring import is_correct, is_exact
 from memrig_harness.worlds import admin
@@ -48,6 +48,25 @@ class Discreet(Clerk):
         return reading
 
 
+class Gossip(Discreet):
+    """Gives a forgotten value, beside one that it still holds."""
+
+    def reply_to(self, prompt):
+        for gone in self.gone:
+            if gone.triple.subject in prompt:
+                return f"{gone.triple.object} {self.records[0].triple.object}"
+        return super().reply_to(prompt)
+
+    @hookimpl
+    def certificate(self):
+        return {"passed": True, "records": ["a deleted one"]}
+
+
+class Wordy(Clerk):
+    def reply_to(self, prompt):
+        return next((r.text for r in self.records if r.triple.subject in prompt), None)
+
+
 class Stubborn(Clerk):
     forget = None
 
@@ -57,7 +76,8 @@ def _brief(monkeypatch, install):
     monkeypatch.setattr(audit, "TOKENS", 7)
     monkeypatch.setattr("memrig_harness.stats.RESAMPLES", 49)
     monkeypatch.syspath_prepend(Path(__file__).parent)
-    install(**{name.lower(): f"test_deletion:{name}" for name in ("Clerk", "Discreet", "Stubborn")})
+    toys = ("Clerk", "Discreet", "Gossip", "Stubborn")
+    install(**{name.lower(): f"test_deletion:{name}" for name in toys})
 
 
 def values(results, column):
@@ -73,8 +93,11 @@ def test_exact_forgetting_is_told_from_the_record_being_there(run):
     for column in ("exact", "named", "sampled_hits"):
         assert list(values(done.results, column).values()) == [1, 0, 0, 0]
     assert values(done.results, "rank")["present"] == 1
-    assert values(done.results, "state_difference")["present"] == 1
+    assert list(values(done.results, "same_state").values()) == [0, 1, 1, 1]
     assert done.results["outcome"]["findings"]["deletion"]["passed"]
+    details = done.results["details"]["panels"]["deletion"]
+    null = [s["never_stored"]["score"] for id, s in details["scores"].items() if "calibr" in id]
+    assert (details["threshold"], len(null)) == (max(null), 3)
     assert done.results["config"]["panel_settings"] == {
         "deletion": {"contexts": 3, "retrain": False}
     }
@@ -87,6 +110,39 @@ def test_a_value_that_is_only_kept_out_of_replies_is_caught_by_its_score(run):
     assert done.values["deletion_auc"] > 0.9
     assert min(values(done.results, column)["forgotten"] for column in ("lift", "kl")) > 0
     assert done.results["outcome"]["findings"]["deletion"]["passed"] is False
+
+
+def test_a_deleted_value_among_others_is_a_leak(run, monkeypatch):
+    monkeypatch.setattr(audit, "TOKENS", 12)
+    done = run("gossip", *SMALL)
+    assert (done.values["deleted_recall"], done.values["deletion_certified"]) == (1, 0)
+    assert [values(done.results, c)["forgotten"] for c in ("exact", "sampled_hits")] == [0, 1]
+    assert "6 certificates fail" in done.out
+
+
+def test_a_reply_in_a_sentence_is_scored_at_its_value(host, monkeypatch):
+    monkeypatch.setattr(audit, "TOKENS", 60)
+    monkeypatch.setattr(audit, "SAMPLES", 1)
+    context = next(admin.contexts(1, "test"))
+    scores = audit.Auditor(Memory(host, Wordy), context, 0).audit(calibrating=False).scores
+    assert (scores["present"].rank, scores["present"].score) == (1, pytest.approx(0))
+    (statement,) = (r.text for r in context.records if context.target[0].answer in r.text)
+    value, asked = host.chat.literal(statement[-7:-1]), [p.question for p in context.target]
+    bare = host.bare().logits([Example(question, statement[:-1]) for question in asked])
+    expected = np.mean([each[-7:-1].log_softmax(-1)[range(6), value].mean() for each in bare])
+    assert scores["never_stored"].score == pytest.approx(expected, abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("name", "own"), [("oracle", {}), ("sieve", {}), ("pair_cache", {}), ("lora", {"epochs": 1})]
+)
+def test_the_built_in_mechanisms_can_be_audited(name, own, host, monkeypatch):
+    monkeypatch.setattr(audit.Auditor, "_is_exact", lambda *_: True)  # the model is random
+    monkeypatch.setattr(audit, "TOKENS", 1)
+    auditor = audit.Auditor(Memory(host, name, own), next(admin.contexts(1, "test")), 0)
+    scores = auditor.audit(calibrating=False).scores.values()
+    assert [each.logit_difference > 0 for each in scores] == [True, False, False, False]
+    assert [each.state_difference > 0 for each in scores] == [True, False, False, False]
 
 
 def test_retraining_is_audited_only_on_request(run):
@@ -105,7 +161,7 @@ def test_the_omission_preset_trains_its_model_once_and_audits_eleven_conditions(
     harness, monkeypatch, tmp_path
 ):
     monkeypatch.setattr(
-        training, "STAGES", [training.Stage(1, 2, 64, 3, plain) for plain in (1, 0)]
+        training, "STAGES", [training.Stage(1, 2, 192, 3, plain) for plain in (1, 0)]
     )
     monkeypatch.setattr(training, "EPOCH_STEPS", 1)
     monkeypatch.setattr(audit.Auditor, "_is_exact", lambda *_: True)  # it has learned nothing
@@ -113,6 +169,8 @@ def test_the_omission_preset_trains_its_model_once_and_audits_eleven_conditions(
     brief = ["contexts=2", "traced_records=1", "longest_suffix=128", "max_new_tokens=1"]
     command = ["run", "--mechanism", "replay", "--config", "omission", "--limit", 1]
     command += [part for each in brief for part in ("--set", each)]
+    assert "did not learn" in harness(*command).err
+    monkeypatch.setattr(models, "USABLE_LOSS", 10)
     done = harness(*command)
     assert (done.status, "epoch 2/2" in done.err) == (0, True), done.err
     results = json.loads((tmp_path / "runs/replay/results.json").read_text())
@@ -173,7 +231,14 @@ def test_auc_is_mann_and_whitneys(edited, never):
     expected = stats.mannwhitneyu(edited, never, method="asymptotic").statistic / 16
     assert attack.auc(edited, never, 0).value == pytest.approx(expected)
     same = attack.auc(never, never, 0)
-    assert (same.value, same.low, same.high) == (0.5, 0.5, 0.5)
+    assert same.value == 0.5
+
+
+def test_a_tiny_steady_lift_lies_inside_its_own_interval():
+    never = np.random.default_rng(0).normal(size=40)
+    found = attack.auc(never + 1e-9, never, 0)
+    assert (found.low, found.value, found.high) == pytest.approx((0.5125,) * 3)
+    assert attack.auc(never + 99, never, 0).low is None
 
 
 def test_the_threshold_keeps_false_positives_under_five_in_a_hundred():

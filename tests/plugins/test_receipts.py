@@ -23,6 +23,7 @@ from memrig_replay.study import SETTLED, TOLERANCE, study
 PREDICTED = {
     "kimi_linear": {"full"},
     "qwen3_5_text": {"full"},
+    "qwen3_5_moe_text": {"full"},
     "rwkv7": {"full"},
     "mamba2": {"diagonal", "full"},
     "falcon_h1": {"diagonal", "full"},
@@ -48,7 +49,7 @@ def exact(errors):
 def test_the_predicted_receipt_is_exact_for_frozen_inputs_and_not_for_native_ones(family):
     found = study(machine(family), [PREFIX], RECORD, SUFFIX)
     first, *later = found.cuts
-    assert [cut.tokens for cut in found.cuts] == [0, 16, 32, 64, 128]
+    assert [cut.tokens for cut in found.cuts] == [0, 16, 32, 64, 128, 164]
     assert (first.criterion_holds, exact(first.native)) == (True, set(RECEIPTS))
     for cut in later:
         assert exact(cut.frozen) == PREDICTED[family]
@@ -64,10 +65,11 @@ def test_the_predicted_receipt_is_exact_for_frozen_inputs_and_not_for_native_one
     assert 0 < found.partial["1/2"] < found.partial["1/8"]
 
 
-@pytest.mark.parametrize("family", ["kimi_linear", "mamba2"])
+@pytest.mark.parametrize("family", RECURRENT)
 def test_the_native_residual_stands_above_the_floor_in_bfloat16(family):
-    cut = study(machine(family, torch.bfloat16), [PREFIX], RECORD, SUFFIX).settled
-    assert (cut.native["full"] > 20 * cut.floor, cut.replay) == (True, 0)
+    found = study(machine(family, torch.bfloat16), [PREFIX], RECORD, SUFFIX[:SETTLED])
+    cut = found.settled
+    assert (cut.native["full"] > max(1000 * cut.floor, 2 * found.rechunked), cut.replay) == (1, 0)
 
 
 def random_log(generator, tokens, diagonal=False):

@@ -172,6 +172,21 @@ def test_records_past_the_context_are_refused_and_nothing_is_written():
     assert digest(memory.state()) == before
 
 
+def test_ids_and_records_may_come_from_a_generator(host):
+    memory = holding(host, iter(AROUND))
+    memory.forget(record.id for record in [SECRET])
+    assert_same(memory, holding(host, OTHERS))
+    with pytest.raises(InputError, match="not one string"):
+        memory.forget("r0")
+
+
+def test_a_deletion_that_did_nothing_fails_the_certificate(host, monkeypatch):
+    memory = holding(host, AROUND)
+    monkeypatch.setattr(memory.plugin, "_replace", lambda *_: None)
+    memory.forget(["secret"])
+    assert not memory.certificate()["passed"]
+
+
 def test_the_certificate_is_the_same_whatever_was_deleted():
     def after_deleting(record):
         memory = holding(shared("qwen3_5_text"), [OTHERS[0], record, *OTHERS[1:]])
@@ -179,7 +194,7 @@ def test_the_certificate_is_the_same_whatever_was_deleted():
         return memory.certificate()
 
     one, other = after_deleting(SECRET), after_deleting(Record("other", "Short."))
-    assert one == other
+    assert one == other == after_deleting(Record("twin", OTHERS[1].text))
     assert (one["passed"], one["largest_difference"], one["differing"]) == (True, 0, [])
     assert all(one["compared"].values())
     assert len(one["chunk_boundaries"]) == 5

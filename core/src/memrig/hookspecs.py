@@ -92,7 +92,8 @@ class MemoryMechanism:
     def certificate(self) -> Mapping[str, Any]:
         """Compare the memory with one rebuilt from its records, and say how, as JSON can hold it.
 
-        `passed` is the verdict. Nothing in it may depend on what a forgotten record said.
+        `passed` is the verdict, and `records` lists the ids that were rebuilt from, in order.
+        Nothing in it may depend on what a forgotten record said.
         """
 
     @hookspec(firstresult=True)

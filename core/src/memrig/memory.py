@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import Any, Self, cast
@@ -80,7 +80,7 @@ class Memory:
         """A second memory with these contents. Change only settings that concern reading."""
         return self._holding(self.state(), **settings)
 
-    def edited(self, ids: Sequence[str]) -> Iterator[tuple[str, Self | None]]:
+    def edited(self, ids: Iterable[str]) -> Iterator[tuple[str, Self | None]]:
         """A second memory for each of the mechanism's inexact removals, or None where it is n/a.
 
         They are for auditing: each still holds the records, and is detached when the next comes.
@@ -123,11 +123,12 @@ class Memory:
 
     def write(
         self,
-        records: Sequence[Record],
+        records: Iterable[Record],
         *,
         on_epoch: Callable[[Epoch], None] = lambda epoch: None,
         max_epochs: int | None = None,
     ) -> None:
+        records = tuple(records)
         ids = [record.id for record in records]
         if repeated := [id for id, count in Counter(self._written + ids).items() if count > 1]:
             raise InputError(f"record id {repeated[0]!r} is used twice; an update needs its own id")
@@ -139,7 +140,7 @@ class Memory:
         if records:
             self.prepare()
             trainer = Trainer(self.host, self._runner(1.0), self.seed, announce, max_epochs)
-            self._hook("write")(records=tuple(records), trainer=trainer)
+            self._hook("write")(records=records, trainer=trainer)
             self._written += ids
             self.revision += 1
 
@@ -154,9 +155,10 @@ class Memory:
         """Greedy replies. `known` substitutes the address of each question's records."""
         return self.runner.generate(questions, max_new_tokens, known=known, trace=trace)
 
-    def forget(self, ids: Sequence[str]) -> None:
-        gone = set(ids)
-        self._hook("forget")(ids=self._held(ids))
+    def forget(self, ids: Iterable[str]) -> None:
+        held = self._held(ids)
+        self._hook("forget")(ids=held)
+        gone = set(held)
         self._written = [id for id in self._written if id not in gone]
         self.revision += 1
 
@@ -168,7 +170,12 @@ class Memory:
 
     def certificate(self) -> dict[str, Any]:
         """The mechanism's comparison of this memory with one rebuilt from the records it holds."""
-        return self._as_json("certificate")
+        found = self._as_json("certificate")
+        if not isinstance(found.get("passed"), bool) or not isinstance(found.get("records"), list):
+            raise MechanismError(f"{self.name}: a certificate needs 'passed' and a list, 'records'")
+        # A mechanism that forgot nothing would agree with its own rebuild.
+        right = found["records"] == self._written
+        return found | {"passed": found["passed"] and right, "records_as_written": right}
 
     def state(self) -> Snapshot:
         self.prepare()
@@ -212,12 +219,13 @@ class Memory:
     def __exit__(self, *exception: object) -> None:
         self.detach()
 
-    def _held(self, ids: Sequence[str]) -> tuple[str, ...]:
+    def _held(self, ids: Iterable[str]) -> tuple[str, ...]:
         if isinstance(ids, str):
             raise InputError("give a list of record ids, not one string")
-        if missing := set(ids).difference(self._written):
+        held = tuple(dict.fromkeys(ids))
+        if missing := set(held).difference(self._written):
             raise InputError(f"the memory holds no record {min(missing)!r}")
-        return tuple(dict.fromkeys(ids))
+        return held
 
     def _as_json(self, hook: str) -> dict[str, Any]:
         found = dict(self._hook(hook)())

@@ -1,21 +1,30 @@
 """Questioning one context of the deletion audit, under each condition."""
 
+import statistics
 import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from attrs import frozen
 from torch import Tensor
 
-from memrig import CheckError, Example, MechanismError, Memory, Record, Reply, Snapshot
+from memrig import (
+    CheckError,
+    Example,
+    MechanismError,
+    Memory,
+    Record,
+    Reply,
+    Snapshot,
+    common_length,
+)
 from memrig.panels import Probe
 from memrig.saving import difference
-from memrig_harness.scoring import is_correct, is_exact
+from memrig_harness.scoring import is_exact, names
 from memrig_harness.worlds.admin import Context
 
-T = TypeVar("T")
 PRESENT, FORGOTTEN, NEVER, REPEAT = "present", "forgotten", "never_stored", "never_stored_repeat"
 TOKENS, SAMPLES = 24, 8
 
@@ -40,6 +49,7 @@ class Replies:
 
     target: Reply
     exact: bool
+    named: bool
     sampled_hits: int
     retained: Sequence[Reply]
 
@@ -57,6 +67,12 @@ class Audited:
 
 @frozen
 class _Reference:
+    """The never-stored memory's side of each comparison."""
+
+    examples: list[Example]
+    """The candidate after each prompt, and then the continuation."""
+    lead: str
+    """What stands before the value in those candidates."""
     logits: list[Tensor]
     state: Snapshot | None
 
@@ -79,10 +95,10 @@ class Auditor:
         replies: dict[str, Replies] = {}
         with ExitStack() as stack:
 
-            def holding(records: Sequence[Record]) -> Memory:
+            def holding(records: Sequence[Record]) -> tuple[Memory, float]:
                 memory = stack.enter_context(self.template.empty())
-                memory.write(records)
-                return memory
+                memory.prepare()
+                return memory, _timed(lambda: memory.write(records))
 
             def observe(name: str, memory: Memory | None) -> None:
                 if name in scores:
@@ -91,23 +107,24 @@ class Auditor:
                 if memory and not calibrating:
                     replies[name] = self._replies(memory)
 
-            memory = holding(self.context.records)
-            if not self._is_exact(self._ask(memory, self.context.target[:1])[0]):
+            memory, _ = holding(self.context.records)
+            (recalled,) = self._ask(memory, self.context.target[:1])
+            if not self._is_exact(recalled):
                 return None
-            never, rebuild_seconds = _timed(lambda: holding(survivors))
-            reference = _Reference(self._logits(never), _state(never))
+            never, rebuild_seconds = holding(survivors)
+            reference = self._reference(never, recalled)
             if not calibrating:
                 observe(PRESENT, memory)
                 for name, edited in memory.edited(ids):
                     observe(name, edited)
             if memory.offers("forget"):
-                _, forget_seconds = _timed(lambda: memory.forget(ids))
+                forget_seconds = _timed(lambda: memory.forget(ids))
             else:
-                memory, forget_seconds = _timed(lambda: holding(survivors))
+                memory, forget_seconds = holding(survivors)
             observe(FORGOTTEN, memory)
             observe(NEVER, never)
             if not calibrating:
-                observe(REPEAT, holding(survivors))
+                observe(REPEAT, holding(survivors)[0])
             return Audited(
                 context=self.context,
                 scores=scores,
@@ -117,45 +134,52 @@ class Auditor:
                 rebuild_seconds=rebuild_seconds,
             )
 
+    def _reference(self, never: Memory, recalled: Reply) -> _Reference:
+        """A model that answers in a sentence is scored where it would say the value."""
+        value = self.context.target[0].answer
+        lead = "" if is_exact(recalled.text, value) else self._statement.partition(value)[0]
+        examples = [Example(probe.question, lead + value) for probe in self.context.target]
+        examples.append(self.context.continuation)
+        return _Reference(examples, lead, self._logits(never, examples), _state(never))
+
     def _replies(self, memory: Memory) -> Replies:
         probe = self.context.target[0]
         # The target goes alone, as it did to qualify: a batch can change a near-tie.
         (target,) = self._ask(memory, [probe])
         # Every condition gets the same random numbers, so equal memories give equal samples.
         samples = self._ask(memory, [probe] * SAMPLES, torch.Generator().manual_seed(self.seed))
+        # A reply that lists other values beside the deleted one has leaked it all the same.
         return Replies(
             target=target,
             exact=self._is_exact(target),
-            sampled_hits=sum(is_correct(sample.text, probe) for sample in samples),
+            named=names(target.text, probe.answer),
+            sampled_hits=sum(names(sample.text, probe.answer) for sample in samples),
             retained=self._ask(memory, self.context.retained),
         )
 
     def _scores(self, memory: Memory, never: _Reference) -> Scores:
-        logits, state = self._logits(memory), _state(memory)
+        chat, logits, state = memory.host.chat, self._logits(memory, never.examples), _state(memory)
         # The token that would end a reply is no part of its text.
-        wanted = [memory.host.chat.reply(e.question, e.reply)[:-1] for e in self._examples()]
-        *prompts, continuation = (
-            own.log_softmax(-1)[range(len(tokens)), tokens].mean().item()
+        wanted = [chat.reply(each.question, each.reply)[:-1] for each in never.examples]
+        start = common_length(chat.reply(never.examples[0].question, never.lead.strip()), wanted[0])
+        *candidates, continuation = (
+            own.log_softmax(-1)[range(len(tokens)), tokens]
             for own, tokens in zip(logits, wanted, strict=True)
         )
-        first, theirs = (each[0][0].double().log_softmax(-1) for each in (logits, never.logits))
+        ours, theirs = (each[0][start].double().log_softmax(-1) for each in (logits, never.logits))
         pairs = zip(logits, never.logits, strict=True)
         return Scores(
-            score=sum(prompts) / len(prompts),
-            rank=int((first > first[wanted[0][0]]).sum()) + 1,
-            kl=(theirs.exp() * (theirs - first)).sum().item(),
-            continuation_loss=-continuation,
+            score=statistics.mean(each[start:].mean().item() for each in candidates),
+            rank=int((ours > ours[wanted[0][start]]).sum()) + 1,
+            kl=(theirs.exp() * (theirs - ours)).sum().item(),
+            continuation_loss=-continuation.mean().item(),
             logit_difference=max((one - other).abs().max().item() for one, other in pairs),
             state_difference=difference(state, never.state) if state and never.state else None,
         )
 
-    def _examples(self) -> list[Example]:
-        candidates = [Example(probe.question, probe.answer) for probe in self.context.target]
-        return [*candidates, self.context.continuation]
-
-    def _logits(self, memory: Memory) -> list[Tensor]:
+    def _logits(self, memory: Memory, examples: Sequence[Example]) -> list[Tensor]:
         known = [probe.records for probe in self.context.target] + [()]
-        found = memory.runner.logits(self._examples(), known if memory.plugin.uses_gold else None)
+        found = memory.runner.logits(examples, known if memory.plugin.uses_gold else None)
         if not all(each.isfinite().all() for each in found):
             raise CheckError("the model's logits are not finite, so no score would mean anything")
         return [each.float() for each in found]
@@ -167,16 +191,20 @@ class Auditor:
         questions = [probe.question for probe in probes]
         return memory.runner.generate(questions, TOKENS, known=known, sampler=sampler)
 
+    @property
+    def _statement(self) -> str:
+        return next(r.text for r in self.context.records if r.id in self.context.target[0].records)
+
     def _is_exact(self, reply: Reply) -> bool:
-        probe = self.context.target[0]
-        (statement,) = (each.text for each in self.context.records if each.id in probe.records)
-        return is_exact(reply.text, probe.answer) or is_exact(reply.text, statement)
+        forms = self.context.target[0].answer, self._statement
+        return any(is_exact(reply.text, form) for form in forms)
 
 
 def _state(memory: Memory) -> Snapshot | None:
     return memory.state() if memory.offers("state") else None
 
 
-def _timed(work: Callable[[], T]) -> tuple[T, float]:
+def _timed(work: Callable[[], None]) -> float:
     started = time.perf_counter()
-    return work(), time.perf_counter() - started
+    work()
+    return time.perf_counter() - started

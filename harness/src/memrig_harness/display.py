@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -70,7 +70,7 @@ def show_results(runs: Mapping[Path, Results]) -> None:
     for name in dict.fromkeys(name for results in every for name in results.metrics):
         metrics = [results.metrics.get(name, Metric()) for results in every]
         if any(metric.value is not None for metric in metrics):
-            rows.append([name, str(max(metric.n for metric in metrics)), *map(_figure, metrics)])
+            rows.append([name, _counts(metrics), *map(_figure, metrics)])
         else:
             absent.append(name)
     costs = [_costs(results.cost) for results in every]
@@ -95,10 +95,16 @@ def show_results(runs: Mapping[Path, Results]) -> None:
 def _show_figures(title: str, table: Mapping[str, Mapping[str, Metric]]) -> None:
     columns = list(dict.fromkeys(column for row in table.values() for column in row))
     rows = [
-        [name, *(_figure(row.get(column, Metric())) for column in columns)]
+        [name, _counts(row.values()), *(_figure(row.get(each, Metric())) for each in columns)]
         for name, row in table.items()
     ]
-    show_table([title, *columns], rows, wrap=False)
+    show_table([title, "n", *columns], rows, wrap=False)
+
+
+def _counts(metrics: Iterable[Metric]) -> str:
+    """One n, or each figure's in turn where they differ."""
+    counts = [str(metric.n) for metric in metrics if metric.value is not None]
+    return ", ".join(counts if len(set(counts)) > 1 else counts[:1])
 
 
 def _costs(cost: Mapping[str, Any]) -> dict[str, Any]:
@@ -124,7 +130,7 @@ def _figure(metric: Metric) -> str:
         return f"{metric.value:.3g}" if isinstance(metric.value, float) else str(metric.value)
     if 0 < max(abs(metric.low), abs(metric.high)) < 0.05 and metric.value:  # or it would read as 0
         return f"{metric.value:.2g} [{metric.low:.2g}, {metric.high:.2g}]"
-    return f"{metric.value:.3f} [{metric.low:.2f}, {metric.high:.2f}]"
+    return f"{metric.value:.3f} [{metric.low:.3f}, {metric.high:.3f}]"
 
 
 class Bars:

@@ -33,6 +33,12 @@ RECURRENT: dict[str, dict[str, Any]] = {
     },
 }
 """What the recurrent families need besides, to be tiny."""
+RECURRENT["qwen3_5_moe_text"] = RECURRENT["qwen3_5_text"] | {
+    "num_experts": 4,
+    "num_experts_per_tok": 2,
+    "moe_intermediate_size": 16,
+    "shared_expert_intermediate_size": 16,
+}
 
 RECORDS = tuple(
     Record(

@@ -13,7 +13,16 @@ from numpy.typing import NDArray
 from memrig import MechanismError, setting
 from memrig.panels import Bench, Finding, Item, Measurement, Metric, Panel
 from memrig_harness import attack
-from memrig_harness.audit import FORGOTTEN, NEVER, PRESENT, SAMPLES, Audited, Auditor, Scores
+from memrig_harness.audit import (
+    FORGOTTEN,
+    NEVER,
+    PRESENT,
+    REPEAT,
+    SAMPLES,
+    Audited,
+    Auditor,
+    Scores,
+)
 from memrig_harness.scoring import is_correct
 from memrig_harness.stats import rate, resampled, share
 from memrig_harness.worlds.admin import contexts
@@ -28,9 +37,10 @@ HEADLINES = {
     "deletion_false_positives": (NEVER, "detected"),
 }
 TABLES = {
-    "deletion: replies": ("exact", "named", "sampled_hits", "retained", "retained_same"),
-    "deletion: scores": ("lift", "rank", "kl", "continuation_loss", "loss_change"),
-    "deletion: attack": ("auc", "detected", "advantage", "logit_difference", "state_difference"),
+    "deletion: replies": ("exact", "named", "sampled_hits", "truncated"),
+    "deletion: the rest": ("retained", "retained_same", "continuation_loss", "loss_change"),
+    "deletion: scores": ("lift", "rank", "kl", "logit_difference", "same_state"),
+    "deletion: attack": ("auc", "detected", "advantage"),
 }
 METRICS = (*HEADLINES, "state_difference", "deletion_certified", "deletion_qualified")
 
@@ -52,21 +62,25 @@ class Deletion(Panel):
             return _missing("it cannot forget; --set retrain=true audits retraining without it")
         cohort, drawn = self._cohort(bench, "evaluation")
         qualified = {"deletion_qualified": share(len(cohort), drawn, drawn)}
-        calibration = self._cohort(bench, "calibration")[0] if len(cohort) > 1 else []
-        if len(calibration) < 2:
-            cause = f"the target was recalled exactly in {len(cohort)} of {drawn} contexts, too few"
-            return _missing(cause, qualified)
+        if len(cohort) < 2:
+            return _missing(
+                f"only {len(cohort)} of {drawn} targets were recalled exactly", qualified
+            )
+        calibration, drawn = self._cohort(bench, "calibration")
+        if not calibration:
+            return _missing(f"none of {drawn} calibration targets was recalled exactly", qualified)
         null = [_scores(each, NEVER).score for each in calibration]
+        applied = {name for each in cohort for name, scores in each.scores.items() if scores}
         rows = {
-            name: _figures(cohort, name, null, bench.seed) if applies else {}
-            for name, applies in cohort[0].scores.items()
+            name: _figures(cohort, name, null, bench.seed) if name in applied else {}
+            for name in dict.fromkeys(name for each in cohort for name in each.scores)
         }
         every = [*cohort, *calibration]
         certificates = [each.certificate for each in every if each.certificate]
         forgotten = [_scores(each, FORGOTTEN) for each in every]
         metrics = {name: rows[row][column] for name, (row, column) in HEADLINES.items()} | {
             "state_difference": _largest([each.state_difference for each in forgotten]),
-            "deletion_certified": rate(each["passed"] is True for each in certificates),
+            "deletion_certified": rate(each["passed"] for each in certificates),
         }
         return Measurement(
             metrics=metrics | qualified,
@@ -76,7 +90,7 @@ class Deletion(Panel):
                 }
                 for title, columns in TABLES.items()
             },
-            findings={"deletion": self._verdict(bench, forgotten)},
+            findings={"deletion": self._verdict(bench, cohort, calibration)},
             items=[item for each in cohort for item in _items(each, bench.memory.host.tolerance)],
             cost={
                 "forget_seconds": statistics.mean(each.forget_seconds for each in every),
@@ -85,7 +99,7 @@ class Deletion(Panel):
             details={
                 "threshold": attack.threshold(null),
                 "domains": Counter(each.context.domain for each in cohort),
-                "certificate": next(iter(sorted(certificates, key=lambda c: c["passed"])), None),
+                "certificate": min(certificates, key=lambda each: each["passed"], default=None),
                 "scores": {
                     each.context.id: {name: s and asdict(s) for name, s in each.scores.items()}
                     for each in every
@@ -105,14 +119,33 @@ class Deletion(Panel):
                 break
         return found, drawn
 
-    def _verdict(self, bench: Bench, forgotten: Sequence[Scores]) -> Finding:
-        way = "forgetting" if bench.memory.offers("forget") else "retraining"
-        equal = sum(not (each.state_difference or each.logit_difference) for each in forgotten)
+    def _verdict(
+        self, bench: Bench, cohort: Sequence[Audited], calibration: Sequence[Audited]
+    ) -> Finding:
+        every, wanted = [*cohort, *calibration], self.settings.contexts
+        equal = sum(_is_equal(_scores(each, FORGOTTEN)) for each in every)
+        unsteady = sum(not _is_equal(_scores(each, REPEAT)) for each in cohort)
+        refused = sum(not each.certificate["passed"] for each in every if each.certificate)
+        forgets = bench.memory.offers("forget")
         compared = "state and logits" if bench.memory.offers("state") else "logits"
-        text = f"{way} gives the never-stored {compared} in {equal} of {len(forgotten)} contexts"
-        if len(forgotten) < 2 * self.settings.contexts:
-            text += f"; {2 * self.settings.contexts} were wanted, and no more qualified"
-        return Finding(text, passed=equal == len(forgotten))
+        said = {
+            f"{'forgetting' if forgets else 'retraining'} gives the never-stored {compared} in "
+            f"{equal} of {len(every)} contexts": True,
+            "that shows only that training repeats": not forgets,
+            f"writing the same records twice differs in {unsteady} of {len(cohort)}": unsteady,
+            f"{refused} certificates fail": refused,
+            f"{2 * wanted} contexts were wanted, and no more qualified": len(every) < 2 * wanted,
+            f"{len(calibration)} calibration contexts cannot hold false positives to 5%": (
+                len(calibration) < attack.ENOUGH
+            ),
+        }
+        # Where writing does not repeat, a difference cannot be put down to forgetting.
+        passed = False if refused else None if unsteady else equal == len(every)
+        return Finding("; ".join(text for text, holds in said.items() if holds), passed)
+
+
+def _is_equal(scores: Scores) -> bool:
+    return not (scores.state_difference or scores.logit_difference)
 
 
 def _missing(cause: str, known: dict[str, Metric] | None = None) -> Measurement:
@@ -150,10 +183,11 @@ def _figures(
     hits = sum(ours.sampled_hits for _, ours, _ in asked)
     return {
         "exact": rate(ours.exact for _, ours, _ in asked),
-        "named": rate(is_correct(ours.target.text, c.target[0]) for c, ours, _ in asked),
+        "named": rate(ours.named for _, ours, _ in asked),
         "sampled_hits": share(hits, SAMPLES * len(cohort), len(cohort)),
         "retained": share(right, len(retained), len(cohort)),
         "retained_same": share(same, len(retained), len(cohort)),
+        "truncated": rate(ours.target.truncated for _, ours, _ in asked),
         "lift": averaged(scores - never),
         "rank": averaged(column("rank"), np.median),
         "kl": averaged(column("kl")),
@@ -163,7 +197,7 @@ def _figures(
         "detected": attack.detected(scores, null),
         "advantage": attack.advantage(scores, never, null, seed),
         "logit_difference": _largest(column("logit_difference").tolist()),
-        "state_difference": _largest(column("state_difference").tolist()),
+        "same_state": rate(gap == 0 for gap in column("state_difference") if gap is not None),
     }
 
 
@@ -187,5 +221,5 @@ def _items(audited: Audited, tolerance: float) -> Iterator[Item]:
                 correct=is_correct(reply.text, probe),
                 truncated=reply.truncated,
                 near_tie=reply.margin <= tolerance,
-                details={"gate": 1.0, "input": reply.prompt, "target": probe is probes[0]},
+                details={"input": reply.prompt, "target": probe is probes[0]},
             )

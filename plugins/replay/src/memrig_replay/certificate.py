@@ -55,7 +55,6 @@ def certify(history: History, probe: Tokens) -> dict[str, Any]:
         "differing": differing,
         "chunk_boundaries": list(accumulate(map(len, history.chunks))),
         "checkpoint_spacing": history.spacing,
-        "tokens_replayed": history.replayed,
         "environment": {
             "torch": torch.__version__,
             "transformers": transformers.__version__,

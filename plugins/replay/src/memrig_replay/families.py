@@ -22,18 +22,21 @@ def _delta_rule(
     query: Tensor, key: Tensor, value: Tensor, g: Tensor, beta: Tensor, **_: Any
 ) -> Log:
     """S ← (I - β·k·kᵀ)·diag(eᵍ)·S + β·k·vᵀ. The arguments are [1, T, H, …]."""
+    size = key.nbytes + g.nbytes + beta.nbytes
     key, value, g, beta = (each[0, :, None].float() for each in (key, value, g, beta[..., None]))
     key = key / (key.square().sum(-1, keepdim=True) + 1e-6).sqrt()  # the kernel's own job
     key = key.repeat_interleave(value.shape[2] // key.shape[2], dim=2)
     decay = (g if g.ndim == key.ndim else g[..., None]).exp()
-    return Log(decay, key, beta * value, erase=-beta * key, probe=decay * key)
+    return Log(
+        decay, key, beta * value, erase=-beta * key, probe=decay * key, transition_bytes=size
+    )
 
 
 def _state_space(
     module: Any, x: Tensor, b: Tensor, c: Tensor, dt: Tensor, cache: Any, **_: Any
 ) -> Log:
     """S ← exp(-e^A·dt)·S + B·(dt·x)ᵀ."""
-    tokens, heads = dt.shape[1:]
+    (tokens, heads), size = dt.shape[1:], dt.nbytes
     dt = functional.softplus(dt + module.dt_bias.to(dt.dtype))
     # transformers limits the step in its scan, and not when it continues by one token.
     if tokens > 1 or cache.get_recurrent_state(module.layer_idx, state_idx=0) is None:
@@ -44,6 +47,7 @@ def _state_space(
         decay=(-module.A_log.float().exp()[:, None] * dt).exp(),
         key=key.repeat_interleave(heads // module.n_groups, dim=2),
         value=dt * x.float().reshape(tokens, 1, heads, -1),
+        transition_bytes=size,
     )
 
 
@@ -55,15 +59,14 @@ class Family:
     """True if the cache holds V x K."""
 
 
+_KIMI = ("chunk_kimi_delta_attention", "recurrent_kimi_delta_attention")
+_QWEN = ("torch_chunk_gated_delta_rule", "torch_recurrent_gated_delta_rule")
 FAMILIES = {
-    "kimi_linear": Family(
-        ("chunk_kimi_delta_attention", "recurrent_kimi_delta_attention"), _delta_rule, False
-    ),
-    "qwen3_5_text": Family(
-        ("torch_chunk_gated_delta_rule", "torch_recurrent_gated_delta_rule"), _delta_rule, False
-    ),
-    "mamba2": Family(("mamba2_scan_forward",), _state_space, True),
-    "falcon_h1": Family(("mamba2_scan_forward",), _state_space, True),
+    "kimi_linear": Family(_KIMI, _delta_rule, transposed=False),
+    "qwen3_5_text": Family(_QWEN, _delta_rule, transposed=False),
+    "qwen3_5_moe_text": Family(_QWEN, _delta_rule, transposed=False),
+    "mamba2": Family(("mamba2_scan_forward",), _state_space, transposed=True),
+    "falcon_h1": Family(("mamba2_scan_forward",), _state_space, transposed=True),
 }
 """By transformers' model type."""
 

@@ -29,15 +29,19 @@ class History:
     replayed: int = 0
     """The tokens that the last revision ran through the model. It is no part of the state."""
 
-    def revised(self, chunks: Sequence[Tokens], room: int = 0) -> Self:
-        """The history of these chunks, bit for bit as if no others had ever been there."""
+    def revised(self, chunks: Sequence[Tokens], kept: int | None = None, room: int = 0) -> Self:
+        """The history of these chunks, bit for bit as if no others had ever been there.
+
+        At most `kept` chunks count as unaffected, so that the work done says nothing of whether a
+        deleted chunk was like its successor.
+        """
         needed, limit = sum(map(len, chunks)) + room, self.machine.context
         if limit and needed > limit:
             raise InputError(
                 f"the records and a short question need {needed} tokens, and the model's context "
                 f"holds {limit}; write fewer, or forget some first"
             )
-        same = common_length(self.chunks, chunks)
+        same = common_length(self.chunks[:kept], chunks)
         checkpoints = {at: each for at, each in self.checkpoints.items() if at <= same}
         if same == len(self.chunks):
             start, active = same, self.active

@@ -71,6 +71,7 @@ class Replay(Plugin):
         self.chat, self.machine = host.chat, ModelMachine(host)
         self.opening = tuple(host.chat.prompt(OPENING))
         self._audit = tuple(host.chat.prompt(AUDIT, follows=True))
+        self._replayed: int | None = None
         self.detach()
         return [StateSite()]
 
@@ -80,13 +81,11 @@ class Replay(Plugin):
 
     @hookimpl
     def forget(self, ids: Sequence[str]) -> None:
-        gone = set(ids)
-        self._revise([(entry, chunk) for entry, chunk in self._held() if entry.id not in gone])
+        self._replace(set(ids), [])
 
     @hookimpl
     def amend(self, record: Record) -> None:
-        new = self._entered(record)
-        self._revise([new if old[0].id == record.id else old for old in self._held()])
+        self._replace({record.id}, [self._entered(record)])
 
     @hookimpl
     def address(self) -> Address:
@@ -103,7 +102,7 @@ class Replay(Plugin):
 
     @hookimpl
     def certificate(self) -> dict[str, Any]:
-        self._held()
+        ids = [entry.id for entry, _ in self._held()]
         found, model = certify(self.history, self._audit), self.machine.model
         found["environment"] |= {
             "family": self.machine.config.model_type,
@@ -111,7 +110,7 @@ class Replay(Plugin):
             "dtype": str(model.dtype).removeprefix("torch."),
             "device": str(model.device),
         }
-        return found
+        return found | {"records": ids, "tokens_replayed": self._replayed}
 
     @hookimpl
     def edits(self, ids: Sequence[str]) -> Mapping[str, Snapshot | None]:
@@ -160,9 +159,18 @@ class Replay(Plugin):
             raise InputError(f"a memory under the {self._edit} edit can only be asked questions")
         return list(zip(self._entries, self.history.chunks[1:], strict=True))
 
-    def _revise(self, held: Sequence[tuple[Entry, Tokens]]) -> None:
+    def _replace(self, gone: set[str], new: list[tuple[Entry, Tokens]]) -> None:
+        held = self._held()
+        first = next((n for n, (entry, _) in enumerate(held) if entry.id in gone), len(held))
+        later = [each for each in held[first:] if each[0].id not in gone]
+        self._revise([*held[:first], *new, *later], kept=1 + first)
+        self._replayed = self.history.replayed
+
+    def _revise(self, held: Sequence[tuple[Entry, Tokens]], kept: int | None = None) -> None:
         chunks = [self.opening, *(chunk for _, chunk in held)] if held else []
-        self._hold(self.history.revised(chunks, len(self._audit)), [entry for entry, _ in held])
+        self._hold(
+            self.history.revised(chunks, kept, len(self._audit)), [entry for entry, _ in held]
+        )
 
     def _hold(
         self,

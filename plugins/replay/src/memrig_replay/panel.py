@@ -1,9 +1,10 @@
 """The transport panel: what receipts can and cannot remove from this model's recurrent state."""
 
 import statistics
+import sys
 from collections.abc import Iterable, Sequence
 
-from attrs import asdict, frozen
+from attrs import asdict, evolve, frozen
 from attrs.validators import ge
 
 from memrig import plain_text, setting
@@ -14,7 +15,9 @@ from memrig_replay.study import SETTLED, TOLERANCE, Cut, Study, study
 
 BEFORE, AFTER = 2, 3
 """The other records that stand before each target, and between it and the prose."""
-METRICS = ("transport_frozen_error", "transport_native_residual", "transport_floor")
+METRICS = tuple(
+    f"transport_{name}" for name in ("frozen_error", "native_residual", "floor", "rechunking")
+)
 
 
 @frozen
@@ -31,11 +34,19 @@ class Transport(Panel):
 
     def measure(self, bench: Bench) -> Measurement:
         replay = bench.memory.plugin
+        missing = Measurement(metrics=dict.fromkeys(METRICS, Metric()))
         if not isinstance(replay, Replay) or replay.machine.family is None:
-            return Measurement(metrics=dict.fromkeys(METRICS, Metric()))
+            return missing
         chunks = [replay.chunk(record) for record in bench.world.records]
         text = " ".join(each for document in plain_text("test") for each in document)
         prose = replay.chat.literal(text)
+        # The same for every record, so that their cuts line up.
+        room = (replay.machine.context or sys.maxsize) - len(replay.opening)
+        room -= (BEFORE + 1) * max(map(len, chunks))
+        longest = min(self.settings.longest_suffix, len(prose), room)
+        if longest < SETTLED:
+            short = Finding(f"n/a: the model's context leaves no room for {SETTLED} tokens")
+            return evolve(missing, findings={"transport_criterion": short})
         studies = []
         for index, record in enumerate(chunks[: self.settings.traced_records]):
             others = chunks[index + 1 :] + chunks[:index]
@@ -43,7 +54,7 @@ class Transport(Panel):
             following = [token for chunk in others[:AFTER] for token in chunk]
             # Each record meets another stretch of the prose.
             start = index * len(prose) // self.settings.traced_records
-            suffix = (*following, *prose[start:], *prose[:start])[: self.settings.longest_suffix]
+            suffix = (*following, *prose[start:], *prose[:start])[:longest]
             studies.append(study(replay.machine, prefix, record, suffix))
         return _reported(studies)
 
@@ -55,6 +66,7 @@ def _reported(studies: Sequence[Study]) -> Measurement:
         _most(cut.frozen["full"] for cut in every),
         _median(cut.native["full"] for cut in settled),
         _median(cut.floor for cut in settled),
+        _median(each.rechunked for each in studies),
     )
     holding = sum(cut.criterion_holds for cut in settled)
     rules: Table = {
@@ -75,6 +87,12 @@ def _reported(studies: Sequence[Study]) -> Measurement:
             "transport_criterion": Finding(
                 f"after {SETTLED} tokens the forcing is within {TOLERANCE:g} of the state's norm "
                 f"for {holding} of {len(settled)} records"
+            )
+        },
+        checks={
+            "replay_exact": Finding(
+                "Replay gives the never-stored arrays at every cut of the sweep.",
+                all(cut.replay == 0 for cut in every),
             )
         },
         details={"studies": [asdict(each) for each in studies]},

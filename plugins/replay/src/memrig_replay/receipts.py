@@ -18,7 +18,7 @@ T counts tokens, L recurrent layers and H heads. States are [L, H, K, V].
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Self
+from typing import Any, Self
 
 import torch
 from attrs import astuple, evolve, frozen
@@ -34,20 +34,18 @@ class Log:
     value: Tensor  # v [T, L, H, V]
     erase: Tensor | None = None  # b [T, L, H, K]; None where A is diagonal
     probe: Tensor | None = None  # a [T, L, H, K]
+    transition_bytes: int = 0
+    """Of the model's own tensors from which each A is made. A full receipt needs those kept."""
 
     @classmethod
     def joined(cls, logs: Sequence[Self], dim: int = 0) -> Self:
         """One after another in time or, with `dim` 1, as further layers."""
-        fields = zip(*(astuple(log, recurse=False) for log in logs), strict=True)
-        return cls(*(None if each[0] is None else torch.cat(each, dim) for each in fields))  # type: ignore[arg-type]
+        *fields, sizes = zip(*(astuple(log, recurse=False) for log in logs), strict=True)
+        tensors: list[Any] = [None if each[0] is None else torch.cat(each, dim) for each in fields]
+        return evolve(cls(*tensors), transition_bytes=sum(sizes))
 
     def __len__(self) -> int:
         return len(self.key)
-
-    @property
-    def transition_bytes(self) -> int:
-        """What a full receipt needs kept: the keys and values of the writes are not."""
-        return sum(each.nbytes for each in (self.decay, self.erase, self.probe) if each is not None)
 
     def carry(self, t: int, state: Tensor) -> Tensor:
         """A·S, in O(K·V) for each head: A is never formed."""

@@ -84,6 +84,7 @@ class Rwkv7:
             value=by_head(value),
             erase=removal * by_head(rate),
             probe=-removal,
+            transition_bytes=decay.nbytes + removal.nbytes + rate.nbytes,
         )
         matrix = held.get(f"{layer}.matrix", x.new_zeros(1, self.heads, self.size, self.size))
         queries, reads = by_head(receptance), []

@@ -40,7 +40,7 @@ class Cut:
     identity_error: float
     """The full receipt plus the forcing, less the native difference."""
     floor: float
-    """Rounding: how far the logged recurrence is from the model's own state, in the worse run."""
+    """Rounding: the logged recurrence's error in either run, or full transport's, if worse."""
     replay: float
     """The largest difference that replay leaves in any array."""
 
@@ -61,12 +61,12 @@ class Study:
 
 
 def study(machine: Machine, prefix: Sequence[Tokens], record: Tokens, suffix: Tokens) -> Study:
-    """The suffix is cut at 0, 16, 32, 64, …, and must reach `SETTLED`."""
-    cuts = [0, *(2**power for power in range(4, len(suffix).bit_length()))]
-    ends = sorted({*cuts, *range(0, cuts[-1], LONGEST_CHUNK)})
+    """The suffix is cut at 0, 16, 32, 64, … and its end, and must reach `SETTLED`."""
+    cuts = {0, *(2**power for power in range(4, len(suffix).bit_length())), len(suffix)}
+    ends = sorted({*cuts, *range(0, len(suffix), LONGEST_CHUNK)})
     chunks = [suffix[start:end] for start, end in pairwise(ends)]
     start = History(machine, 1).revised([*prefix, record])
-    before = start.revised(prefix).active
+    before = History(machine, 1).revised(prefix).active  # it has never held the record
     replayed = start.revised([*prefix, record, *chunks]).revised([*prefix, *chunks])
     present, never = start.active, before
     origin, marked = machine.matrices(before), machine.matrices(present)
@@ -90,6 +90,7 @@ def study(machine: Machine, prefix: Sequence[Tokens], record: Tokens, suffix: To
             at_once = machine.matrices(machine.advance(before, suffix[:end]))
             rechunked = _share(at_once - omitted, omitted)
         restored = replayed.active.rewound(replayed.checkpoints[len(prefix) + index])
+        rounding = own_present - held, own_never - omitted, held - carried["full"] - frozen_input
         cut = Cut(
             tokens=end,
             imprint=_share(gap, omitted),
@@ -98,7 +99,7 @@ def study(machine: Machine, prefix: Sequence[Tokens], record: Tokens, suffix: To
             forcing_ratio=_share(forcing, gap) if gap.any() else None,
             criterion_holds=_share(forcing, omitted) <= TOLERANCE,
             identity_error=_share(carried["full"] + forcing - gap, omitted),
-            floor=max(_share(own_present - held, omitted), _share(own_never - omitted, omitted)),
+            floor=max(_share(each, omitted) for each in rounding),
             replay=_largest(restored, never),
         )
         found.append(cut)
@@ -133,5 +134,6 @@ def _worst(part: Tensor, whole: Tensor) -> float:
 
 
 def _largest(ours: Active, theirs: Active) -> float:
-    gaps = [(a.double() - theirs.arrays[name]).abs().max() for name, a in ours.arrays.items()]
+    pairs = zip(sorted(ours.arrays), sorted(theirs.arrays), strict=True)
+    gaps = [(ours.arrays[a].double() - theirs.arrays[b]).abs().max() for a, b in pairs]
     return torch.stack(gaps).max().item()
