@@ -8,7 +8,7 @@ from hypothesis import settings
 
 from memrig.conformance import tiny_host
 from memrig_harness import cli
-from memrig_harness.panels import cost
+from memrig_harness.panels import cost, reasoning
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -28,6 +28,7 @@ def _short_panels(monkeypatch):
     """The tiny model has a token for each byte, which makes the same text several times longer."""
     for name, size in {"PASSAGES": 3, "ROUNDS": 1, "TIMED_WORDS": 1}.items():
         monkeypatch.setattr(cost, name, size)
+    monkeypatch.setattr(reasoning.ReasoningSettings.__init__, "__defaults__", (16,))
 
 
 @pytest.fixture

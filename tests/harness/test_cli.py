@@ -15,7 +15,7 @@ HARNESS = Path(sys.executable).with_name("harness")
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        (["--mechanism", "kv"], "unknown mechanism 'kv'; choose from: aerm, aerm_control, goal5"),
+        (["--mechanism", "kv"], "unknown mechanism 'kv'; choose from: aerm, aerm_control, bm25"),
         (["--panels", "recal"], "unknown panel 'recal'; choose from: addressing, attribution"),
         (["--world", "mars"], "unknown world 'mars'; choose from: default"),
         (["--set", "slot=3"], "unknown setting 'slot'; choose from: layer, slots"),

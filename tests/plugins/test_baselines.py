@@ -11,6 +11,9 @@ from memrig.conformance.tiny import RECORDS
 test_none_conforms = as_pytest("none")
 test_oracle_conforms = as_pytest("oracle")
 test_lora_conforms = as_pytest("lora")
+test_goal4_conforms = as_pytest("goal4", {"parameters": 2000})
+test_context_conforms = as_pytest("context")
+test_bm25_conforms = as_pytest("bm25", {"top_k": 2})
 
 
 @pytest.mark.filterwarnings("ignore:fan_in_fan_out")
@@ -45,3 +48,33 @@ def test_the_oracle_finds_nothing_by_itself(host):
     assert (untold.accesses[0].status, told.accesses[0].status) == (Status.NONE, Status.HIT)
     assert "Low Tide" in told.prompt
     assert "Low Tide" not in untold.prompt
+
+
+def test_goal4_has_the_slot_memorys_layer_and_size():
+    host = tiny_host(hidden_size=1024, num_hidden_layers=2)
+    ours, theirs = (Memory(host, name) for name in ("goal4", "goal5"))
+    sizes = [sum(each.numel() for each in memory.parameters()) for memory in (ours, theirs)]
+    assert (ours.sites, ours.settings["parameters"], sizes[1]) == (theirs.sites, 739_456, 739_456)
+    assert abs(sizes[0] - sizes[1]) <= 1024
+
+
+def shown(memory, question):
+    (reply,) = memory.generate([question], max_new_tokens=1, trace=True)
+    assert all((r.text in reply.prompt) == (r.id in reply.accesses[0].records) for r in RECORDS)
+    return reply.accesses[0].records
+
+
+def test_context_shows_every_current_fact(host):
+    with Memory(host, "context") as memory:
+        memory.write(RECORDS)
+        assert set(shown(memory, "Hello?")) == {"fact-1", "fact-2", "fact-3", "fact-4"}
+
+
+def test_bm25_shows_the_best_current_facts_and_none_that_shares_no_word(host):
+    with Memory(host, "bm25", {"top_k": 2}) as memory:
+        assert shown(memory, "Orvane?") == ()
+        memory.write(RECORDS)
+        assert shown(memory, "Which river has ORVANE, and is Pell near?") == ("fact-3", "fact-4")
+        assert [shown(memory, each) for each in ("Zoë?", "What is the time?")] == [("fact-2",), ()]
+        memory.forget(["fact-3"])
+        assert shown(memory, "Orvane?") == ("fact-0",)

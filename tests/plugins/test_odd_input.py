@@ -20,6 +20,8 @@ TEXTS = ["", " ", "?!", "a", "😀 山田 <|end|> {x} Zoë is 50%", "One, two; t
         ("sieve", {"hops": 2}),
         ("pair_cache", {}),
         ("replay", {}),
+        ("bm25", {"top_k": 2}),
+        ("context", {}),
         ("aerm", BRIEF | {"read": "always", "abstain": "always"}),
         ("prime_route", BRIEF | {"integer": True}),
         ("pkm", {"mix": "hard", "integer": True, "epochs": 1, "sub_keys": 16}),

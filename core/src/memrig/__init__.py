@@ -9,7 +9,7 @@ from memrig.errors import CheckError, InputError, MechanismError, MemrigError
 from memrig.hookspecs import MemoryMechanism, hookimpl
 from memrig.plugin import Plugin
 from memrig.primes import PrimeRegistry
-from memrig.records import Example, Record, Triple, training_examples
+from memrig.records import Example, Record, Triple, current, training_examples
 from memrig.settings import setting
 from memrig.sites import (
     LogitsSite,
@@ -21,6 +21,7 @@ from memrig.sites import (
     Site,
     StateSite,
     WeightsSite,
+    default_layer,
 )
 from memrig.slots import SlotUse
 
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
     from memrig.loading import load_host
     from memrig.memory import Memory
     from memrig.prose import plain_text
+    from memrig.residual_mlp import ResidualMlp
     from memrig.shared import Shared
     from memrig.spelling import next_tokens
     from memrig.trace import Access
@@ -42,10 +44,10 @@ __all__ = [
     "ABSTENTION", "Access", "Address", "Chat", "CheckError", "Epoch", "Example", "Footprint",
     "Host", "InputError", "LogitsSite", "LowRank", "MechanismError", "Memory", "MemoryMechanism",
     "MemrigError", "MlpSite", "ModelState", "Plugin", "PrimeRegistry", "PromptSite", "Query",
-    "Reading", "Record", "Reply", "ResidualSite", "Shared", "Site", "SlotUse", "Snapshot",
-    "StateSite", "Status", "Trainer", "Triple", "WeightsSite", "common_length", "hookimpl",
-    "integer_product", "load_host", "next_tokens", "plain_text", "quantise", "setting",
-    "training_examples", "word_spans", "words",
+    "Reading", "Record", "Reply", "ResidualMlp", "ResidualSite", "Shared", "Site", "SlotUse",
+    "Snapshot", "StateSite", "Status", "Trainer", "Triple", "WeightsSite", "common_length",
+    "current", "default_layer", "hookimpl", "integer_product", "load_host", "next_tokens",
+    "plain_text", "quantise", "setting", "training_examples", "word_spans", "words",
 ]  # fmt: skip
 
 # These are slow to import: torch alone takes seconds.
@@ -56,6 +58,7 @@ _LAZY = {
     "Host": "host",
     "Memory": "memory",
     "Reply": "engine.decoding",
+    "ResidualMlp": "residual_mlp",
     "Shared": "shared",
     "Trainer": "training",
     "common_length": "chat",

@@ -76,6 +76,8 @@ class Address:
     """Per-sequence state: a tensor or a sequence, indexed by row. The host keeps it in step."""
     penalty: Tensor | None = None
     """A scalar that the trainer adds to the loss."""
+    measures: Mapping[str, Tensor] = field(factory=dict)
+    """[B, T] each: figures to trace beside the address, such as a query's norm."""
 
 
 @frozen(eq=False)

@@ -10,6 +10,7 @@ import torch
 import transformers
 
 import memrig
+from memrig.chat import Chat
 from memrig.engine.decoding import Reply
 from memrig.files import cache_folder, source_digest, write_atomically
 from memrig.host import Host
@@ -17,16 +18,18 @@ from memrig.records import Example
 from memrig.saving import hash_tensors
 
 
-def bare_replies(host: Host, questions: Sequence[str], max_new_tokens: int) -> list[Reply]:
-    """What the model says alone."""
-    runner = host.bare()
+def bare_replies(
+    host: Host, questions: Sequence[str], max_new_tokens: int, chat: Chat | None = None
+) -> list[Reply]:
+    """What the model says alone. `chat` is another mode of the host's format."""
+    runner = attrs.evolve(host.bare(), chat=chat or host.chat)
     # A reply's low bits depend on its whole batch, so a list of questions is one entry.
     key = [
         host.fingerprint,
         host.model.config.to_json_string(),
         host.model.config._attn_implementation,
         host.chat.fingerprint,
-        [host.chat.prompt(question) for question in questions],
+        [runner.chat.prompt(question) for question in questions],
         [sorted(host.chat.stops), max_new_tokens, runner.batch_size],
         [runner.path.name, runner.path.kernel, str(host.device), torch.get_num_threads()],
         [torch.__version__, transformers.__version__, source_digest(memrig)],

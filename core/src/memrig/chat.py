@@ -23,8 +23,10 @@ def common_length(first: Sequence[object], second: Sequence[object]) -> int:
 class Chat:
     """A model's chat template, or `Question: … Answer: …` lines where it has none."""
 
-    def __init__(self, tokenizer: Any, end_tokens: Iterable[int] = ()) -> None:
-        self.tokenizer = tokenizer
+    def __init__(
+        self, tokenizer: Any, end_tokens: Iterable[int] = (), *, thinks: bool = False
+    ) -> None:
+        self.tokenizer, self.thinks = tokenizer, thinks
         self.templated = bool(tokenizer.chat_template)
         if self.templated:
             self._head, _, self._tail = self._render(_FIRST).partition(_FIRST)
@@ -51,6 +53,12 @@ class Chat:
         """A SHA-256 of the vocabulary and the template."""
         parts = self._template(), sorted(self.tokenizer.get_vocab().items())
         return hashlib.sha256(repr(parts).encode()).hexdigest()
+
+    @cached_property
+    def thinking(self) -> "Chat | None":
+        """The same format in the model's thinking mode, if its template has one."""
+        other = Chat(self.tokenizer, self._ends, thinks=True)
+        return other if other._frame != self._frame else None
 
     def prompt(self, question: str, *, follows: bool = False) -> list[int]:
         """The tokens up to the reply. `follows` continues from an earlier reply's last word."""
@@ -79,8 +87,7 @@ class Chat:
 
     def question(self, prompt: Sequence[int]) -> tuple[str, list[int]]:
         """The user's text in a prompt, and for each character the index of its last token."""
-        start = common_length(self._frame, prompt)
-        closing = common_length(self._frame[start:][::-1], prompt[start:][::-1])
+        start, closing = max(chat._framing(prompt) for chat in (self, self.thinking) if chat)
         stream, backend = DecodeStream(skip_special_tokens=False), self.tokenizer.backend_tokenizer
         # A token that ends inside a character gives no text yet.
         pieces = {
@@ -88,6 +95,11 @@ class Chat:
             for index in range(start, len(prompt) - closing)
         }
         return "".join(pieces.values()), [index for index, piece in pieces.items() for _ in piece]
+
+    def _framing(self, prompt: Sequence[int]) -> tuple[int, int]:
+        """How many of a prompt's first tokens, and of its last, are the template's."""
+        start = common_length(self._frame, prompt)
+        return start, common_length(self._frame[start:][::-1], prompt[start:][::-1])
 
     @cached_property
     def _frame(self) -> list[int]:
@@ -130,7 +142,7 @@ class Chat:
         ]
         try:
             text: str = self.tokenizer.apply_chat_template(
-                messages, tokenize=False, add_generation_prompt=True, enable_thinking=False
+                messages, tokenize=False, add_generation_prompt=True, enable_thinking=self.thinks
             )
         except jinja2.TemplateError as error:
             raise InputError(f"the model's chat template fails: {brief(error)}") from error

@@ -27,6 +27,7 @@ def load_host(
     revision: str | None = None,
     device: str = "auto",
     dtype: str = "float32",
+    attention: str | None = None,
     tuned: bool = True,
     batch_size: int = 128,
 ) -> Host:
@@ -36,6 +37,7 @@ def load_host(
             model,
             revision=revision,
             dtype=getattr(torch, dtype),
+            attn_implementation=attention,
             use_safetensors=True,
             trust_remote_code=False,
             output_loading_info=True,

@@ -127,7 +127,9 @@ class Memory:
         *,
         on_epoch: Callable[[Epoch], None] = lambda epoch: None,
         max_epochs: int | None = None,
+        journal: Path | None = None,
     ) -> None:
+        """A training that is given the `journal` of the same one, killed, goes on from there."""
         records = tuple(records)
         ids = [record.id for record in records]
         if repeated := [id for id, count in Counter(self._written + ids).items() if count > 1]:
@@ -139,9 +141,15 @@ class Memory:
 
         if records:
             self.prepare()
-            trainer = Trainer(self.host, self._runner(1.0), self.seed, announce, max_epochs)
-            self._hook("write")(records=records, trainer=trainer)
-            self._written += ids
+            trainer = Trainer(
+                self.host, self._runner(1.0), self.seed, announce, max_epochs, journal
+            )
+            before, self._written = self._written, self._written + ids  # `on_epoch` may save
+            try:
+                self._hook("write")(records=records, trainer=trainer)
+            except BaseException:
+                self._written = before
+                raise
             self.revision += 1
 
     def generate(

@@ -40,6 +40,11 @@ class ResidualSite:
         return f"residual:{self.layer}"
 
 
+def default_layer(depth: int) -> int:
+    """18, or two thirds of the way up: a reading needs a layer above it to reach later tokens."""
+    return 18 if depth > 19 else max(2 * depth // 3 - 1, 0)
+
+
 @frozen
 class MlpSite:
     """mlp + g·r beside a layer's MLP, or (1 - g)·mlp + g·r in its place. r is [B, T, D]."""

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Generator, Hashable, Sequence
+from collections.abc import Generator, Hashable, Mapping, Sequence
 
 import numpy as np
-from attrs import frozen
+from attrs import field, frozen
 from numpy.typing import NDArray
 
 from memrig.access import Address, Query, Reading, Status
@@ -26,6 +26,7 @@ class Access:
     key: Hashable | None
     status: Status
     records: tuple[str, ...]
+    measures: Mapping[str, float] = field(factory=dict)
 
     @property
     def top_slot(self) -> int | None:
@@ -55,6 +56,7 @@ class Tracer:
             if address.slots is not None:
                 slots = address.slots.cpu().numpy().copy()
         site, steps, status = str(query.site), query.step.tolist(), reading.status
+        measures = {name: each.tolist() for name, each in address.measures.items()}
         for b, t in query.mask.nonzero().tolist():
             access = Access(
                 site=site,
@@ -65,5 +67,6 @@ class Tracer:
                 key=None if address.keys is None else address.keys[b][t],
                 status=status if isinstance(status, Status) else status[b][t],
                 records=() if reading.records is None else tuple(reading.records[b][t]),
+                measures={name: each[b][t] for name, each in measures.items()},
             )
             self.accesses[self.rows[b]].append(access)

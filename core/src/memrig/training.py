@@ -5,16 +5,19 @@ from __future__ import annotations
 import math
 import time
 from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
 
 import torch
-from attrs import frozen
+from attrs import astuple, evolve, frozen
 from torch import Tensor
 from torch.nn import functional
 
 from memrig.engine.runner import Runner
 from memrig.errors import CheckError, InputError, MechanismError
 from memrig.host import Host
+from memrig.journal import Journal
 from memrig.records import Example
+from memrig.saving import hash_tensors
 from memrig.sites import StateSite
 
 
@@ -27,6 +30,8 @@ class Epoch:
     """Mean cross-entropy per reply token, without the penalty."""
     penalty: float | None = None
     seconds: float = 0.0
+    resumed: bool = False
+    """True if an earlier run trained it, and was killed."""
 
     @property
     def is_checkpoint(self) -> bool:
@@ -44,6 +49,8 @@ class Trainer:
     announce: Callable[[Epoch], None] = lambda epoch: None
     max_epochs: int | None = None
     """A cap that the checks set, since they need a memory that has moved, not one that is good."""
+    journal: Path | None = None
+    """A folder in which each epoch is kept, so that a killed run can go on."""
 
     def fit(
         self,
@@ -83,9 +90,9 @@ class Trainer:
             optimizers.append(torch.optim.SparseAdam(tables, table_learning_rate or learning_rate))
         generator = torch.Generator().manual_seed(self.seed)
         steps = math.ceil(len(rows) / batch_size)
-        for number in range(1, epochs + 1):
+
+        def learn(number: int, order: Tensor) -> Epoch:
             losses = penalties = 0.0
-            order = torch.randperm(len(rows), generator=generator)
             for step, batch in enumerate(order.split(batch_size), start=(number - 1) * steps):
                 progress = step / (epochs * steps)
                 scale = min(1.0, (1 - progress) / cooldown) if cooldown else 1.0
@@ -102,7 +109,23 @@ class Trainer:
                 penalties += penalty.item()
             tokens = sum(len(row.reply) for row in rows)
             seconds = time.perf_counter() - started
-            epoch = Epoch(number, epochs, losses / tokens, penalties / steps, seconds)
+            return Epoch(number, epochs, losses / tokens, penalties / steps, seconds)
+
+        journal = None
+        if self.journal:
+            trained = [*parameters, *tables]
+            recipe = [epochs, batch_size, cooldown, [each.defaults for each in optimizers], rows]
+            key = hash_tensors({str(n): t.detach() for n, t in enumerate(trained)}, repr(recipe))
+            journal = Journal(self.journal / key, trained, optimizers)
+        kept = journal.resume() if journal else 0
+        for number in range(1, epochs + 1):
+            order = torch.randperm(len(rows), generator=generator)
+            if journal and number <= kept:
+                epoch = evolve(Epoch(*journal.go_to(number)), resumed=True)
+            else:
+                epoch = learn(number, order)
+                if journal:
+                    journal.keep(number, astuple(epoch))
             stop = after_epoch(epoch)
             self.announce(epoch)
             if stop:

@@ -8,7 +8,7 @@ from attrs import define, evolve, field
 
 from memrig import Access, Host, Memory, Reply
 from memrig.bare_cache import bare_replies
-from memrig.panels import Item, World
+from memrig.panels import Item, Probe, World
 from memrig_harness.scoring import is_correct
 
 
@@ -55,28 +55,28 @@ class RunBench:
             yield evolve(self, world=world, memory=memory, bare_replies=bare)
 
     def score(self, panel: str, name: str, replies: Sequence[Reply]) -> list[Item]:
-        return [
-            Item(
-                panel=panel,
-                set=name,
-                id=probe.id,
-                prompt=probe.question,
-                expected=probe.answer,
-                output=reply.text,
-                correct=is_correct(reply.text, probe),
-                truncated=reply.truncated,
-                near_tie=reply.margin <= self.memory.host.tolerance,
-                details={
-                    "gate": self.memory.gate,
-                    "input": reply.prompt,
-                    "bare_output": bare.text,
-                    "accesses": [_summary(each) for each in reply.accesses if each.step >= 0],
-                },
-            )
-            for probe, reply, bare in zip(
-                self.world.probes[name], replies, self.bare(name), strict=True
-            )
-        ]
+        rows = zip(self.world.probes[name], replies, self.bare(name), strict=True)
+        return [item_of(self.memory, panel, name, *each) for each in rows]
+
+
+def item_of(memory: Memory, panel: str, name: str, probe: Probe, reply: Reply, bare: Reply) -> Item:
+    return Item(
+        panel=panel,
+        set=name,
+        id=probe.id,
+        prompt=probe.question,
+        expected=probe.answer,
+        output=reply.text,
+        correct=is_correct(reply.text, probe),
+        truncated=reply.truncated,
+        near_tie=reply.margin <= memory.host.tolerance,
+        details={
+            "gate": memory.gate,
+            "input": reply.prompt,
+            "bare_output": bare.text,
+            "accesses": [_summary(each) for each in reply.accesses if each.step >= 0],
+        },
+    )
 
 
 def _summary(access: Access) -> dict[str, Any]:

@@ -1,11 +1,12 @@
 """The `harness` command. torch is imported only by the commands that run a model."""
 
 import json
+import sys
 import traceback
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import attrs
 import typer
@@ -14,7 +15,10 @@ from typer import Argument, Option
 from memrig import CheckError, InputError, MemrigError
 from memrig.errors import brief
 from memrig_harness import display, folder, listing
-from memrig_harness.config import Job, RunConfig, plan
+from memrig_harness.config import RunConfig, plan
+from memrig_harness.results import read_items
+from memrig_harness.sheets import comma_separated, latex, markdown
+from memrig_harness.sweep import Cell, read_sweep, summarise
 from memrig_harness.worlds import load_world
 
 app = typer.Typer(
@@ -26,6 +30,7 @@ app = typer.Typer(
 Assignments = Annotated[
     list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting. Repeatable.")
 ]
+Format = Literal["table", "markdown", "csv", "latex", "html"]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 
 
@@ -56,46 +61,92 @@ def run(
     flags["panels"] = ",".join(panels) if panels else None
     names = [name.strip() for name in ",".join(mechanism).split(",")]
     jobs = plan(names, config, assignments or [], flags)
-    if out is None:
+    if out is None and jobs[0].out is None:
         paths = [folder.unused(Path("runs", job.mechanism)) for job in jobs]
     else:
-        out = out.expanduser()  # shells leave the ~ of --out=~/runs alone
+        # Shells leave the ~ of --out=~/runs alone.
+        out = (out or Path(str(jobs[0].out))).expanduser()
         paths = [out / job.mechanism for job in jobs] if len(jobs) > 1 else [out]
     with ExitStack() as stack:
         folders = [stack.enter_context(folder.claim(path, overwrite=overwrite)) for path in paths]
-        _execute(jobs, folders)
+        from memrig_harness.execution import run_jobs
 
-
-def _execute(jobs: Sequence[Job], folders: Sequence[folder.RunFolder]) -> None:
-    from memrig import load_host
-    from memrig_harness.models import source_of
-    from memrig_harness.run import Run
-
-    _quieten_libraries()
-    config, finished, failures = jobs[0].config, {}, []
-    with display.bars() as bars:
-        bars.waiting(f"loading {config.model}")
-        host = load_host(
-            source_of(config.model, bars.epoch),
-            revision=config.revision,
-            device=config.device,
-            dtype=config.dtype,
-            tuned=config.tuned,
-            batch_size=config.eval_batch_size,
-        )
-        for each, place in zip([Run(host, job, bars) for job in jobs], folders, strict=True):
-            bars.label = name = each.job.mechanism
-            try:
-                finished[place.path] = each.execute(place)
-            except CheckError as error:
-                # A mechanism that failed a check may have left the model changed.
-                skipped = [job.mechanism for job in jobs[len(finished) + 1 :]]
-                failures = [f"{name}: {error}", *(f"{other} was not run" for other in skipped)]
-                break
+        finished, failures = run_jobs(jobs, folders)
     if finished:
         display.show_results(finished)
     if failures:
         raise CheckError("; ".join(failures))
+
+
+@app.command()
+def compare(
+    folders: Annotated[list[Path] | None, Argument(metavar="[DIR]...")] = None,
+    history: Annotated[bool, Option("--history", help="Add figures reported elsewhere.")] = False,
+    form: Annotated[Format, Option("--format", help="What to print.")] = "table",
+    against: Annotated[
+        str | None, Option(metavar="ROW", help="The reference. Default: none, or the first.")
+    ] = None,
+) -> None:
+    """Show the runs in or below these folders side by side. With none, memrig's own."""
+    from memrig_harness import comparison
+
+    runs = comparison.gather(folders or [])
+    rows = comparison.rows_of(runs)
+    shown = comparison.sheets(rows, against) + [comparison.reported()] * history
+    if form == "table":
+        display.show_sheets(shown)
+        return
+    if form == "html":
+        from memrig_harness import report
+
+        own = [report.Shown(r, [*read_items(p.with_name(folder.ITEMS))]) for p, r in runs.items()]
+        text = report.page(own, rows, shown)
+    else:
+        text = {"markdown": markdown, "csv": comma_separated, "latex": latex}[form](shown)
+    sys.stdout.buffer.write(text.encode(errors="replace"))  # UTF-8, whatever the console's is
+
+
+@app.command()
+def sweep(
+    file: Annotated[Path, Argument(metavar="FILE.toml")],
+    out: Annotated[Path | None, Option(metavar="DIR", help="Default: runs/FILE.")] = None,
+    address: Annotated[str | None, Option(metavar="HOST:PORT", help="A Ray cluster's.")] = None,
+) -> None:
+    """Run every cell of a sweep that is not finished."""
+    plans, cells = read_sweep(file)
+    out = (out or Path(plans.out or f"runs/{file.stem}")).expanduser()
+    failed: list[Cell] = []
+    waiting = []
+
+    def ended(cell: Cell, cause: str | None, word: str = "done") -> None:
+        failed.extend([cell] * bool(cause))
+        display.say(f"{'FAILED' if cause else word:<8}{cell.place}{f': {cause}' if cause else ''}")
+
+    for cell in cells:
+        try:
+            if cell.finished(out):
+                ended(cell, None, "skipped")
+            else:
+                waiting.append(cell)
+        except InputError as error:
+            ended(cell, str(error))
+    if waiting and address:
+        from memrig_harness import cluster
+
+        for cell, cause in cluster.run_cells(waiting, out, plans, address):
+            ended(cell, cause)
+    elif waiting:
+        from memrig_harness import execution
+
+        for cell, cause in execution.run_cells(waiting, out):
+            ended(cell, cause)
+    if plans.summaries:
+        summarise(
+            [cell for cell in cells if cell not in failed], out, file.parent / plans.summaries
+        )
+    if failed:
+        raise CheckError(f"{len(failed)} of {len(cells)} cells failed; the rest are in {out}")
+    display.say(f"All {len(cells)} cells are in {out}. Compare one model's at a time.")
 
 
 @app.command("list")
@@ -137,8 +188,9 @@ def check(name: Annotated[str, Argument(metavar="NAME")], assignments: Assignmen
     """Hold a mechanism to the hook spec, on a tiny built-in model."""
     (job,) = plan([name], None, assignments or [], {})
     from memrig import conformance
+    from memrig_harness.execution import quieten_libraries
 
-    _quieten_libraries()
+    quieten_libraries()
     failed = []
     for each, function in conformance.CHECKS.items():
         try:
@@ -161,16 +213,6 @@ def check(name: Annotated[str, Argument(metavar="NAME")], assignments: Assignmen
 def _origin(error: Exception) -> str:
     frame = traceback.extract_tb(error.__traceback__)[-1]
     return f"{Path(frame.filename).name}:{frame.lineno}"
-
-
-def _quieten_libraries() -> None:
-    """What matters in their messages is raised as an error of ours."""
-    import huggingface_hub.utils
-    import transformers
-
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
-    huggingface_hub.utils.logging.set_verbosity_error()
 
 
 def main(arguments: Sequence[str]) -> int:

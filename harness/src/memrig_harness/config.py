@@ -8,7 +8,7 @@ import attrs
 import tomli
 from attrs.validators import ge, lt, min_len
 
-from memrig import InputError, Plugin, setting
+from memrig import InputError, setting
 from memrig.discovery import PANELS, find_mechanism, load, providers
 from memrig.errors import brief, unknown
 from memrig.settings import build_settings
@@ -17,7 +17,7 @@ from memrig_harness.worlds import WORLDS
 CONFIG_BYTES = 2**20
 DEFAULT_PANELS = (
     *("addressing", "recall", "composition", "interference", "detachability"),
-    *("attribution", "export", "cost"),
+    *("attribution", "export", "cost", "reasoning", "gate_sweep"),
 )
 
 
@@ -31,9 +31,12 @@ class RunConfig:
     seed: int = setting(1337, "Seeds the world, the memory and the resampling", ge(0), lt(2**32))
     device: str = setting("auto", "auto, cpu, cuda or cuda:N")
     dtype: Literal["float32", "bfloat16", "float16"] = setting("float32", "The model's precision")
+    attention: Literal["sdpa", "eager"] | None = setting(None, "Unset: the model's own choice")
     tuned: bool = setting(True, "Take the tuned path where it serves the model")
     eval_batch_size: int = setting(128, "Questions decoded together", ge(1))
     max_new_tokens: int = setting(48, "The cap on each reply", ge(1))
+    checkpoints: tuple[int, ...] = setting((), "Epochs after which the memory is saved too")
+    protocol: bool = setting(False, "Apply GOAL_6's base gate, and write its files")
 
 
 @attrs.frozen
@@ -43,18 +46,37 @@ class Job:
     settings: Mapping[str, Any]
     panel_settings: Mapping[str, Any]
     """Each panel's `Settings`, built."""
+    preset: str | None = None
+    overrides: tuple[str, ...] = ()
+    """What the command changed of that preset."""
+    out: str | None = None
+
+    @property
+    def described(self) -> dict[str, Any]:
+        """As results.json has it, but for the mechanism's resolved settings."""
+        panels = {name: attrs.asdict(each) for name, each in self.panel_settings.items()}
+        return attrs.asdict(self.config) | {
+            "given": dict(self.settings),
+            "panel_settings": {name: each for name, each in panels.items() if each},
+            "preset": self.preset,
+            "overrides": self.overrides,
+        }
 
 
 def plan(
     mechanisms: Sequence[str],
-    source: str | None,
+    source: str | Mapping[str, Any] | None,
     assignments: Sequence[str],
     flags: Mapping[str, Any],
 ) -> list[Job]:
     """One checked job for each mechanism. A setting goes to every mechanism and panel with it."""
     plugins = dict(find_mechanism(name) for name in mechanisms)
     assigned = dict(_split(assignment) for assignment in assignments)
-    run_values = _read(source, plugins)
+    presets = {name: each for plugin in plugins.values() for name, each in plugin.presets.items()}
+    run_values = _read(source, presets)
+    pinned, source = dict(run_values), source if isinstance(source, str) else "[run]"
+    if not isinstance(out := run_values.pop("out", None), str | None):
+        raise InputError(f"{source}: 'out' must be text")
     from_source = run_values.pop("settings", {})
     if not isinstance(from_source, dict):
         raise InputError(f"{source}: 'settings' must be a table")
@@ -62,6 +84,8 @@ def plan(
     for key in assigned.keys() & run_hints.keys() - set(settable):
         run_values[key] = _typed(assigned[key], run_hints[key])
     run_values |= {key: value for key, value in flags.items() if value is not None}
+    if "revision" not in assigned and pinned.get("model") not in (None, run_values.get("model")):
+        run_values.pop("revision", None)  # it was the other model's
     config = _resolved({key: run_values[key] for key in run_hints if key in run_values})
     panels = {name: load(PANELS, name) for name in config.panels}
     settable += _settable(panels)
@@ -77,7 +101,7 @@ def plan(
     if strange := assigned.keys() - {*settable, *run_hints}:
         raise unknown("setting", min(strange), [*settable, *run_hints])
 
-    def given(owner: Any) -> dict[str, Any]:
+    def given(owner: Any, assigned: Mapping[str, str] = assigned) -> dict[str, Any]:
         own = get_type_hints(owner.Settings)
         values = {key: value for key, value in from_source.items() if key in own}
         return values | {
@@ -87,7 +111,23 @@ def plan(
     for plugin in plugins.values():
         build_settings(plugin.Settings, given(plugin))
     built = {name: build_settings(panel.Settings, given(panel)) for name, panel in panels.items()}
-    return [Job(name, config, given(plugin), built) for name, plugin in plugins.items()]
+    preset, overrides = source if source in presets else None, []
+    if preset:
+        overrides = _changed(config, _resolved({k: pinned[k] for k in run_hints if k in pinned}))
+        for owner in (*plugins.values(), *panels.values()):
+            overrides += _changed(
+                *(build_settings(owner.Settings, given(owner, each)) for each in (assigned, {}))
+            )
+    return [
+        Job(name, config, given(plugin), built, preset, tuple(dict.fromkeys(overrides)), out)
+        for name, plugin in plugins.items()
+    ]
+
+
+def _changed(now: Any, pinned: Any) -> list[str]:
+    return [
+        name for name, value in attrs.asdict(now).items() if value != attrs.asdict(pinned)[name]
+    ]
 
 
 def _resolved(values: Mapping[str, Any]) -> RunConfig:
@@ -121,24 +161,29 @@ def _typed(text: str, hint: Any) -> Any:
     return value
 
 
-def _read(source: str | None, plugins: Mapping[str, type[Plugin]]) -> dict[str, Any]:
-    if source is None:
-        return {}
-    presets = {name: each for plugin in plugins.values() for name, each in plugin.presets.items()}
-    if source in presets:
-        return dict(presets[source])
+def _read(
+    source: str | Mapping[str, Any] | None, presets: Mapping[str, Mapping[str, Any]]
+) -> dict[str, Any]:
+    if not isinstance(source, str):
+        return dict(source or {})
     try:
-        with Path(source).open("rb") as file:
-            contents = file.read(CONFIG_BYTES + 1)
-        if len(contents) > CONFIG_BYTES:
-            raise InputError(
-                f"{source} is over {CONFIG_BYTES:,} bytes, the limit for a config file"
-            )
-        return tomli.loads(contents.decode("utf-8-sig"))
+        return dict(presets[source]) if source in presets else read_toml(Path(source))
     except FileNotFoundError as error:
         choices = ", ".join(presets) or "(none)"
         raise InputError(f"no config file or preset {source!r}; presets: {choices}") from error
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    """A missing file is left for the caller to name."""
+    try:
+        with path.open("rb") as file:
+            contents = file.read(CONFIG_BYTES + 1)
+        if len(contents) > CONFIG_BYTES:
+            raise InputError(f"{path} is over {CONFIG_BYTES:,} bytes, the limit for a config file")
+        return tomli.loads(contents.decode("utf-8-sig"))
+    except FileNotFoundError:
+        raise
     except UnicodeDecodeError as error:
-        raise InputError(f"{source} is not UTF-8, as TOML must be; save it as UTF-8") from error
+        raise InputError(f"{path} is not UTF-8, as TOML must be; save it as UTF-8") from error
     except (OSError, tomli.TOMLDecodeError, RecursionError) as error:
-        raise InputError(f"cannot read {source}: {brief(error)}") from error
+        raise InputError(f"cannot read {path}: {brief(error)}") from error

@@ -16,6 +16,8 @@ from rich.table import Table
 from rich.text import Text
 
 from memrig.panels import Metric
+from memrig_harness.figures import amount, counts, figure
+from memrig_harness.sheets import Sheet, printable
 
 if TYPE_CHECKING:
     from memrig import Epoch
@@ -25,7 +27,8 @@ GOLD_NOTE = "told which records answer each question"
 
 
 def say(line: str, *, error: bool = False) -> None:
-    Console(stderr=error).print(Text(line), soft_wrap=True)
+    shown = "\n".join(map(printable, line.split("\n")))
+    Console(stderr=error).print(Text(shown), soft_wrap=True)
 
 
 def summary_of(documented: object) -> str:
@@ -36,9 +39,9 @@ def show_table(columns: Sequence[str], rows: Sequence[Sequence[str]], *, wrap: b
     """Without `wrap` it is as wide as it needs: a number broken over two lines reads as another."""
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
     for index, column in enumerate(columns):
-        table.add_column(Text(column), overflow="fold", no_wrap=index == 0)
+        table.add_column(Text(printable(column)), overflow="fold", no_wrap=index == 0)
     for row in rows:
-        table.add_row(*map(Text, row))
+        table.add_row(*(Text(printable(cell)) for cell in row))
     Console(width=None if wrap else 10_000).print(table)
 
 
@@ -70,12 +73,12 @@ def show_results(runs: Mapping[Path, Results]) -> None:
     for name in dict.fromkeys(name for results in every for name in results.metrics):
         metrics = [results.metrics.get(name, Metric()) for results in every]
         if any(metric.value is not None for metric in metrics):
-            rows.append([name, _counts(metrics), *map(_figure, metrics)])
+            rows.append([name, counts(metrics), *map(figure, metrics)])
         else:
             absent.append(name)
     costs = [_costs(results.cost) for results in every]
     for name in dict.fromkeys(name for each in costs for name in each):
-        rows.append([name, "", *(_amount(each.get(name)) for each in costs)])
+        rows.append([name, "", *(amount(each.get(name)) for each in costs)])
     heads = [results.mechanism + "*" * results.outcome.uses_gold for results in every]
     show_table(["metric [95% interval]", "n", *heads], rows, wrap=False)
     if absent:
@@ -83,54 +86,28 @@ def show_results(runs: Mapping[Path, Results]) -> None:
     for path, results in runs.items():
         gold = f"* ({GOLD_NOTE})" if results.outcome.uses_gold else ""
         say(f"{results.mechanism}{gold}, on the {results.environment['path']} path, is in {path}")
-        for title, table in results.tables.items():
-            _show_figures(title, table)
+        show_sheets(Sheet.of(*each) for each in results.tables.items())
         for name, finding in results.outcome.findings.items():
             say(f"  {name}: {finding.text}")
         last = results.details["training"][-1:]
         if last and last[0]["number"] < last[0]["of"]:
             say(f"  training: stopped early, after epoch {last[0]['number']} of {last[0]['of']}")
+        say(f"  verdict: {results.outcome.verdict.text}")
 
 
-def _show_figures(title: str, table: Mapping[str, Mapping[str, Metric]]) -> None:
-    columns = list(dict.fromkeys(column for row in table.values() for column in row))
-    rows = [
-        [name, _counts(row.values()), *(_figure(row.get(each, Metric())) for each in columns)]
-        for name, row in table.items()
-    ]
-    show_table([title, "n", *columns], rows, wrap=False)
-
-
-def _counts(metrics: Iterable[Metric]) -> str:
-    """One n, or each figure's in turn where they differ."""
-    counts = [str(metric.n) for metric in metrics if metric.value is not None]
-    return ", ".join(counts if len(set(counts)) > 1 else counts[:1])
+def show_sheets(sheets: Iterable[Sheet]) -> None:
+    for sheet in sheets:
+        if sheet.title:
+            say(sheet.title)
+        show_table(sheet.columns, sheet.texts, wrap=False)
+        if sheet.note:
+            say(sheet.note + "\n")
 
 
 def _costs(cost: Mapping[str, Any]) -> dict[str, Any]:
     shared = {"shared_seconds": sum(parts.values())} if (parts := cost["shared_seconds"]) else {}
     single = {name: value for name, value in cost.items() if not isinstance(value, Mapping)}
     return single | {"write_seconds": cost["seconds"]["write"]} | shared
-
-
-def _amount(value: Any) -> str:
-    if value is None:
-        return "n/a"
-    if isinstance(value, bool):
-        return "yes" if value else "no"
-    if isinstance(value, float):
-        return f"{value:.1f}" if abs(value) >= 1 else f"{value:.2g}"
-    return f"{value:,}" if isinstance(value, int) else str(value)
-
-
-def _figure(metric: Metric) -> str:
-    if metric.value is None:
-        return "n/a"
-    if metric.low is None or metric.high is None:
-        return f"{metric.value:.3g}" if isinstance(metric.value, float) else str(metric.value)
-    if 0 < max(abs(metric.low), abs(metric.high)) < 0.05 and metric.value:  # or it would read as 0
-        return f"{metric.value:.2g} [{metric.low:.2g}, {metric.high:.2g}]"
-    return f"{metric.value:.3f} [{metric.low:.3f}, {metric.high:.3f}]"
 
 
 class Bars:

@@ -1,12 +1,11 @@
 """A run's folder. It holds a finished run exactly when it holds results.json."""
 
-import json
+import re
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from itertools import count
 from pathlib import Path
-from typing import Any
 
 import attrs
 from filelock import FileLock, Timeout
@@ -14,7 +13,16 @@ from filelock import FileLock, Timeout
 from memrig import InputError
 from memrig.files import write_atomically
 
-RESULTS, ITEMS, MEMORY = "results.json", "items.jsonl", "memory.safetensors"
+RESULTS, ITEMS, MEMORY, REPORT = "results.json", "items.jsonl", "memory.safetensors", "report.html"
+DELIVERABLES = (
+    *("experiment_006_report.md", "methods.md", "architecture.md", "anti_collapse_recipe.md"),
+    *("base_isolation_validation.md", "detachability_validation.md", "training_log.jsonl"),
+    *("addressing_checkpoints.json", "memory_slot_analysis.json", "memory_access_analysis.json"),
+    *("memory_access_trace.json", "trace_analysis.json", "composition_failure_taxonomy.json"),
+    *("behavioral_churn.json", "leakage_analysis.json", "gate_sweep.json"),
+)
+OWNED = (RESULTS, ITEMS, MEMORY, REPORT, *DELIVERABLES)
+_CHECKPOINT = re.compile(r"memory-epoch-\d+\.safetensors")
 
 
 @attrs.frozen
@@ -26,16 +34,30 @@ class RunFolder:
         """Where the files gather until all are whole."""
         return self.path / ".draft"
 
-    def finish(self, results: Any, items: Sequence[Any]) -> None:
-        lines = "".join(_json(item) + "\n" for item in items)
-        write_atomically(self.draft / ITEMS, lines.encode())
-        write_atomically(self.draft / RESULTS, (_json(results, indent=2) + "\n").encode())
+    def receive(self, files: Mapping[str, bytes]) -> None:
+        """Add these to the draft, and put all of it in place of any earlier run."""
+        for name, contents in files.items():
+            if name not in OWNED and not _CHECKPOINT.fullmatch(name):
+                raise InputError(f"a run has no file {name!r}")
+            write_atomically(self.draft / name, contents)
         # results.json goes first and comes last, so it never stands beside another run's files.
-        for name in (RESULTS, ITEMS, MEMORY):
-            (self.path / name).unlink(missing_ok=True)
-        for name in (MEMORY, ITEMS, RESULTS):
-            if (self.draft / name).exists():
-                (self.draft / name).replace(self.path / name)
+        for name in _held(self.path):
+            (self.path / name).unlink()
+        for name in reversed(_held(self.draft)):
+            (self.draft / name).replace(self.path / name)
+
+    def contents(self) -> dict[str, bytes]:
+        return {name: (self.path / name).read_bytes() for name in _held(self.path)}
+
+
+def checkpoint(epoch: int) -> str:
+    return f"memory-epoch-{epoch}.safetensors"
+
+
+def _held(path: Path) -> list[str]:
+    """The files of a run that are there."""
+    saved = [each.name for each in path.glob("memory-*") if _CHECKPOINT.fullmatch(each.name)]
+    return [name for name in (*OWNED, *saved) if (path / name).exists()]
 
 
 def unused(path: Path) -> Path:
@@ -57,8 +79,7 @@ def claim(path: Path, *, overwrite: bool) -> Iterator[RunFolder]:
                 raise InputError(f"{path} is a file; --out takes a folder")
             cleanup.callback(_remove_if_free, lock)
             cleanup.enter_context(FileLock(lock, timeout=0))
-            held = [name for name in (RESULTS, ITEMS, MEMORY) if (path / name).exists()]
-            if held and not overwrite:
+            if (held := _held(path)) and not overwrite:
                 raise InputError(
                     f"{path} already holds {held[0]}; pass --overwrite, or another --out"
                 )
@@ -80,9 +101,3 @@ def _remove_if_empty(path: Path) -> None:
 def _remove_if_free(lock: Path) -> None:
     with suppress(OSError), FileLock(lock, timeout=0):
         lock.unlink()
-
-
-def _json(value: Any, indent: int | None = None) -> str:
-    """JSON has no NaN or infinity, so they become null."""
-    plain = json.loads(json.dumps(attrs.asdict(value)), parse_constant=lambda name: None)
-    return json.dumps(plain, indent=indent)

@@ -1,9 +1,11 @@
 """What must hold before a memory is trained. A failure stops the run."""
 
+import hashlib
 from collections.abc import Mapping, Sequence
 
-from memrig import CheckError, Reply
+from memrig import CheckError, Host, Reply
 from memrig.conformance import CHECKS, ISOLATION, NotApplicableError, Trial
+from memrig.files import cache_folder, write_atomically
 from memrig.panels import Finding, Measurement, World
 from memrig_harness.scoring import is_correct
 from memrig_harness.stats import chance, p_above, rate
@@ -39,3 +41,33 @@ def base_gate(world: World, bare: Mapping[str, Sequence[Reply]]) -> Measurement:
         metrics[f"bare_{name}"] = rate(right)
     finding = Finding("The bare model is no better than chance on the world.", passed=True)
     return Measurement(metrics=metrics, checks={"base_gate": finding})
+
+
+def protocol_gate(
+    host: Host, world: World, bare: Mapping[str, Sequence[Reply]], cap: int
+) -> Finding:
+    """GOAL_6's stricter one: no recall, no composition, and this model's own control accuracy."""
+    right = {
+        name: sum(
+            is_correct(r.text, p) for r, p in zip(bare[name], world.probes[name], strict=True)
+        )
+        for name in ("recall", "composition", "control")
+    }
+    if known := [name for name in ("recall", "composition") if right[name]]:
+        raise CheckError(
+            f"base gate failed: the bare model answers {right[known[0]]} of {known[0]}"
+        )
+    key = [host.fingerprint, host.chat.fingerprint, world.probes["control"], cap]
+    path = cache_folder("baselines") / hashlib.sha256(repr(key).encode()).hexdigest()
+    control = f"{right['control']} of {len(bare['control'])}"
+    if not path.exists():
+        write_atomically(path, control.encode())
+        return Finding(
+            f"Recall and composition are 0. Control, {control}, is now the baseline.", True
+        )
+    if (recorded := path.read_text(errors="replace")) != control:
+        raise CheckError(
+            f"base gate failed: the bare model gets {control} controls, and its recorded baseline "
+            f"is {recorded}; delete {path} to record it anew"
+        )
+    return Finding(f"Recall and composition are 0, and control is the recorded {control}.", True)

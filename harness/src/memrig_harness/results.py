@@ -1,24 +1,28 @@
-"""The contents of results.json."""
+"""The contents of results.json, and reading it back. Nothing here imports torch."""
 
-import hashlib
 import json
-import platform
-from collections.abc import Mapping
-from importlib.metadata import version
+from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 import attrs
-import torch
+import cattrs
+from attrs.validators import deep_mapping, matches_re, min_len
 
-import memrig
-from memrig.discovery import MECHANISMS, providers
-from memrig.loading import revision_of
-from memrig.panels import Finding, Metric, Table, World
-from memrig_harness.config import RunConfig
-from memrig_harness.models import source_of
+from memrig import InputError
+from memrig.errors import brief
+from memrig.panels import Finding, Item, Metric
 
 FORMAT = 1
-_PACKAGES = ("torch", "transformers", "tokenizers", "numpy", "scipy", "pluggy")
+RESULTS_BYTES = 2**28
+
+
+@attrs.frozen
+class Verdict:
+    letter: str | None
+    """GOAL_6's outcome, for a run that is within its rules and that one of them fits."""
+    text: str
+    within_rules: bool
 
 
 @attrs.frozen(kw_only=True)
@@ -27,6 +31,7 @@ class Outcome:
     """False if a check failed after training, so that the figures must not be used."""
     uses_gold: bool
     """True if the mechanism was told which records answer each question."""
+    verdict: Verdict
     checks: Mapping[str, Finding]
     findings: Mapping[str, Finding]
 
@@ -40,32 +45,71 @@ class Results:
     cost: Mapping[str, Any]
     outcome: Outcome
     metrics: Mapping[str, Metric]
-    tables: Mapping[str, Table]
+    tables: Mapping[str, Mapping[str, Mapping[str, Metric]]]
+    correct: Mapping[str, str] = attrs.field(
+        validator=deep_mapping(min_len(0), matches_re("[01]*"))
+    )
+    """For each set, a 1 or a 0 for each question in order: what pairing two runs needs."""
     details: Mapping[str, Any]
 
-
-def environment(memory: memrig.Memory, config: RunConfig, world: World) -> dict[str, Any]:
-    host, path = memory.host, memory.runner.path
-    own = providers(MECHANISMS).get(memory.name, [])
-    cuda = host.device.type == "cuda"
-    return {
-        "model_revision": revision_of(source_of(config.model), config.revision),
-        "model_fingerprint": host.fingerprint,
-        "chat_template": host.chat.templated,
-        "chat_fingerprint": host.chat.fingerprint,
-        "world_fingerprint": _fingerprint(world),
-        "path": path.name,
-        "kernel": path.kernel,
-        "device": str(host.device),
-        "hardware": torch.cuda.get_device_name(host.device)
-        if cuda
-        else f"{platform.machine()} {torch.backends.cpu.get_cpu_capability()}",
-        "threads": torch.get_num_threads(),
-        "python": platform.python_version(),
-        "packages": {"memrig": memrig.__version__} | {p: version(p) for p in (*own, *_PACKAGES)},
-    }
+    @property
+    def label(self) -> str:
+        """The mechanism, with the settings that it was given."""
+        given = [f"{name}={_spelt(value)}" for name, value in sorted(self.config["given"].items())]
+        return " ".join([self.mechanism + "*" * self.outcome.uses_gold, *given])
 
 
-def _fingerprint(world: World) -> str:
-    contents = attrs.asdict(world) | {"words": sorted(world.words)}
-    return hashlib.sha256(json.dumps(contents).encode()).hexdigest()
+def _spelt(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def _number(value: Any, kind: type) -> Any:
+    """A count stays a whole number."""
+    if type(value) not in (int, float):
+        raise TypeError(f"{value!r} is not a number")
+    return value
+
+
+_converter = cattrs.Converter()
+_converter.register_structure_hook(float, _number)
+_NEEDS = {
+    "config": ("given", "settings", "panel_settings", "model", "world", "seed", "overrides"),
+    "environment": ("model_fingerprint", "chat_fingerprint", "world_fingerprint"),
+    "cost": ("seconds", "shared_seconds"),
+}
+
+
+def read_results(path: Path) -> Results:
+    try:
+        if path.stat().st_size > RESULTS_BYTES:
+            raise InputError(f"{path} is over {RESULTS_BYTES:,} bytes, the limit for results")
+        data = json.loads(path.read_bytes())
+        if data["format"] != FORMAT:
+            raise InputError(f"{path} has format {data['format']}, and this memrig reads {FORMAT}")
+        for part, keys in _NEEDS.items():
+            for key in keys:
+                data[part][key]
+        return _converter.structure(data, Results)
+    except cattrs.BaseValidationError as error:
+        raise InputError(f"{path} is damaged: {cattrs.transform_error(error)[0]}") from error
+    except KeyError as error:
+        raise InputError(f"{path} is not a run's results: it lacks {error}") from error
+    except (OSError, ValueError, TypeError, RecursionError) as error:
+        raise InputError(f"cannot read {path}: {brief(error)}") from error
+
+
+def read_items(path: Path) -> Iterator[Item]:
+    """Nothing, if the file is not there."""
+    lines = path.read_bytes().splitlines() if path.exists() else []
+    for number, line in enumerate(lines, start=1):
+        try:
+            if line.strip():
+                yield _converter.structure(json.loads(line), Item)
+        except (ValueError, RecursionError, cattrs.BaseValidationError) as error:
+            raise InputError(f"{path} is damaged at line {number}") from error
+
+
+def as_json(value: Any, indent: int | None = None) -> str:
+    """JSON has no NaN or infinity, so they become null."""
+    plain = json.loads(json.dumps(value, default=attrs.asdict), parse_constant=lambda name: None)
+    return json.dumps(plain, indent=indent)

@@ -1,5 +1,7 @@
 """One run: gates, writing, panels, and the checks that come after them."""
 
+import hashlib
+import sys
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -9,16 +11,21 @@ from typing import Any, Protocol, TypeVar
 import attrs
 from torch.nn import functional
 
+import memrig
 from memrig import CheckError, Epoch, Host, MechanismError, Memory, Reply, Site
 from memrig.conformance import Trial
 from memrig.discovery import PANELS, load
+from memrig.files import source_digest
 from memrig.panels import Finding, Item, Measurement, Metric, Panel, World
 from memrig_harness import gates
 from memrig_harness.bench import RunBench, ask_bare
 from memrig_harness.config import Job
-from memrig_harness.folder import MEMORY, RunFolder
-from memrig_harness.results import Outcome, Results, environment
+from memrig_harness.environment import environment
+from memrig_harness.folder import MEMORY, RunFolder, checkpoint
+from memrig_harness.outputs import files_of
+from memrig_harness.results import Outcome, Results, as_json
 from memrig_harness.stats import rate
+from memrig_harness.verdict import judge
 from memrig_harness.worlds import load_world
 
 T = TypeVar("T")
@@ -52,7 +59,8 @@ class Run:
             self.sites: Sequence[Site] = memory.sites
         self.seconds: dict[str, float] = {}
 
-    def execute(self, folder: RunFolder) -> Results:
+    def execute(self, folder: RunFolder, journal: Path | None = None) -> Results:
+        """With the `journal` of the same run, killed, training goes on from its last epoch."""
         with self._attach() as memory:
             if memory.offers("prepare"):
                 with self._stage("shared parts"):
@@ -63,12 +71,15 @@ class Run:
         with self._stage("bare model"):
             bare = ask_bare(self.host, self.world, self.config.max_new_tokens)
             base = gates.base_gate(self.world, bare)
+            if self.config.protocol:
+                cap = self.config.max_new_tokens
+                checks["protocol_gate"] = gates.protocol_gate(self.host, self.world, bare, cap)
         saved = folder.draft / MEMORY
         with self._attach() as memory:
             bench = RunBench(self.world, memory, self.config.seed, self.config.max_new_tokens, bare)
             memory.prepare()
             with self._stage("write"):
-                training = self._write(bench)
+                training = self._write(bench, folder.draft, journal)
             if memory.offers("restore"):
                 memory.save(saved)
             measured = {}
@@ -76,9 +87,7 @@ class Run:
                 with self._stage(name):
                     measured[name] = panel.measure(bench)
             items = [item for each in measured.values() for item in each.items]
-            config = attrs.asdict(self.config) | {"settings": memory.settings}
-            own = {name: attrs.asdict(each) for name, each in self.job.panel_settings.items()}
-            config["panel_settings"] = {name: each for name, each in own.items() if each}
+            config = self.job.described | {"settings": memory.settings}
             described = environment(memory, self.config, self.world)
             diagnostics = memory.diagnostics()
             parameters = sum(parameter.numel() for parameter in memory.parameters())
@@ -88,6 +97,15 @@ class Run:
                 checks |= self._final_checks(bench, saved)
         failed = [name for name, check in checks.items() if check.passed is False]
         parts = [*measured.values(), _decoding(items), base, training]
+        metrics = _merged(each.metrics for each in parts)
+        findings = {name: f for each in measured.values() for name, f in each.findings.items()}
+        # GOAL_6 asks for addresses that are learned, from its own examples and nothing else.
+        learned = bool(training.details["epochs"]) and not (shared or memory.plugin.uses_gold)
+        own_world = self.config.world == "default" and self.config.limit is None
+        verdict = judge(metrics, findings, within_rules=learned and own_world)
+        if self.config.protocol and self.job.overrides:
+            changed = ", ".join(self.job.overrides)
+            verdict = attrs.evolve(verdict, text=f"Off-protocol ({changed}). {verdict.text}")
         results = Results(
             mechanism=self.job.mechanism,
             config=config,
@@ -102,18 +120,20 @@ class Run:
             outcome=Outcome(
                 valid=not failed,
                 uses_gold=memory.plugin.uses_gold,
+                verdict=verdict,
                 checks=checks,
-                findings={k: v for each in measured.values() for k, v in each.findings.items()},
+                findings=findings,
             ),
-            metrics=_merged(each.metrics for each in parts),
+            metrics=metrics,
             tables=_merged(each.tables for each in parts),
+            correct=_marks(items),
             details={
                 "training": training.details["epochs"],
                 "mechanism": diagnostics,
                 "panels": {name: each.details for name, each in measured.items() if each.details},
             },
         )
-        folder.finish(results, items)
+        folder.receive(files_of(results, items))
         if failed:
             raise CheckError(f"{', '.join(failed)} failed, so {folder.path} is marked invalid")
         return results
@@ -121,7 +141,7 @@ class Run:
     def _attach(self) -> Memory:
         return Memory(self.host, self.job.mechanism, self.job.settings, seed=self.config.seed)
 
-    def _write(self, bench: RunBench) -> Measurement:
+    def _write(self, bench: RunBench, draft: Path, journal: Path | None) -> Measurement:
         epochs: list[dict[str, Any]] = []
         metrics: dict[str, Metric] = {}
 
@@ -132,13 +152,22 @@ class Run:
                 epochs.append(attrs.asdict(epoch))
             elif not metrics:
                 metrics.update(self._perturbation(bench.memory))
+            if epoch.resumed:
+                self._spend("write", epoch.seconds)
+            if epoch.number in self.config.checkpoints and bench.memory.offers("restore"):
+                bench.memory.save(draft / checkpoint(epoch.number))
             for panel in self.panels.values():
                 panel.watch(bench, epoch)
             # The harness's probing is no part of what writing costs.
             self._spend("probes", spent := time.perf_counter() - started)
             self._spend("write", -spent)
 
-        bench.memory.write(self.world.records, on_epoch=on_epoch)
+        if journal:  # another code or environment would not have trained the same
+            packages = memrig, sys.modules[type(bench.memory.plugin).__module__.partition(".")[0]]
+            key = [self.job.described, environment(bench.memory, self.config, self.world)]
+            key += [{package.__name__: source_digest(package) for package in packages}]
+            journal /= hashlib.sha256(as_json(key).encode()).hexdigest()
+        bench.memory.write(self.world.records, on_epoch=on_epoch, journal=journal)
         return Measurement(metrics=metrics, details={"epochs": epochs})
 
     def _perturbation(self, memory: Memory) -> dict[str, Metric]:
@@ -195,9 +224,11 @@ def _tokens(replies: Sequence[Reply]) -> list[tuple[int, ...]]:
 
 def _decoding(items: Sequence[Item]) -> Measurement:
     """How often the token cap, or a near-tie between two tokens, may have decided a reply."""
-    scored = {(item.set, item.id): item for item in items if item.details.get("gate")}
+    scored = {(item.set, item.id): item for item in items if item.details.get("gate") == 1}
     asked = [
-        item for item in scored.values() if not item.set.endswith(("_known_address", "_integer"))
+        item
+        for item in scored.values()
+        if not item.set.endswith(("_known_address", "_integer", "_trace"))
     ]
     return Measurement(
         metrics={
@@ -205,6 +236,14 @@ def _decoding(items: Sequence[Item]) -> Measurement:
             "near_ties": rate(item.near_tie for item in asked),
         }
     )
+
+
+def _marks(items: Sequence[Item]) -> dict[str, str]:
+    marks: dict[str, str] = {}
+    for item in items:
+        if item.panel in ("recall", "composition", "interference", "reasoning"):
+            marks[item.set] = marks.get(item.set, "") + "01"[item.correct]
+    return marks
 
 
 def _merged(parts: Iterable[Mapping[str, T]]) -> dict[str, T]:

@@ -34,7 +34,7 @@ class Addresses:
         self, probes: Sequence[Probe], accesses: Sequence[Access], focus: Sequence[Probe] | None
     ) -> None:
         """With `focus`, only the pairs that include one of those probes count."""
-        self.probes = probes
+        self.probes, self.accesses = probes, accesses
         self.dominant = [slot for access in accesses if (slot := access.top_slot) is not None]
         self._cosine = _cosines(accesses)
         self._fact = np.unique([probe.records[0] for probe in probes], return_inverse=True)[1]
@@ -58,6 +58,11 @@ class Addresses:
     def margin(self, facts: Facts | None = None) -> float | None:
         within, between = self.within(facts), self.between(facts)
         return None if within is None or between is None else within - between
+
+    def consistent(self) -> list[bool]:
+        """For each fact with several phrasings, whether they all have one dominant slot."""
+        by_fact = [np.array(self.dominant)[self._fact == fact] for fact in range(self.facts)]
+        return [len(set(slots)) == 1 for slots in by_fact if len(slots) > 1]
 
     def figures(self, seed: int) -> dict[str, Metric]:
         """Intervals resample whole facts, since a fact's phrasings are not independent."""

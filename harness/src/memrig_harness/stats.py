@@ -82,6 +82,13 @@ def p_differs(first: Sequence[bool], second: Sequence[bool]) -> float:
     return float(stats.binomtest(lost, lost + gained).pvalue) if lost + gained else 1.0
 
 
+def holm(ps: Sequence[float]) -> list[float]:
+    """p-values corrected for being many."""
+    order = np.argsort(ps, kind="stable")
+    steps = np.maximum.accumulate(np.asarray(ps)[order] * np.arange(len(ps), 0, -1))
+    return list(np.minimum(steps, 1)[np.argsort(order)].tolist())
+
+
 def _discordant(first: Sequence[bool], second: Sequence[bool]) -> tuple[int, int]:
     pairs = Counter(zip(first, second, strict=True))
     return pairs[True, False], pairs[False, True]

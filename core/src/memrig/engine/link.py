@@ -57,6 +57,8 @@ class Link:
             raise self._broken(f"address gave {address!r}; return an Address, `Address()` to miss")
         if address.weights is not None and address.weights.shape[:-1] != query.mask.shape:
             raise self._broken("an address's weights must be [B, T, K], like its query's mask")
+        if any(each.shape != query.mask.shape for each in address.measures.values()):
+            raise self._broken("an address's measures must be [B, T], like its query's mask")
         if address.carry is not None and len(address.carry) != len(query.mask):
             raise self._broken("a carry must have one entry for each row")
         reading = hook.read(address=address, query=query)

@@ -6,11 +6,12 @@ caller's model is never changed, and norms, rotary embeddings and MLPs stay tran
 
 import copy
 from collections.abc import Generator, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from transformers import AttentionInterface, GPT2LMHeadModel, LlamaForCausalLM, Qwen3ForCausalLM
 
 from memrig.engine import linear
@@ -65,6 +66,7 @@ class TunedPath(Path):
     shares_states = True
 
     def __init__(self, model: Any) -> None:
+        self._eager = model.config._attn_implementation == "eager"
         self.model = twin_of(model)
         self.model.config._attn_implementation = "memrig"
         self.kernel = "onednn" if linear.accelerate(self.model) else "torch"
@@ -110,9 +112,10 @@ class TunedPath(Path):
 
     def _first_pass(self, stream: Stream, attention: TreeAttention) -> Tensor:
         tree = attention.tree
-        return self._forward(
-            tree.from_rows(stream.tokens)[0], tree.positions + stream.held, attention
-        )
+        tokens, positions = tree.from_rows(stream.tokens)[0], tree.positions + stream.held
+        # Eager attention forms its weights outright, as a decoding step always does.
+        with sdpa_kernel(SDPBackend.MATH) if self._eager else nullcontext():
+            return self._forward(tokens, positions, attention)
 
     def _forward(
         self, tokens: Tensor, positions: Tensor, attention: TreeAttention | StepAttention

@@ -4,17 +4,20 @@ from collections.abc import Sequence
 from typing import Any
 
 import attrs
+import numpy as np
+from scipy import stats
 
 from memrig import Access, Epoch, SlotUse
 from memrig.panels import Bench, Finding, Measurement, Metric, Panel, Probe
 from memrig_harness.similarity import Addresses, Null
-from memrig_harness.stats import ALPHA, share
+from memrig_harness.stats import ALPHA, rate, share
+from memrig_harness.witness import merged, slot_access
 
 MIN_SLOTS = 12
 MAX_TOP_SHARE = 0.35
 METRICS = (
     *("distinct_slots", "top_slot_share", "within_fact_similarity", "between_fact_similarity"),
-    *("address_margin", "address_margin_held_out"),
+    *("address_margin", "address_margin_held_out", "slot_consistency", "effective_slots"),
 )
 
 
@@ -46,9 +49,12 @@ class Addressing(Panel):
         metrics["distinct_slots"] = Metric(use.distinct, use.questions)
         metrics["top_slot_share"] = share(use.top_count, use.questions, trained.facts)
         metrics |= trained.figures(bench.seed)
+        metrics["slot_consistency"] = rate(trained.consistent())
+        metrics["effective_slots"] = Metric(_effective(trained.accesses), use.questions)
         held_out = bench.world.probes["paraphrase"]
         if both := _read(bench, bench.world.phrasings + held_out, focus=held_out):
             metrics["address_margin_held_out"] = both.figures(bench.seed)["address_margin"]
+        every = both or trained
         null = trained.shuffled_null(bench.seed)
         findings = {"addressing": _gate(use, trained.facts, metrics["address_margin"], null)}
         if findings["addressing"].passed:
@@ -59,10 +65,12 @@ class Addressing(Panel):
             details={
                 "epochs": self.epochs,
                 "shuffled_null": null and attrs.asdict(null),
-                "dominant_slots": {
-                    probe.id: slot
-                    for probe, slot in zip(trained.probes, trained.dominant, strict=True)
-                },
+                "collapsed": use.collapsed,
+                "probes": [
+                    {"id": probe.id, "record": probe.records[0], "trained": probe not in held_out}
+                    | _described(access)
+                    for probe, access in zip(every.probes, every.accesses, strict=True)
+                ],
             },
         )
 
@@ -72,12 +80,23 @@ def _read(
 ) -> Addresses | None:
     """None for a memory that has no weighted slots. With several sites, the first that has them."""
     traces = bench.memory.runner.accesses([probe.question for probe in probes])
-    found = [access for trace in traces if (access := _last_prompt_access(trace))]
+    found = [access for trace in traces if (access := slot_access(trace))]
     return Addresses(probes, found, focus) if found and len(found) == len(probes) else None
 
 
-def _last_prompt_access(trace: Sequence[Access]) -> Access | None:
-    return next((a for a in trace if a.step == 0 and a.hop == 0 and a.weights is not None), None)
+def _described(access: Access) -> dict[str, Any]:
+    """The three heaviest slots, the entropy in nats, and what the mechanism adds."""
+    slots, weights = merged(access)
+    best = np.argsort(-weights, kind="stable")[:3]
+    own = {"slots": slots[best].tolist(), "weights": weights[best].round(4).tolist()}
+    return {**access.measures, **own, "entropy": float(stats.entropy(np.abs(weights)))}
+
+
+def _effective(accesses: Sequence[Access]) -> float:
+    """How many evenly used slots would have the entropy of the mean address."""
+    slots, weights = map(np.concatenate, zip(*map(merged, accesses), strict=True))
+    totals = np.bincount(np.unique(slots, return_inverse=True)[1], np.abs(weights))
+    return float(np.exp(stats.entropy(totals)))
 
 
 def _gate(use: SlotUse, facts: int, margin: Metric, null: Null | None) -> Finding:

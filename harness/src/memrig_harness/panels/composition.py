@@ -1,6 +1,7 @@
 from collections import Counter
+from collections.abc import Sequence
 
-from memrig.panels import Bench, Finding, Measurement, Panel
+from memrig.panels import Bench, Finding, Item, Measurement, Panel, Probe
 from memrig_harness.scoring import names
 from memrig_harness.stats import ALPHA, chance, p_above, rate
 
@@ -19,19 +20,23 @@ class Composition(Panel):
         }
         if not items:
             return Measurement(metrics=metrics)
-        correct = sum(item.correct for item in items)
-        # When few chains are written, always giving the commonest answer beats an even guess.
-        commonest = max(Counter(probe.answer for probe in probes).values()) / len(probes)
-        level = max(chance(probes), commonest)
-        p = p_above(correct, len(items), level)
-        finding = Finding(
-            f"{correct} of {len(items)} is {'above' if p < ALPHA else 'no better than'} chance "
-            f"({level:.3f}, p = {p:.2g})",
-            passed=p < ALPHA,
-        )
+        finding, details = against_chance(probes, items)
         return Measurement(
-            metrics=metrics,
-            findings={"composition": finding},
-            items=items,
-            details={"chance": level, "p": p},
+            metrics=metrics, findings={"composition": finding}, items=items, details=details
         )
+
+
+def against_chance(
+    probes: Sequence[Probe], items: Sequence[Item]
+) -> tuple[Finding, dict[str, float]]:
+    correct = sum(item.correct for item in items)
+    # When few chains are written, always giving the commonest answer beats an even guess.
+    commonest = max(Counter(probe.answer for probe in probes).values()) / len(probes)
+    level = max(chance(probes), commonest)
+    p = p_above(correct, len(items), level)
+    finding = Finding(
+        f"{correct} of {len(items)} is {'above' if p < ALPHA else 'no better than'} chance "
+        f"({level:.3f}, p = {p:.2g})",
+        passed=p < ALPHA,
+    )
+    return finding, {"chance": level, "p": p}

@@ -1,6 +1,8 @@
 from collections.abc import Sequence
 
-from memrig.panels import Bench, Finding, Item, Measurement, Metric, Panel
+from attrs import evolve
+
+from memrig.panels import Bench, Finding, Item, Measurement, Metric, Panel, Probe
 from memrig_harness.scoring import is_correct, leaks, leaks_unicode, parse
 from memrig_harness.stats import ALPHA, p_differs, paired_difference, rate
 
@@ -20,8 +22,24 @@ class Interference(Panel):
             metrics |= {metric + suffix: figure for metric, figure in figures.items()}
             if scored:
                 findings[f"interference{suffix}"] = _finding(figures, p)
-            items += scored
+            probes = bench.world.probes[name]
+            items += [_described(bench, *each) for each in zip(probes, scored, strict=True)]
         return Measurement(metrics=metrics, findings=findings, items=items)
+
+
+def _described(bench: Bench, probe: Probe, item: Item) -> Item:
+    """With the greatest change that the memory made to it, and the leaks that it holds."""
+    before, words = item.details["bare_output"], bench.world.words
+    changes = {
+        "repair" if item.correct else "regression": is_correct(before, probe) != item.correct,
+        "substantive": parse(before, probe) != parse(item.output, probe),
+        "textual": before != item.output,
+    }
+    found = {
+        "change": next((name for name, made in changes.items() if made), None),
+        "leaks": [test.__name__ for test in (leaks, leaks_unicode) if test(item.output, words)],
+    }
+    return evolve(item, details={**item.details, **found})
 
 
 def _figures(bench: Bench, name: str, items: Sequence[Item]) -> tuple[dict[str, Metric], float]:
@@ -36,6 +54,8 @@ def _figures(bench: Bench, name: str, items: Sequence[Item]) -> tuple[dict[str, 
         "bare_control": rate(was_right),
         "control": rate(is_right),
         "interference": paired_difference(was_right, is_right),
+        "regressions": rate(was and not now for was, now in zip(was_right, is_right, strict=True)),
+        "repairs": rate(now and not was for was, now in zip(was_right, is_right, strict=True)),
         "textual_churn": rate(before != after for _, before, after in replies),
         "substantive_churn": rate(parse(b, probe) != parse(a, probe) for probe, b, a in replies),
         "leakage": rate(leaks(item.output, bench.world.words) for item in items),

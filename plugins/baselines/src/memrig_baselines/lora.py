@@ -57,6 +57,7 @@ class Lora(Plugin):
 
     Settings = LoraSettings
     settings: LoraSettings
+    presets = {f"rank{rank}": {"settings": {"rank": rank}} for rank in (4, 8, 16)}  # noqa: RUF012
 
     @hookimpl
     def attach(self, host: Host, seed: int) -> list[Site]:

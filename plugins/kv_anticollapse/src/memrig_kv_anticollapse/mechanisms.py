@@ -21,12 +21,14 @@ from memrig import (
     SlotUse,
     Snapshot,
     Trainer,
+    default_layer,
     hookimpl,
     training_examples,
 )
 from memrig_kv_anticollapse import early_stop
 from memrig_kv_anticollapse.module import SlotMemory, concentration
-from memrig_kv_anticollapse.settings import Goal5Settings, KvSettings, default_layer
+from memrig_kv_anticollapse.protocol import GOAL6, notes
+from memrig_kv_anticollapse.settings import Goal5Settings, KvSettings
 
 
 class KvAnticollapse(Plugin):
@@ -34,6 +36,7 @@ class KvAnticollapse(Plugin):
 
     Settings = KvSettings
     settings: KvSettings
+    presets = {"goal6": GOAL6}  # noqa: RUF012
 
     @hookimpl
     def attach(self, host: Host, seed: int) -> list[Site]:
@@ -66,7 +69,10 @@ class KvAnticollapse(Plugin):
     def address(self, query: Query) -> Address:
         assert query.hidden is not None
         if query.progress is None:
-            return Address(weights=self.module.address(query.hidden, self.module.temperature))
+            asked, scores = self.module.score(query.hidden, self.module.temperature)
+            best = scores.topk(min(2, scores.shape[-1])).values
+            measures = {"query_norm": asked.norm(dim=-1), "margin": best[..., 0] - best[..., -1]}
+            return Address(weights=scores.softmax(-1), measures=measures)
         weights = self.module.address(query.hidden, self._temperature(query.progress))
         excess = concentration(weights[query.step == 0], self.settings.spread_slots)
         return Address(weights=weights, penalty=self.settings.spread_weight * excess)
@@ -99,7 +105,10 @@ class KvAnticollapse(Plugin):
 
     @hookimpl
     def diagnostics(self) -> dict[str, Any]:
-        return {"early_stop": [attrs.asdict(each) for each in self.checkpoints]}
+        return {
+            "early_stop": [attrs.asdict(each) for each in self.checkpoints],
+            "notes": notes(self.settings),
+        }
 
     def _temperature(self, progress: float) -> float:
         first, last = self.settings.initial_temperature, self.settings.final_temperature

@@ -60,6 +60,10 @@ class SlotMemory(nn.Module):
         self.calibrated.fill_(True)
 
     def address(self, hidden: Tensor, temperature: float | Tensor) -> Tensor:
+        return self.score(hidden, temperature)[1].softmax(-1)
+
+    def score(self, hidden: Tensor, temperature: float | Tensor) -> tuple[Tensor, Tensor]:
+        """The query, and each slot's score."""
         hidden = hidden.float()
         if self.whitener is not None:
             hidden = (hidden - self.centre) @ self.whitener
@@ -68,7 +72,7 @@ class SlotMemory(nn.Module):
             scores = functional.normalize(query, dim=-1) @ functional.normalize(self.keys, dim=-1).T
         else:
             scores = query @ self.keys.T / math.sqrt(query.shape[-1])
-        return (scores / temperature).softmax(-1)
+        return query, scores / temperature
 
     def read(self, weights: Tensor) -> Tensor:
         return weights @ self.values @ self.readout

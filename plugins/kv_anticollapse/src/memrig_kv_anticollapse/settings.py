@@ -7,8 +7,6 @@ from attrs.validators import ge, gt
 
 from memrig import setting
 
-DEFAULT_LAYER = 18
-
 
 @frozen
 class KvSettings:
@@ -55,8 +53,3 @@ def _original_defaults(cls: type, fields: list[Any]) -> list[Any]:
 @frozen(field_transformer=_original_defaults)
 class Goal5Settings(KvSettings):
     pass
-
-
-def default_layer(depth: int) -> int:
-    """A reading needs a layer above it to reach later tokens."""
-    return DEFAULT_LAYER if depth > DEFAULT_LAYER + 1 else max(2 * depth // 3 - 1, 0)

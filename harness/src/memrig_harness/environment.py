@@ -1,0 +1,46 @@
+"""What a run ran on."""
+
+import hashlib
+import json
+import platform
+from importlib.metadata import version
+from typing import Any
+
+import attrs
+import torch
+
+import memrig
+from memrig.discovery import MECHANISMS, providers
+from memrig.loading import revision_of
+from memrig.panels import World
+from memrig_harness.config import RunConfig
+from memrig_harness.models import source_of
+
+_PACKAGES = ("torch", "transformers", "tokenizers", "numpy", "scipy", "pluggy")
+
+
+def environment(memory: memrig.Memory, config: RunConfig, world: World) -> dict[str, Any]:
+    host, path = memory.host, memory.runner.path
+    own = providers(MECHANISMS).get(memory.name, [])
+    cuda = host.device.type == "cuda"
+    return {
+        "model_revision": revision_of(source_of(config.model), config.revision),
+        "model_fingerprint": host.fingerprint,
+        "chat_template": host.chat.templated,
+        "chat_fingerprint": host.chat.fingerprint,
+        "world_fingerprint": _fingerprint(world),
+        "path": path.name,
+        "kernel": path.kernel,
+        "device": str(host.device),
+        "hardware": torch.cuda.get_device_name(host.device)
+        if cuda
+        else f"{platform.machine()} {torch.backends.cpu.get_cpu_capability()}",
+        "threads": torch.get_num_threads(),
+        "python": platform.python_version(),
+        "packages": {"memrig": memrig.__version__} | {p: version(p) for p in (*own, *_PACKAGES)},
+    }
+
+
+def _fingerprint(world: World) -> str:
+    contents = attrs.asdict(world) | {"words": sorted(world.words)}
+    return hashlib.sha256(json.dumps(contents).encode()).hexdigest()

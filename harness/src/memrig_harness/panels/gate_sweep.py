@@ -1,0 +1,28 @@
+from memrig import PromptSite, StateSite
+from memrig.panels import Bench, Finding, Item, Measurement, Metric, Panel
+from memrig_harness.stats import rate
+
+GATES = (0.0, 0.25, 0.5, 1.0)
+SETS = ("recall", "control")
+
+
+class GateSweep(Panel):
+    """Recall and control accuracy as the gate opens, for a memory that recalls anything."""
+
+    def measure(self, bench: Bench) -> Measurement:
+        memory, gate = bench.memory, bench.memory.gate
+        if not any(item.correct for item in bench.score("", "recall", bench.ask("recall"))):
+            return Measurement(findings={"gate_sweep": Finding("n/a: it recalls nothing")})
+        switched = {PromptSite(), StateSite()} & set(memory.sites)
+        table: dict[str, dict[str, Metric]] = {}
+        items: list[Item] = []
+        try:
+            for memory.gate in (0.0, 1.0) if switched else GATES:
+                scored = {name: bench.score("gate_sweep", name, bench.ask(name)) for name in SETS}
+                table[f"{memory.gate:g}"] = {
+                    name: rate(item.correct for item in own) for name, own in scored.items()
+                }
+                items += [item for own in scored.values() for item in own if 0 < memory.gate < 1]
+        finally:
+            memory.gate = gate
+        return Measurement(tables={"gate": table}, items=items)

@@ -1,0 +1,122 @@
+"""Two-hop questions with room to reason, and what the memory did along the way."""
+
+from collections.abc import Sequence
+
+from attrs import asdict, evolve, frozen
+from attrs.validators import ge
+
+from memrig import Reply, setting
+from memrig.bare_cache import bare_replies
+from memrig.panels import Bench, Finding, Item, Measurement, Metric, Panel, Probe
+from memrig_harness import stability
+from memrig_harness.bench import item_of
+from memrig_harness.panels.composition import against_chance
+from memrig_harness.recursion import CLASSES, Chain, follow
+from memrig_harness.scoring import names
+from memrig_harness.stats import ALPHA, p_differs, rate
+from memrig_harness.witness import Witness, identity
+
+STEP_BY_STEP = " Think step by step."
+QUESTIONS = (
+    *("hop1_retrieved", "hop1_in_trace", "queried_again", "address_changed", "hop2_addressed"),
+    *("hop2_returned", "answer_uses_it"),
+)
+SHOWN = ("tokens", "truncated", "aborts", "loopiness")
+METRICS = (*(f"reasoning_{name}" for name in ("composition", "hop1", "hop2", *SHOWN)),)
+
+
+@frozen
+class ReasoningSettings:
+    reasoning_tokens: int = setting(128, "The cap on a reply with its reasoning", ge(1))
+
+
+class Reasoning(Panel):
+    """Composition with a trace: in the model's thinking mode, or else asked for step by step."""
+
+    Settings = ReasoningSettings
+    settings: ReasoningSettings
+
+    def measure(self, bench: Bench) -> Measurement:
+        memory, host, cap = bench.memory, bench.memory.host, self.settings.reasoning_tokens
+        metrics = dict.fromkeys((*METRICS, "second_lookup"), Metric())
+        chat = host.chat.thinking or host.chat
+        probes = [
+            probe if chat.thinks else evolve(probe, question=probe.question + STEP_BY_STEP)
+            for probe in bench.world.probes["composition"]
+        ]
+        if not probes:
+            return Measurement(metrics=metrics)
+        questions = [probe.question for probe in probes]
+        known = [probe.records for probe in probes] if memory.plugin.uses_gold else None
+        replies = evolve(memory.runner, chat=chat).generate(questions, cap, known=known, trace=True)
+        bare = bare_replies(host, questions, cap, chat)
+        items = [
+            item_of(memory, "reasoning", "composition_trace", *each)
+            for each in zip(probes, replies, bare, strict=True)
+        ]
+        if chat.thinks:  # some templates open the trace themselves, so a cut one has no tag at all
+            items = [evolve(i, correct=i.correct and not _still_thinking(i)) for i in items]
+        own = stability.figures(replies, bench.seed)
+        pairs = list(zip(items, probes, strict=True))
+        figures = (
+            rate(item.correct for item in items),
+            rate(names(item.output, probe.bridge) for item, probe in pairs if probe.bridge),
+            rate(names(item.output, probe.answer) for item, probe in pairs),
+            *(own[name] for name in SHOWN),
+        )
+        measured = Measurement(
+            metrics=metrics | dict(zip(METRICS, figures, strict=True)),
+            tables={"generation": {"memory": own, "bare": stability.figures(bare, bench.seed)}},
+            findings={"reasoning": against_chance(probes, items)[0]},
+            items=items,
+            details={"mode": "thinking" if chat.thinks else "step by step"},
+        )
+        addresses = any(identity(each) is not None for r in replies for each in r.accesses)
+        return (
+            _with_chains(measured, _chains(bench, probes, replies, items))
+            if addresses
+            else measured
+        )
+
+
+def _still_thinking(item: Item) -> bool:
+    return "<think>" in item.details["input"].rpartition(item.prompt)[2] and (
+        "</think>" not in item.output
+    )
+
+
+def _chains(
+    bench: Bench, probes: Sequence[Probe], replies: Sequence[Reply], items: Sequence[Item]
+) -> list[Chain]:
+    witness, chains = Witness(bench), []
+    for index, (probe, reply, item) in enumerate(zip(probes, replies, items, strict=True)):
+        # Facts with one answer may rightly share an address, so a decoy has another.
+        others = (each for each in (*probes[index:], *probes) if each.answer != probe.answer)
+        decoy = next((each.records[-1] for each in others), None)
+        chat = bench.memory.host.chat
+        chains.append(follow(witness, chat, probe, reply, right=item.correct, decoy=decoy))
+    return chains
+
+
+def _with_chains(measured: Measurement, chains: Sequence[Chain]) -> Measurement:
+    own, decoys = [c.hop2_addressed for c in chains], [c.decoy_addressed for c in chains]
+    p = p_differs(own, decoys)
+    lookup = Finding(
+        f"after hop 1, {sum(own)} of {len(own)} replies address their second fact, and "
+        f"{sum(decoys)} another chain's (p = {p:.2g})",
+        passed=sum(own) > sum(decoys) and p < ALPHA,
+    )
+    tables = {
+        "recursive test": {q: {"yes": rate(getattr(c, q) for c in chains)} for q in QUESTIONS},
+        "failure class": {n: {"share": rate(c.outcome == n for c in chains)} for n in CLASSES},
+    }
+    return evolve(
+        measured,
+        metrics={**measured.metrics, "second_lookup": rate(own)},
+        tables={**measured.tables, **tables},
+        findings={**measured.findings, "second_lookup": lookup},
+        items=[
+            evolve(item, details={**item.details, "chain": asdict(chain), "class": chain.outcome})
+            for item, chain in zip(measured.items, chains, strict=True)
+        ],
+    )

@@ -1,0 +1,126 @@
+"""A sweep file as a list of cells: mechanisms x settings x seeds x models."""
+
+import hashlib
+import json
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import product
+from math import prod
+from pathlib import Path
+from typing import Any
+
+import attrs
+from attrs.validators import ge, min_len
+
+from memrig import InputError, setting
+from memrig.files import write_atomically
+from memrig.settings import build_settings
+from memrig_harness.config import Job, RunConfig, plan, read_toml
+from memrig_harness.folder import RESULTS
+from memrig_harness.results import Results, as_json, read_results
+
+MOST_CELLS = 10_000
+
+
+@attrs.frozen
+class _Entry:
+    name: str = ""
+    settings: dict[str, Any] = attrs.Factory(dict)
+    vary: dict[str, Any] = attrs.Factory(dict)
+
+
+@attrs.frozen
+class Sweep:
+    mechanisms: tuple[Any, ...] = setting(
+        (), "Names, or tables with name, settings, vary", min_len(1)
+    )
+    models: tuple[str, ...] = setting((RunConfig().model,), "Each as --model takes it", min_len(1))
+    seeds: tuple[int, ...] = setting((RunConfig().seed,), "Each as --seed takes it", min_len(1))
+    run: dict[str, Any] = attrs.Factory(dict)
+    """Run settings for every cell, laid out like a `--config` file."""
+    out: str | None = None
+    summaries: str | None = None
+    """A folder for each cell's results without their details, relative to the sweep file."""
+    cpus: int = setting(1, "What a cell reserves on a Ray cluster", ge(1))
+    gpus: float = setting(0.0, "Likewise", ge(0))
+
+
+@attrs.frozen
+class Cell:
+    place: str
+    """Its folder, below the sweep's."""
+    mechanism: str
+    values: Mapping[str, Any]
+    """Plain data, so that it can be sent to a worker."""
+
+    def job(self) -> Job:
+        return plan([self.mechanism], self.values, [], {})[0]
+
+    def finished(self, out: Path) -> Results | None:
+        """The run in its folder, which must be this cell's."""
+        if not (path := out / self.place / RESULTS).exists():
+            return None
+        results, wanted = read_results(path), json.loads(as_json(self.job().described))
+        if other := [name for name in wanted if results.config.get(name) != wanted[name]]:
+            raise InputError(f"its folder holds a run with another {other[0]}; move that away")
+        if not results.outcome.valid:
+            raise InputError("its folder holds a run that failed a check; move that away")
+        return results
+
+
+def read_sweep(path: Path) -> tuple[Sweep, list[Cell]]:
+    """Every cell is checked before any runs."""
+    try:
+        sweep = build_settings(Sweep, read_toml(path), "sweep key")
+        cells = list(_cells(sweep))
+        for cell in cells:
+            cell.job()
+    except FileNotFoundError as error:
+        raise InputError(f"there is no sweep file {path}") from error
+    except InputError as error:
+        raise InputError(str(error) if str(path) in str(error) else f"{path}: {error}") from error
+    places: set[str] = set()
+    for cell in cells:
+        if cell.place.casefold() in places:
+            raise InputError(f"{path} lists the cell {cell.place} twice")
+        places.add(cell.place.casefold())
+    return sweep, cells
+
+
+def summarise(cells: Sequence[Cell], out: Path, folder: Path) -> None:
+    """Small enough to commit, and all that `harness compare` needs. They sort as listed."""
+    for number, cell in enumerate(cells, start=1):
+        slim = attrs.evolve(read_results(out / cell.place / RESULTS), details={})
+        name = f"{number:02}-{cell.place.partition('/')[2].replace('/', '-')}.json"
+        write_atomically(folder / name, (as_json(slim) + "\n").encode())
+
+
+def _cells(sweep: Sweep) -> Iterator[Cell]:
+    if owned := sweep.run.keys() & {"model", "seed", "out"}:
+        raise InputError(f"{min(owned)!r} does not go under [run]; use models, seeds and out")
+    if not isinstance(common := sweep.run.get("settings", {}), dict):
+        raise InputError("'settings' must be a table")
+    entries = [
+        build_settings(_Entry, each if isinstance(each, dict) else {"name": each}, "mechanism key")
+        for each in sweep.mechanisms
+    ]
+    for name, values in (pair for entry in entries for pair in entry.vary.items()):
+        if not (isinstance(values, list) and values):
+            raise InputError(f"vary.{name} must be a list of the values to try")
+    variants = sum(prod(map(len, entry.vary.values())) for entry in entries)
+    if (count := variants * len(sweep.models) * len(sweep.seeds)) > MOST_CELLS:
+        raise InputError(f"it has {count:,} cells, and the limit is {MOST_CELLS:,}")
+    for model, seed, entry in product(sweep.models, sweep.seeds, entries):
+        for chosen in product(*entry.vary.values()):
+            own = entry.settings | dict(zip(entry.vary, chosen, strict=True))
+            name = "-".join([entry.name, *(f"{key}={own[key]}" for key in sorted(own))])
+            values = sweep.run | {"model": model, "seed": seed, "settings": common | own}
+            yield Cell(
+                f"{_slug(model.replace('/', '--'))}/{_slug(name)}/seed-{seed}", entry.name, values
+            )
+
+
+def _slug(text: str) -> str:
+    """A folder's name. Where it had to be changed, a hash keeps it apart from others."""
+    safe = re.sub(r"[^A-Za-z0-9_.=-]+|^\.", "_", text)[-80:]
+    return safe if safe == text else f"{safe}-{hashlib.sha256(text.encode()).hexdigest()[:8]}"

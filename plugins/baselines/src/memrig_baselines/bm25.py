@@ -1,0 +1,59 @@
+"""Retrieval as it is usually done."""
+
+from collections.abc import Sequence
+
+import bm25s
+import numpy as np
+from attrs import frozen
+from attrs.validators import ge
+from bm25s.stopwords import STOPWORDS_EN_PLUS
+
+from memrig import Address, Footprint, Query, Record, current, hookimpl, setting, words
+from memrig_baselines.in_prompt import InPrompt, address_of
+
+_STOPWORDS = frozenset(STOPWORDS_EN_PLUS)
+
+
+@frozen
+class Bm25Settings:
+    top_k: int = setting(1, "Records put before the question, at most", ge(1))
+
+
+class Bm25(InPrompt):
+    """The records that BM25 ranks highest for the question, in the prompt."""
+
+    Settings = Bm25Settings
+    settings: Bm25Settings
+
+    def keep(self, records: Sequence[Record]) -> None:
+        super().keep(records)
+        # The latest comes first, so that it wins a tie.
+        terms = {each.id: _terms(each.text) for each in reversed(current(records))}
+        self._ids, self._index = [id for id in terms if terms[id]], bm25s.BM25()
+        if self._ids:
+            self._index.index([terms[id] for id in self._ids], show_progress=False)
+
+    @hookimpl
+    def address(self, query: Query) -> Address:
+        return address_of([self._best(question) for question in query.questions])
+
+    @hookimpl
+    def locate(self, ids: Sequence[tuple[str, ...]]) -> Address:
+        return address_of(ids)
+
+    @hookimpl
+    def footprint(self) -> Footprint:
+        return Footprint(touched=0, softmax=False, matrix_products=False, floats=True)
+
+    def _best(self, question: str) -> list[str]:
+        """A record that shares no term with the question is never shown."""
+        if not (self._ids and (terms := _terms(question))):
+            return []
+        scores = self._index.get_scores(terms)
+        shared = np.flatnonzero(scores)
+        ranked = shared[np.argsort(-scores[shared], kind="stable")]
+        return [self._ids[index] for index in ranked[: self.settings.top_k]]
+
+
+def _terms(text: str) -> list[str]:
+    return [word for word in words(text) if word not in _STOPWORDS]

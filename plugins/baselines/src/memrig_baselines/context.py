@@ -1,0 +1,13 @@
+"""No retrieval at all: the model's own attention does the looking up."""
+
+from memrig import Address, Query, current, hookimpl
+from memrig_baselines.in_prompt import InPrompt, address_of
+
+
+class Context(InPrompt):
+    """Every current fact in the prompt, before every question."""
+
+    @hookimpl
+    def address(self, query: Query) -> Address:
+        ids = [record.id for record in current(self.records.values())]
+        return address_of([ids] * len(query.mask))

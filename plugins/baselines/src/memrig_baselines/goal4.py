@@ -1,0 +1,30 @@
+"""The residual memory that came before the slots. Only its name is known, so this is a reading."""
+
+from attrs import evolve, frozen
+from attrs.validators import ge, gt
+
+from memrig import Host, ResidualMlp, Site, default_layer, hookimpl, setting
+
+
+@frozen
+class Goal4Settings:
+    layer: int | None = setting(None, "Read after this layer. Unset: the slot memories' layer")
+    parameters: int | None = setting(None, "How many. Unset: as many as the slot memories", ge(1))
+    epochs: int = setting(30, "Passes over the training examples", ge(1))
+    learning_rate: float = setting(3e-3, "AdamW's learning rate", gt(0))
+
+
+class Goal4(ResidualMlp):
+    """A bottleneck MLP in the residual stream, at the slot memories' layer and size."""
+
+    Settings = Goal4Settings
+    settings: Goal4Settings
+
+    @hookimpl
+    def attach(self, host: Host, seed: int) -> list[Site]:
+        own, size = self.settings, host.hidden_size
+        layer = default_layer(host.depth) if own.layer is None else own.layer
+        # A norm, a query map with its bias, 128 keys and values, and a readout.
+        parameters = own.parameters or 2 * size + 128 * (size + 1) + 128 * (128 + 512) + 512 * size
+        self.settings = evolve(own, layer=layer, parameters=parameters)
+        return self.build(host, seed, layer, parameters)
