@@ -25,6 +25,7 @@ def saved(name, recall="1100", control="1110", seed=1, given=None, valid=True, *
     config |= {"panel_settings": {}, "overrides": []}
     environment = dict.fromkeys(("model_fingerprint", "chat_fingerprint"), "same")
     environment["world_fingerprint"] = f"world {seed}"
+    environment |= {"source": {"memrig": "old"}, "threads": 2}
     results = Results(
         mechanism=name,
         config=config | {k: v for k, v in changes.items() if k in config},
@@ -78,6 +79,13 @@ def test_verdicts_are_paired_corrected_and_call_noise_noise(harness):
     assert ("Against worse", "none", "Recall") in cells(harness, "--against", "worse")
 
 
+def test_other_code_and_other_machines_are_noted(harness):
+    saved("a"), saved("b")
+    assert "different" not in harness("compare", "runs").out
+    saved("c", source={"memrig": "new"}, threads=8)
+    assert harness("compare", "runs").out.count("different") == 2
+
+
 def test_holm():
     assert holm([0.04, 0.01, 0.03, 0.9]) == pytest.approx([0.09, 0.04, 0.09, 0.9])
     assert holm([]) == []
@@ -94,6 +102,7 @@ def test_holm():
         ({"max_new_tokens": 9}, "max_new_tokens (48; 9)"),
         ({"panel_settings": {"reasoning": {"reasoning_tokens": 9}}}, "reasoning_tokens (128; 9)"),
         ({"seed": 2}, "seeds, and so worlds ([1]; [2])"),
+        ({"recall": "110"}, "number of recall questions (4; 3)"),
         ({"valid": False}, "failed a check"),
         ({"name": "a"}, "are the same mechanism, settings and seed"),
     ],
@@ -113,6 +122,7 @@ def test_runs_that_cannot_be_paired_are_refused_by_name(harness, other, cause):
         (lambda text: text.replace('"format": 1', '"format": 9'), "has format 9"),
         (lambda text: text.replace('"given"', '"taken"'), "it lacks 'given'"),
         (lambda text: text.replace('"value": 0.5', '"value": "half"'), "is damaged"),
+        (lambda text: text.replace('"given": {}', '"given": null'), "at config.given"),
         (lambda text: text.replace('"1100"', '"11x0"'), "is damaged"),
     ],
 )
@@ -156,7 +166,8 @@ def test_users_text_stays_text_in_every_format(harness):
     row = next(line for line in out["latex"].splitlines() if line.startswith("="))
     assert row.split(" & ")[0] == (
         r"=\textless{}script\textgreater{}alert(1)\textless{}/script\textgreater{}\textbar{}"
-        r"{*}a{*} \_b\_ {[}red{]}\textbackslash{}x1b{[}31m {[}x{]}(y) \$\textbackslash{}frac\$ 50\% \& "
+        r"{*}a{*} \_b\_ {[}red{]}\textbackslash{}x1b{[}31m "
+        r"{[}x{]}(y) \$\textbackslash{}frac\$ 50\% \& "
         r"`c`\textbackslash{}n\#"
     )
     assert (out["html"].count("<script"), "&lt;script&gt;alert" in out["html"]) == (1, True)

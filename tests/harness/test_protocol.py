@@ -4,10 +4,22 @@ import json
 from pathlib import Path
 
 import attrs
+import numpy as np
 import pytest
 import torch
 
-from memrig import Address, Example, Memory, Reading, Reply, Status, hookimpl, load_host, setting
+from memrig import (
+    Access,
+    Address,
+    Example,
+    Memory,
+    Reading,
+    Reply,
+    Status,
+    hookimpl,
+    load_host,
+    setting,
+)
 from memrig.conformance import tiny_host
 from memrig.panels import Finding, Metric
 from memrig_harness import stability
@@ -18,9 +30,10 @@ from memrig_harness.folder import DELIVERABLES
 from memrig_harness.panels.attribution import Attribution
 from memrig_harness.panels.gate_sweep import GateSweep
 from memrig_harness.panels.reasoning import Reasoning, ReasoningSettings
-from memrig_harness.recursion import CLASSES
+from memrig_harness.recursion import CLASSES, follow
 from memrig_harness.results import read_results
 from memrig_harness.verdict import judge
+from memrig_harness.witness import Witness
 from memrig_harness.worlds import load_world
 from toys import Parrot
 
@@ -57,7 +70,7 @@ class Scripted(Parrot):
             "wrong second address": (f"{one} then hm", first, other),
             "wrong second value": (f"{one} then hm", first, second),
             "lost in integration": (f"{one} then hm", first, second),
-            "wrong final answer": (f"{one} then {two}</think>{rival}", first, second),
+            "wrong final answer": (f"{one} then {two}. No, {rival}", first, second),
             "success": (f"{one} then {two}", first, second),
         }[self.settings.fails]
         return reply, reply.index(" "), read
@@ -114,10 +127,48 @@ def test_a_memory_that_fails_in_one_way_gets_that_class(host, name):
     assert found.findings["second_lookup"].passed == (CLASSES.index(name) > 2)
     assert found.metrics["reasoning_hop1"].value == (name != CLASSES[0])
     assert found.metrics["reasoning_hop2"].value == (name in CLASSES[-2:])
+    assert found.metrics["reasoning_composition"].value == (name == CLASSES[-1])
     for item in found.items:
         counted = [item.details["chain"][f"accesses_{when}"] for when in ("before", "after")]
         assert counted[0] == (item.output.index(" ") if name != CLASSES[0] else sum(counted))
         assert sum(counted) == len(item.output) + 1
+
+
+def test_facts_that_were_all_given_at_once_are_lost_in_integration(host):
+    found = reasoned(bench_with(host, "context", limit=4), tokens=2)
+    assert {item.details["class"] for item in found.items} == {"lost in integration"}
+    assert found.metrics["second_lookup"].value == 0
+
+
+@pytest.mark.parametrize(
+    ("text", "slots", "expected", "looked_up"),
+    [
+        ("{one} .", {}, "no second query", False),  # it moves, but to a slot that is no fact's
+        ("{one} .", {0: 2}, "wrong second address", False),
+        ("{one} .", {0: 1}, "lost in integration", True),
+        ("{one} {two}", {1: 1}, "wrong final answer", True),
+        ("{one} {two}", {2: 1}, "no second query", False),  # only once the answer has begun
+    ],
+)
+def test_a_chain_is_followed_through_slots(host, text, slots, expected, looked_up):
+    bench = bench_with(host, Slotted, limit=4)
+    probe = bench.world.probes["composition"][0]
+    text = text.format(one=probe.bridge, two=probe.answer)
+    tokens, turn = (*host.chat.literal(text), host.chat.end), len(probe.bridge)
+    read = [0 if step < turn else slots.get(step - turn, 9) for step in range(len(tokens))]
+    accesses = [
+        Access("logits", step, 0, np.array([slot]), np.ones(1), None, Status.HIT, ())
+        for step, slot in enumerate(read)
+    ]
+    reply = Reply(text, tokens, False, 1.0, accesses=accesses)
+    chain = follow(Witness(bench), host.chat, probe, reply, right=False, decoy=None)
+    assert (chain.outcome, chain.looked_up) == (expected, looked_up)
+
+
+def test_a_step_by_step_reply_that_was_cut_off_has_no_final_answer(host):
+    bench = bench_with(host, Scripted, limit=4)
+    item = reasoned(bench, len(reasoned(bench).items[0].output)).items[0]
+    assert (item.truncated, item.details["class"]) == (True, "wrong final answer")
 
 
 def thinker(template=THINKING):
@@ -174,10 +225,17 @@ def test_a_slot_memorys_misses_are_put_down_to_their_stage(host, cause):
 
 
 def test_the_gate_is_swept_only_where_something_is_recalled(host):
-    bench = bench_with(host, Parrot, limit=2)
+    class Faint(Parrot):
+        @hookimpl
+        def read(self, address, query):
+            """Enough to win only at over 0.4 of its strength."""
+            lead = query.scores.amax(-1, keepdim=True) - query.scores
+            return Reading(super().read(address, query).value / 100 * (2.5 * lead + 1e-3))
+
+    bench = bench_with(host, Faint, limit=2)
     table = GateSweep().measure(bench).tables["gate"]
     assert {gate: row["recall"].value for gate, row in table.items()} == {
-        **{"0": 0, "0.25": 1, "0.5": 1, "1": 1}
+        **{"0": 0, "0.25": 0, "0.5": 1, "1": 1}
     }
     assert bench.memory.gate == 1
     assert not GateSweep().measure(bench_with(host, "none", limit=2)).tables
@@ -188,7 +246,7 @@ def test_stability_counts_aborts_runaways_and_loops():
     found = stability.figures([Reply("", tokens, cut, 1.0) for tokens, cut in said], 0)
     assert {name: each.value for name, each in found.items()} == pytest.approx(
         {"tokens": 4, "median": 3.5, "least": 1, "most": 8}
-        | {"truncated": 0.5, "aborts": 0.25, "loopiness": 0.6 / 4}
+        | {"truncated": 0.5, "aborts": 0.25, "no_trace": 0.5, "loopiness": 0.6 / 4}
     )
 
 

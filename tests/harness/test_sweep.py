@@ -11,6 +11,8 @@ import toys
 from memrig import Memory, hookimpl
 from memrig.conformance.tiny import RECORDS
 from memrig.saving import digest, read
+from memrig_harness.answers import answers
+from memrig_harness.results import read_results
 from memrig_harness.sweep import read_sweep
 
 HERE = Path(__file__).parent
@@ -54,7 +56,9 @@ def _strangers(install, monkeypatch):
     install(crashes="test_sweep:Crashes", dies_once="test_sweep:DiesOnce")
 
 
-def test_a_failed_cell_stops_no_other_and_finished_ones_are_skipped(harness, model_dir):
+def test_a_failed_cell_stops_no_other_and_finished_ones_are_skipped(
+    harness, model_dir, monkeypatch
+):
     grid = '"none", "crashes", { name = "bm25", vary = { top_k = [1, 2] } }'
     file = written(model_dir, grid, "seeds = [1, 2]", 'summaries = "kept"')
     done = harness("sweep", file)
@@ -65,6 +69,10 @@ def test_a_failed_cell_stops_no_other_and_finished_ones_are_skipped(harness, mod
     whole, slim = (harness("compare", folder, "--format", "csv") for folder in ("runs", "kept"))
     assert (whole.status, "bm25 top_k=2,Recall (n=4)" in whole.out) == (0, True)
     assert sorted(whole.out.splitlines()) == sorted(slim.out.splitlines())
+    with monkeypatch.context() as patch:
+        patch.setattr("memrig_harness.worlds.default.TWO_HOP", "And {subject}?")
+        assert harness("sweep", file).out.count("another world_fingerprint") == 6
+    assert not list(Path("kept").iterdir())
     Path(file).write_bytes(Path(file).read_bytes().replace(b"limit = 2", b"limit = 3"))
     assert harness("sweep", file).out.count("a run with another limit") == 6
 
@@ -102,7 +110,9 @@ def test_odd_names_stay_inside_the_sweeps_folder():
 
 
 def test_a_killed_cell_resumes_with_the_same_result(harness, model_dir, monkeypatch):
-    file = written(model_dir, '{ name = "kv_anticollapse", settings = { epochs = 6 } }')
+    file = written(
+        model_dir, '{ name = "kv_anticollapse", settings = { epochs = 6 } }', 'summaries = "k"'
+    )
     assert harness("sweep", file, "--out", "whole").status == 0
 
     def killed(_, epoch):
@@ -120,6 +130,7 @@ def test_a_killed_cell_resumes_with_the_same_result(harness, model_dir, monkeypa
     assert [each["resumed"] for each in ours["details"]["training"]] == [True] * 4 + [False] * 2
     assert ours["metrics"] == theirs["metrics"]
     assert all(ours["details"][part] == theirs["details"][part] for part in ("panels", "mechanism"))
+    assert answers(read_results(cut)) == answers(read_results(next(Path("k").iterdir())))
     assert not list(Path("cut").rglob(".journal"))
 
 

@@ -12,6 +12,7 @@ from memrig.plugin import NoSettings
 
 if TYPE_CHECKING:
     from memrig.engine.decoding import Reply
+    from memrig.host import Host
     from memrig.memory import Memory
     from memrig.records import Record
     from memrig.training import Epoch
@@ -132,6 +133,9 @@ class Panel:
     """As a mechanism's. Users change them with `--set`."""
     settings: Any
     """The run fills this in, before anything fires."""
+
+    def check(self, host: Host, world: World) -> None:
+        """Fires before any long work. Raise an `InputError` for what could not be measured."""
 
     def watch(self, bench: Bench, epoch: Epoch) -> None:
         """Fires as each training epoch ends, if the mechanism trains."""

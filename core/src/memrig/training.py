@@ -32,6 +32,8 @@ class Epoch:
     seconds: float = 0.0
     resumed: bool = False
     """True if an earlier run trained it, and was killed."""
+    journal_seconds: float = 0.0
+    """Spent on keeping it, which is no part of what training costs."""
 
     @property
     def is_checkpoint(self) -> bool:
@@ -125,7 +127,9 @@ class Trainer:
             else:
                 epoch = learn(number, order)
                 if journal:
+                    started = time.perf_counter()
                     journal.keep(number, astuple(epoch))
+                    epoch = evolve(epoch, journal_seconds=time.perf_counter() - started)
             stop = after_epoch(epoch)
             self.announce(epoch)
             if stop:

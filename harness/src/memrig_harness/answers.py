@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from memrig.panels import Metric
 from memrig_harness.figures import figure
 from memrig_harness.results import Results
-from memrig_harness.verdict import HALF, INTERFERENCE, RECALL
+from memrig_harness.verdict import HALF, INTERFERENCE, RECALL, too_few_slots
 
 UNMEASURED = "Not measured."
 _AFTER_ADDRESSING = {*range(6, 17), 20}
@@ -40,9 +40,10 @@ class _Reader:
         chain = self.results.tables.get("recursive test", {})
         addressing = self.panels.get("addressing", {})
         null = addressing.get("shuffled_null")
+        spread = not too_few_slots(self.results.outcome.findings.get("addressing"))
         yield (
             "Was the single-slot collapse prevented?",
-            not addressing.get("collapsed"),
+            spread,
             self.shown("distinct_slots", "top_slot_share"),
         )
         yield "How many slots are active?", None, self.shown("distinct_slots", "effective_slots")
@@ -54,7 +55,7 @@ class _Reader:
         )
         yield (
             "Do addresses differ between facts?",
-            (self.metric("address_margin").low or 0) > 0,
+            spread and (self.metric("between_fact_similarity").high or 0) < HALF,
             self.shown("between_fact_similarity", "address_margin"),
         )
         yield (
@@ -143,11 +144,15 @@ class _Reader:
     def stability(self) -> tuple[bool | None, str]:
         if not (table := self.results.tables.get("generation")):
             return None, ""
+        kinds = "aborts", "no_trace", "truncated"
         odd = {
-            row: [round((own[name].value or 0) * own[name].n) for name in ("aborts", "truncated")]
+            row: [round((own[name].value or 0) * own[name].n) for name in kinds]
             for row, own in table.items()
         }
-        counts = "; ".join(f"{row}: {a} aborts and {t} truncations" for row, (a, t) in odd.items())
+        counts = "; ".join(
+            f"{row}: {aborts} aborts, {bare} replies with no reasoning, {cut} truncations"
+            for row, (aborts, bare, cut) in odd.items()
+        )
         median = figure(table["memory"]["median"])
         return not any(odd["memory"]), f"{counts}; the median reply has {median} tokens"
 
@@ -163,7 +168,7 @@ class _Reader:
             "addressing in new phrasings": self.found("addressing_held_out")[0] is False,
             "recall": self.value("recall") < RECALL,
             "the first hop": self.value("reasoning_hop1") < HALF,
-            "the second lookup": not self.found("second_lookup")[0],
+            "the second lookup": self.found("second_lookup")[0] is False,
             "composition": not self.found("reasoning")[0],
             "interference": self.value("interference_bank") > INTERFERENCE,
         }

@@ -1,6 +1,7 @@
 """The `harness` command. torch is imported only by the commands that run a model."""
 
 import json
+import os
 import sys
 import traceback
 from collections.abc import Sequence
@@ -64,8 +65,7 @@ def run(
     if out is None and jobs[0].out is None:
         paths = [folder.unused(Path("runs", job.mechanism)) for job in jobs]
     else:
-        # Shells leave the ~ of --out=~/runs alone.
-        out = (out or Path(str(jobs[0].out))).expanduser()
+        out = _at_home(out or str(jobs[0].out))
         paths = [out / job.mechanism for job in jobs] if len(jobs) > 1 else [out]
     with ExitStack() as stack:
         folders = [stack.enter_context(folder.claim(path, overwrite=overwrite)) for path in paths]
@@ -114,7 +114,7 @@ def sweep(
 ) -> None:
     """Run every cell of a sweep that is not finished."""
     plans, cells = read_sweep(file)
-    out = (out or Path(plans.out or f"runs/{file.stem}")).expanduser()
+    out = _at_home(out or plans.out or f"runs/{file.stem}")
     failed: list[Cell] = []
     waiting = []
 
@@ -141,9 +141,7 @@ def sweep(
         for cell, cause in execution.run_cells(waiting, out):
             ended(cell, cause)
     if plans.summaries:
-        summarise(
-            [cell for cell in cells if cell not in failed], out, file.parent / plans.summaries
-        )
+        summarise(cells, failed, out, file.parent / plans.summaries)
     if failed:
         raise CheckError(f"{len(failed)} of {len(cells)} cells failed; the rest are in {out}")
     display.say(f"All {len(cells)} cells are in {out}. Compare one model's at a time.")
@@ -208,6 +206,11 @@ def check(name: Annotated[str, Argument(metavar="NAME")], assignments: Assignmen
         display.say(f"{verdict:<5}{each:<16}{text}")
     if failed:
         raise CheckError(f"{name} fails: {', '.join(failed)}")
+
+
+def _at_home(path: str | Path) -> Path:
+    """Shells leave the ~ of --out=~/runs alone. An unknown user's stays as it is."""
+    return Path(os.path.expanduser(path))
 
 
 def _origin(error: Exception) -> str:

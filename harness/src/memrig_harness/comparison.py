@@ -14,7 +14,7 @@ from attrs import frozen
 from memrig import InputError
 from memrig.errors import unknown
 from memrig.panels import Metric
-from memrig_harness.folder import RESULTS
+from memrig_harness.folder import RESULTS, SUMMARIES
 from memrig_harness.results import Results, read_results
 from memrig_harness.sheets import Cell, Sheet
 from memrig_harness.stats import ALPHA, holm, p_differs, share
@@ -46,7 +46,8 @@ _COLUMNS = {
         "Substantive churn": "substantive_churn_bank",
         "Leakage": "leakage_bank",
         "Reasoning tokens": "reasoning_tokens",
-        "Truncations": "reasoning_truncated",
+        "Truncated traces": "reasoning_truncated",
+        "Truncated replies": "truncated",
     },
     "Cost": {
         "Parameters": "parameters",
@@ -57,6 +58,10 @@ _COLUMNS = {
         "Added ms a token": "added_ms",
     },
 }
+_MACHINE = ("device", "hardware", "threads")
+_POOLED = (
+    " They leave out the spread between seeds, and for controls they are one seed's mean width."
+)
 _PAIRED = {
     "Recall": "recall",
     "Paraphrase": "paraphrase",
@@ -102,7 +107,7 @@ def gather(places: Sequence[Path]) -> dict[Path, Results]:
         if not place.exists():
             raise InputError(f"there is no folder {place}")
         below = [place] if place.is_file() else sorted(place.rglob(RESULTS))
-        below = below or sorted(place.glob("[0-9]*-seed-*.json"))  # a sweep's summaries
+        below = below or sorted(place.glob(SUMMARIES))
         if not (found := [each for each in below if ".draft" not in each.parts]):
             raise InputError(f"{place} holds no finished run")
         files += found
@@ -123,6 +128,9 @@ def rows_of(runs: Mapping[Path, Results]) -> list[Row]:
     for seed in {run.config["seed"] for run in runs.values()}:
         own = {path: run for path, run in runs.items() if run.config["seed"] == seed}
         _require_alike("world's contents", own, lambda run: run.environment["world_fingerprint"])
+    for name in _PAIRED.values():
+        asked = {path: len(run.correct.get(name, "")) or None for path, run in runs.items()}
+        _require_alike(f"the number of {name} questions", asked, lambda count: count)
     for path, run in runs.items():
         seeds = groups[json.dumps([run.mechanism, run.config["settings"]], sort_keys=True)]
         if (first := seeds.setdefault(run.config["seed"], path)) != path:
@@ -143,6 +151,15 @@ def sheets(rows: Sequence[Row], against: str | None = None) -> list[Sheet]:
     note = f"{first.config['model']}, {first.config['world']} world, seeds: {seeds}."
     note += " Brackets are 95% intervals."
     note += " * Told which records answer each question." * any("*" in r.label for r in rows)
+    note += _POOLED * (len(rows[0].runs) > 1)
+    runs = [run for row in rows for run in row.runs]
+    sources = {pair for run in runs for pair in run.environment.get("source", {}).items()}
+    note += " The runs were made by different code." * (len(sources) > len(dict(sources)))
+    machines = {tuple(str(run.environment.get(name)) for name in _MACHINE) for run in runs}
+    notes = {
+        "Knowledge": note,
+        "Cost": "The times come from different machines." * (len(machines) > 1),
+    }
     found: list[Sheet] = []
     for title, columns in _COLUMNS.items():
         body = [[row.metric(name) for name in columns.values()] for row in rows]
@@ -152,7 +169,7 @@ def sheets(rows: Sequence[Row], against: str | None = None) -> list[Sheet]:
             for c, n in zip(columns, sizes, strict=True)
         ]
         cells: list[Sequence[Cell]] = [[r.label, *own] for r, own in zip(rows, body, strict=True)]
-        found.append(Sheet(title, ["Mechanism", *heads], cells, "" if found else note))
+        found.append(Sheet(title, ["Mechanism", *heads], cells, notes.get(title, "")))
     return found + ([_verdicts(rows, against)] if len(rows) > 1 or against else [])
 
 

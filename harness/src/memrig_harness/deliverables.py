@@ -13,11 +13,12 @@ from memrig_harness.sheets import Sheet, markdown, markdown_text
 
 _CHURN = ("control", "bare_control", "interference", "textual_churn", "substantive_churn")
 _METHOD = (
-    "The world is generated from the seed, in the shape of the protocol's: 48 facts in 24 two-hop "
-    "chains, 144 training examples and 12 controls. Its words are memrig's own, and so are a "
-    "fourth phrasing of each fact and a bank of 120 more controls, which are never trained.",
-    "Only the memory is trained, by AdamW on the replies' tokens, with gradients clipped to norm 1 "
-    "and the learning rate falling to zero over the last 30% of the steps.",
+    "The default world is generated from the seed, in the shape of the protocol's: 48 facts in 24 "
+    "two-hop chains, 144 training examples and 12 controls. Its words are memrig's own, and so are "
+    "a fourth phrasing of each fact and a bank of 120 more controls, which are never trained. The "
+    "settings below say which world this run took, and how much of it.",
+    "The base model is frozen. A memory that learns does so by AdamW on the replies' tokens, with "
+    "gradients clipped to norm 1; training_log.jsonl has each epoch.",
     "Scores come from greedy generation. A reply is right if it names the answer and no rival, "
     "once any thinking trace is cut off. Brackets are 95% intervals.",
 )

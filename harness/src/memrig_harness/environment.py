@@ -1,20 +1,20 @@
 """What a run ran on."""
 
-import hashlib
-import json
 import platform
+import sys
 from importlib.metadata import version
 from typing import Any
 
-import attrs
 import torch
 
 import memrig
 from memrig.discovery import MECHANISMS, providers
+from memrig.files import source_digest
 from memrig.loading import revision_of
 from memrig.panels import World
 from memrig_harness.config import RunConfig
 from memrig_harness.models import source_of
+from memrig_harness.worlds import fingerprint
 
 _PACKAGES = ("torch", "transformers", "tokenizers", "numpy", "scipy", "pluggy")
 
@@ -23,12 +23,14 @@ def environment(memory: memrig.Memory, config: RunConfig, world: World) -> dict[
     host, path = memory.host, memory.runner.path
     own = providers(MECHANISMS).get(memory.name, [])
     cuda = host.device.type == "cuda"
+    packages = "memrig", "memrig_harness", type(memory.plugin).__module__.partition(".")[0]
     return {
         "model_revision": revision_of(source_of(config.model), config.revision),
         "model_fingerprint": host.fingerprint,
         "chat_template": host.chat.templated,
         "chat_fingerprint": host.chat.fingerprint,
-        "world_fingerprint": _fingerprint(world),
+        "world_fingerprint": fingerprint(world),
+        "source": {name: source_digest(sys.modules[name])[:16] for name in packages},
         "path": path.name,
         "kernel": path.kernel,
         "device": str(host.device),
@@ -39,8 +41,3 @@ def environment(memory: memrig.Memory, config: RunConfig, world: World) -> dict[
         "python": platform.python_version(),
         "packages": {"memrig": memrig.__version__} | {p: version(p) for p in (*own, *_PACKAGES)},
     }
-
-
-def _fingerprint(world: World) -> str:
-    contents = attrs.asdict(world) | {"words": sorted(world.words)}
-    return hashlib.sha256(json.dumps(contents).encode()).hexdigest()

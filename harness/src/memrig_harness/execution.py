@@ -66,10 +66,11 @@ def run_cells(cells: Sequence[Cell], out: Path) -> Iterator[tuple[Cell, str | No
             loading, cause = attrs.evolve(job.config, seed=0), None
             try:
                 with folder.claim(out / cell.place, overwrite=True) as place:
-                    if held is None or held[0] != loading:
-                        held = None  # so that two models are never in memory together
-                        held = loading, host_for(job.config, bars)
-                    Run(held[1], job, bars).execute(place, place.path / ".journal")
+                    if not cell.finished(out):  # another sweep may have got there first
+                        if held is None or held[0] != loading:
+                            held = None  # so that two models are never in memory together
+                            held = loading, host_for(job.config, bars)
+                        Run(held[1], job, bars).execute(place, place.path / ".journal")
                     shutil.rmtree(place.path / ".journal", ignore_errors=True)
             except (
                 Exception

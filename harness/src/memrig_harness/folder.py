@@ -22,6 +22,8 @@ DELIVERABLES = (
     *("behavioral_churn.json", "leakage_analysis.json", "gate_sweep.json"),
 )
 OWNED = (RESULTS, ITEMS, MEMORY, REPORT, *DELIVERABLES)
+SUMMARIES = "[0-9]*-seed-[0-9]*.json"
+"""What a sweep calls the small copies of its results."""
 _CHECKPOINT = re.compile(r"memory-epoch-\d+\.safetensors")
 
 

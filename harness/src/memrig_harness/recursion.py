@@ -5,7 +5,7 @@ from bisect import bisect_left
 
 from attrs import frozen
 
-from memrig import Access, Chat, Reply
+from memrig import Chat, Reply
 from memrig.panels import Probe
 from memrig_harness.scoring import names
 from memrig_harness.witness import Witness, identity
@@ -31,8 +31,10 @@ class Chain:
     hop2_returned: bool
     answer_uses_it: bool
     hop2_in_trace: bool
-    decoy_addressed: bool
-    """Whether another chain's second fact was addressed: what chance would give."""
+    looked_up: bool
+    """Whether a later access found the second fact. The first may have brought it along."""
+    decoy_looked_up: bool
+    """Whether one found another chain's: what chance would give."""
     accesses_before: int
     accesses_after: int
     address_after: str | None
@@ -43,7 +45,7 @@ class Chain:
         """The first link that fails. A right answer is a success, even a lucky one."""
         links = (
             self.hop1_retrieved or self.hop1_in_trace,
-            self.queried_again and self.address_changed,
+            self.address_changed or self.hop2_addressed,
             self.hop2_addressed,
             self.hop2_returned,
             self.hop2_in_trace,
@@ -59,38 +61,45 @@ def follow(
     first, second = probe.records[0], probe.records[-1]
     accesses = [each for each in reply.accesses if each.step >= 0 and identity(each) is not None]
     opening = [each for each in accesses if each.hop == 0 and witness.points_to(each, first)]
-    said = _step_that_names(chat, reply, probe.bridge)
+    said, answered = (_steps_of(chat, reply, name) for name in (probe.bridge, probe.answer))
     # Hop 1 is over once its answer has been written or, failing that, once it has been read.
-    end = said if said is not None else opening[0].step if opening else sys.maxsize
+    end = said[-1] if said else opening[0].step if opening else sys.maxsize
     before = [each for each in accesses if each.step <= end and each.hop == 0]
     after = [each for each in accesses if each.step > end or each.hop]
     opening = [each for each in opening if each.step <= end]
     earlier = {identity(each) for each in opening or before[:1]}
-    moved = [each for each in after if identity(each) not in earlier]
-
-    def reaching(record: str) -> list[Access]:
-        return [each for each in after if witness.points_to(each, record)]
-
-    reached = reaching(second)
+    # An access that has seen the answer's first token did not look the answer up.
+    timely = [each for each in after if not answered or each.step <= answered[0]]
+    # Slots change at nearly every token, so they must point to some other fact to count.
+    moved = [
+        each
+        for each in timely
+        if (witness.resembled(each) - {first} if each.key is None else each.key not in earlier)
+    ]
+    reached = [each for each in timely if witness.points_to(each, second)]
+    given = reached or [each for each in opening if second in each.records]
     return Chain(
         hop1_retrieved=bool(opening),
-        hop1_in_trace=said is not None,
+        hop1_in_trace=bool(said),
         queried_again=bool(after),
         address_changed=bool(moved),
-        hop2_addressed=bool(reached),
-        hop2_returned=bool(reached) and witness.returns(reached, second),
+        hop2_addressed=bool(given),
+        hop2_returned=bool(given) and witness.returns(given, second),
         answer_uses_it=right,
-        hop2_in_trace=names(reply.text, probe.answer),
-        decoy_addressed=bool(decoy and reaching(decoy)),
+        hop2_in_trace=bool(answered),
+        looked_up=bool(reached),
+        decoy_looked_up=bool(decoy and any(witness.points_to(each, decoy) for each in timely)),
         accesses_before=len(before),
         accesses_after=len(after),
         address_after=str(identity(moved[0])) if moved else None,
     )
 
 
-def _step_that_names(chat: Chat, reply: Reply, name: str) -> int | None:
-    """The step that wrote the name's last token. Step s predicts the reply's token s."""
+def _steps_of(chat: Chat, reply: Reply, name: str) -> range:
+    """The steps that first wrote the name. Step s predicts the reply's token s."""
     if not names(reply.text, name):
-        return None
-    steps = range(len(reply.tokens))
-    return bisect_left(steps, True, key=lambda s: names(chat.text(reply.tokens[: s + 1]), name))
+        return range(0)
+    tokens = reply.tokens
+    stop = bisect_left(range(len(tokens)), True, key=lambda s: names(chat.text(tokens[:s]), name))
+    start = next(s for s in reversed(range(stop)) if names(chat.text(tokens[s:stop]), name))
+    return range(start, stop)

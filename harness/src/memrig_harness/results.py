@@ -72,10 +72,13 @@ def _number(value: Any, kind: type) -> Any:
 
 _converter = cattrs.Converter()
 _converter.register_structure_hook(float, _number)
-_NEEDS = {
-    "config": ("given", "settings", "panel_settings", "model", "world", "seed", "overrides"),
-    "environment": ("model_fingerprint", "chat_fingerprint", "world_fingerprint"),
-    "cost": ("seconds", "shared_seconds"),
+_NEEDS: dict[str, dict[str, type]] = {
+    "config": dict.fromkeys(("given", "settings", "panel_settings"), dict)
+    | {"model": str, "world": str, "seed": int},
+    "environment": dict.fromkeys(
+        ("model_fingerprint", "chat_fingerprint", "world_fingerprint"), str
+    ),
+    "cost": dict.fromkeys(("seconds", "shared_seconds"), dict),
 }
 
 
@@ -87,8 +90,8 @@ def read_results(path: Path) -> Results:
         if data["format"] != FORMAT:
             raise InputError(f"{path} has format {data['format']}, and this memrig reads {FORMAT}")
         for part, keys in _NEEDS.items():
-            for key in keys:
-                data[part][key]
+            if odd := [key for key, kind in keys.items() if type(data[part][key]) is not kind]:
+                raise InputError(f"{path} is damaged, at {part}.{odd[0]}")
         return _converter.structure(data, Results)
     except cattrs.BaseValidationError as error:
         raise InputError(f"{path} is damaged: {cattrs.transform_error(error)[0]}") from error

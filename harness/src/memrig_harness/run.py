@@ -1,7 +1,6 @@
 """One run: gates, writing, panels, and the checks that come after them."""
 
 import hashlib
-import sys
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -11,11 +10,9 @@ from typing import Any, Protocol, TypeVar
 import attrs
 from torch.nn import functional
 
-import memrig
 from memrig import CheckError, Epoch, Host, MechanismError, Memory, Reply, Site
 from memrig.conformance import Trial
 from memrig.discovery import PANELS, load
-from memrig.files import source_digest
 from memrig.panels import Finding, Item, Measurement, Metric, Panel, World
 from memrig_harness import gates
 from memrig_harness.bench import RunBench, ask_bare
@@ -51,6 +48,8 @@ class Run:
             panel.settings = job.panel_settings[name]
         for probes in self.world.probes.values():  # refuses what the context cannot hold
             host.bare().rows([probe.question for probe in probes], room=self.config.max_new_tokens)
+        for panel in self.panels.values():
+            panel.check(host, self.world)
         records = self.world.records[:TRIAL_RECORDS]
         self.trial = Trial(
             host, job.mechanism, job.settings, records, epochs=1, seed=self.config.seed
@@ -103,8 +102,8 @@ class Run:
         learned = bool(training.details["epochs"]) and not (shared or memory.plugin.uses_gold)
         own_world = self.config.world == "default" and self.config.limit is None
         verdict = judge(metrics, findings, within_rules=learned and own_world)
-        if self.config.protocol and self.job.overrides:
-            changed = ", ".join(self.job.overrides)
+        if self.config.protocol and (self.job.overrides or not self.job.preset):
+            changed = ", ".join(self.job.overrides) or "no preset"
             verdict = attrs.evolve(verdict, text=f"Off-protocol ({changed}). {verdict.text}")
         results = Results(
             mechanism=self.job.mechanism,
@@ -152,8 +151,7 @@ class Run:
                 epochs.append(attrs.asdict(epoch))
             elif not metrics:
                 metrics.update(self._perturbation(bench.memory))
-            if epoch.resumed:
-                self._spend("write", epoch.seconds)
+            self._spend("write", epoch.resumed * epoch.seconds - epoch.journal_seconds)
             if epoch.number in self.config.checkpoints and bench.memory.offers("restore"):
                 bench.memory.save(draft / checkpoint(epoch.number))
             for panel in self.panels.values():
@@ -163,9 +161,7 @@ class Run:
             self._spend("write", -spent)
 
         if journal:  # another code or environment would not have trained the same
-            packages = memrig, sys.modules[type(bench.memory.plugin).__module__.partition(".")[0]]
             key = [self.job.described, environment(bench.memory, self.config, self.world)]
-            key += [{package.__name__: source_digest(package) for package in packages}]
             journal /= hashlib.sha256(as_json(key).encode()).hexdigest()
         bench.memory.write(self.world.records, on_epoch=on_epoch, journal=journal)
         return Measurement(metrics=metrics, details={"epochs": epochs})

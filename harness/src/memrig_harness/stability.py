@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from memrig import Reply
+from memrig import Reply, words
 from memrig.panels import Metric
 from memrig_harness.stats import rate, resampled
 
-ABORT_TOKENS, GRAM = 3, 4
+ABORT_TOKENS, BARE_WORDS, GRAM = 3, 3, 4
 
 
 def length(reply: Reply) -> int:
@@ -32,5 +32,6 @@ def figures(replies: Sequence[Reply], seed: int) -> dict[str, Metric]:
         "most": Metric(int(lengths.max()), len(replies)),
         "truncated": rate(reply.truncated for reply in replies),
         "aborts": rate(length(r) <= ABORT_TOKENS and not r.truncated for r in replies),
+        "no_trace": rate(len(words(r.text)) <= BARE_WORDS and not r.truncated for r in replies),
         "loopiness": resampled(lambda some: loops[some].mean(), len(replies), seed),
     }

@@ -13,13 +13,17 @@ import attrs
 from attrs.validators import ge, min_len
 
 from memrig import InputError, setting
+from memrig.discovery import find_mechanism
 from memrig.files import write_atomically
 from memrig.settings import build_settings
 from memrig_harness.config import Job, RunConfig, plan, read_toml
-from memrig_harness.folder import RESULTS
+from memrig_harness.folder import RESULTS, SUMMARIES
 from memrig_harness.results import Results, as_json, read_results
+from memrig_harness.worlds import fingerprint, load_world
 
 MOST_CELLS = 10_000
+SMALL = 2000
+"""The most characters of a detail that a summary keeps."""
 
 
 @attrs.frozen
@@ -40,7 +44,7 @@ class Sweep:
     """Run settings for every cell, laid out like a `--config` file."""
     out: str | None = None
     summaries: str | None = None
-    """A folder for each cell's results without their details, relative to the sweep file."""
+    """A folder for each cell's results without their bulk, relative to the sweep file."""
     cpus: int = setting(1, "What a cell reserves on a Ray cluster", ge(1))
     gpus: float = setting(0.0, "Likewise", ge(0))
 
@@ -60,8 +64,15 @@ class Cell:
         """The run in its folder, which must be this cell's."""
         if not (path := out / self.place / RESULTS).exists():
             return None
-        results, wanted = read_results(path), json.loads(as_json(self.job().described))
-        if other := [name for name in wanted if results.config.get(name) != wanted[name]]:
+        results, job = read_results(path), self.job()
+        settings: Any = build_settings(find_mechanism(job.mechanism)[1].Settings, job.settings)
+        world = load_world(job.config.world, job.config.seed, job.config.limit)
+        # A setting that is unset is filled in from the model.
+        wanted = job.described | {"world_fingerprint": fingerprint(world)}
+        wanted |= {f"setting {k}": v for k, v in attrs.asdict(settings).items() if v is not None}
+        found = {**results.environment, **results.config}
+        found |= {f"setting {name}": value for name, value in results.config["settings"].items()}
+        if other := [n for n, own in json.loads(as_json(wanted)).items() if found.get(n) != own]:
             raise InputError(f"its folder holds a run with another {other[0]}; move that away")
         if not results.outcome.valid:
             raise InputError("its folder holds a run that failed a check; move that away")
@@ -87,12 +98,24 @@ def read_sweep(path: Path) -> tuple[Sweep, list[Cell]]:
     return sweep, cells
 
 
-def summarise(cells: Sequence[Cell], out: Path, folder: Path) -> None:
-    """Small enough to commit, and all that `harness compare` needs. They sort as listed."""
+def summarise(cells: Sequence[Cell], failed: Sequence[Cell], out: Path, folder: Path) -> None:
+    """Small enough to commit, and all that `harness compare` needs. They replace any others."""
+    written, digits = set(), max(2, len(str(len(cells))))
     for number, cell in enumerate(cells, start=1):
-        slim = attrs.evolve(read_results(out / cell.place / RESULTS), details={})
-        name = f"{number:02}-{cell.place.partition('/')[2].replace('/', '-')}.json"
-        write_atomically(folder / name, (as_json(slim) + "\n").encode())
+        if cell not in failed:
+            results = read_results(out / cell.place / RESULTS)
+            panels = {
+                panel: {name: each for name, each in own.items() if len(as_json(each)) < SMALL}
+                for panel, own in results.details["panels"].items()
+            }
+            path = (
+                folder / f"{number:0{digits}}-{cell.place.partition('/')[2].replace('/', '-')}.json"
+            )
+            slim = attrs.evolve(results, details={"panels": panels})
+            write_atomically(path, (as_json(slim) + "\n").encode())
+            written.add(path)
+    for stale in set(folder.glob(SUMMARIES)) - written:
+        stale.unlink()
 
 
 def _cells(sweep: Sweep) -> Iterator[Cell]:

@@ -26,8 +26,7 @@ def judge(
     gate = findings.get("addressing")
     if gate and gate.passed is False:
         # Nothing is interpreted before addressing passes.
-        collapsed = gate.text.startswith(("collapsed", "too concentrated"))
-        letter = "E" if collapsed and values.get("recall", 1) < HALF else None
+        letter = "E" if too_few_slots(gate) and values.get("recall", 1) < HALF else None
         text = (
             f"Addressing fails ({gate.text}), so the other figures are recorded, not interpreted."
         )
@@ -56,6 +55,10 @@ def judge(
         f"a second lookup is {'shown' if looks_again else 'not shown'}."
     )
     return _lettered(letter, text, within_rules and bool(gate and gate.passed))
+
+
+def too_few_slots(gate: Finding | None) -> bool:
+    return bool(gate and gate.text.startswith(("collapsed", "too concentrated")))
 
 
 def _lettered(letter: str | None, text: str, within_rules: bool) -> Verdict:

@@ -40,14 +40,18 @@ class Witness:
             return True
         if access.key is not None:
             return self._memory.offers("locate") and access.key in self._keys.get(record, ())
-        if access.slots is None or access.weights is None or self._phrasings is None:
-            return False
+        return record in self.resembled(access, unlike=unlike)
+
+    def resembled(self, access: Access, *, unlike: str | None = None) -> set[str]:
+        """The records that a slot address points to."""
+        if access.weights is None or self._phrasings is None:
+            return set()
         slots, known = self._phrasings
         cosines = known @ _spread(access, slots)
         phrasings = self._world.phrasings
         cosines[[probe.question == unlike for probe in phrasings]] = 0
         best = [phrasings[n] for n in np.flatnonzero(cosines >= max(cosines.max() - TIED, LIKE))]
-        return len({p.answer for p in best}) == 1 and any(record in p.records for p in best)
+        return {p.records[0] for p in best} if len({p.answer for p in best}) == 1 else set()
 
     def returns(self, accesses: Sequence[Access], record: str, probe: Probe | None = None) -> bool:
         """Whether these accesses, which point to the record, gave its value."""

@@ -65,7 +65,6 @@ class Addressing(Panel):
             details={
                 "epochs": self.epochs,
                 "shuffled_null": null and attrs.asdict(null),
-                "collapsed": use.collapsed,
                 "probes": [
                     {"id": probe.id, "record": probe.records[0], "trained": probe not in held_out}
                     | _described(access)

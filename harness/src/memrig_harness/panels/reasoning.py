@@ -1,18 +1,19 @@
 """Two-hop questions with room to reason, and what the memory did along the way."""
 
+import re
 from collections.abc import Sequence
 
 from attrs import asdict, evolve, frozen
 from attrs.validators import ge
 
-from memrig import Reply, setting
+from memrig import Host, Reply, setting
 from memrig.bare_cache import bare_replies
-from memrig.panels import Bench, Finding, Item, Measurement, Metric, Panel, Probe
+from memrig.panels import Bench, Finding, Item, Measurement, Metric, Panel, Probe, World
 from memrig_harness import stability
 from memrig_harness.bench import item_of
 from memrig_harness.panels.composition import against_chance
 from memrig_harness.recursion import CLASSES, Chain, follow
-from memrig_harness.scoring import names
+from memrig_harness.scoring import names, parse
 from memrig_harness.stats import ALPHA, p_differs, rate
 from memrig_harness.witness import Witness, identity
 
@@ -36,6 +37,10 @@ class Reasoning(Panel):
     Settings = ReasoningSettings
     settings: ReasoningSettings
 
+    def check(self, host: Host, world: World) -> None:
+        questions = [probe.question + STEP_BY_STEP for probe in world.probes["composition"]]
+        host.bare().rows(questions, room=self.settings.reasoning_tokens)
+
     def measure(self, bench: Bench) -> Measurement:
         memory, host, cap = bench.memory, bench.memory.host, self.settings.reasoning_tokens
         metrics = dict.fromkeys((*METRICS, "second_lookup"), Metric())
@@ -54,8 +59,10 @@ class Reasoning(Panel):
             item_of(memory, "reasoning", "composition_trace", *each)
             for each in zip(probes, replies, bare, strict=True)
         ]
-        if chat.thinks:  # some templates open the trace themselves, so a cut one has no tag at all
-            items = [evolve(i, correct=i.correct and not _still_thinking(i)) for i in items]
+        items = [
+            evolve(item, correct=_concludes(item, probe, thinks=chat.thinks))
+            for item, probe in zip(items, probes, strict=True)
+        ]
         own = stability.figures(replies, bench.seed)
         pairs = list(zip(items, probes, strict=True))
         figures = (
@@ -79,10 +86,14 @@ class Reasoning(Panel):
         )
 
 
-def _still_thinking(item: Item) -> bool:
-    return "<think>" in item.details["input"].rpartition(item.prompt)[2] and (
-        "</think>" not in item.output
-    )
+def _concludes(item: Item, probe: Probe, *, thinks: bool) -> bool:
+    """Whether its final answer is right. One that was cut off while reasoning has none."""
+    if thinks:
+        # Some templates open the trace themselves, so that a cut one has no tag at all.
+        opened = "<think>" in item.details["input"].rpartition(item.prompt)[2]
+        return item.correct and (not opened or "</think>" in item.output)
+    named = [found for each in re.split(r"[.!?\n]", item.output) if (found := parse(each, probe))]
+    return not item.truncated and named[-1:] == [{probe.answer}]
 
 
 def _chains(
@@ -99,7 +110,7 @@ def _chains(
 
 
 def _with_chains(measured: Measurement, chains: Sequence[Chain]) -> Measurement:
-    own, decoys = [c.hop2_addressed for c in chains], [c.decoy_addressed for c in chains]
+    own, decoys = [c.looked_up for c in chains], [c.decoy_looked_up for c in chains]
     p = p_differs(own, decoys)
     lookup = Finding(
         f"after hop 1, {sum(own)} of {len(own)} replies address their second fact, and "

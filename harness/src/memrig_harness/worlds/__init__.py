@@ -1,5 +1,7 @@
 """The worlds that a run can be asked about."""
 
+import hashlib
+import json
 from collections.abc import Callable, Iterable
 from functools import partial
 
@@ -36,3 +38,8 @@ def load_world(name: str, seed: int, limit: int | None = None) -> World:
         probes={name: answerable(probes) for name, probes in world.probes.items()},
         phrasings=answerable(world.phrasings),
     )
+
+
+def fingerprint(world: World) -> str:
+    contents = attrs.asdict(world) | {"words": sorted(world.words)}
+    return hashlib.sha256(json.dumps(contents).encode()).hexdigest()

@@ -7,6 +7,8 @@ from memrig_baselines.in_prompt import InPrompt, address_of
 class Context(InPrompt):
     """Every current fact in the prompt, before every question."""
 
+    preamble, separator = "{facts}\n\n", "\n"
+
     @hookimpl
     def address(self, query: Query) -> Address:
         ids = [record.id for record in current(self.records.values())]

@@ -10,7 +10,7 @@ from memrig import Host, ResidualMlp, Site, default_layer, hookimpl, setting
 class Goal4Settings:
     layer: int | None = setting(None, "Read after this layer. Unset: the slot memories' layer")
     parameters: int | None = setting(None, "How many. Unset: as many as the slot memories", ge(1))
-    epochs: int = setting(30, "Passes over the training examples", ge(1))
+    epochs: int = setting(15, "Passes over the training examples", ge(1))
     learning_rate: float = setting(3e-3, "AdamW's learning rate", gt(0))
 
 

@@ -130,3 +130,4 @@ class Goal5(KvAnticollapse):
     """The same slots under the original recipe, which collapses: the negative reference."""
 
     Settings = Goal5Settings
+    presets = {}  # noqa: RUF012
