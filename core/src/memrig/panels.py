@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
@@ -107,6 +107,8 @@ class Bench(Protocol):
     world: World
     memory: Memory
     seed: int
+    progress: Callable[[int, int], None]
+    """Tells the user how many of how many steps a long panel has done."""
 
     def ask(self, name: str, *, again: bool = False, known: bool = False) -> Sequence[Reply]:
         """The replies to a probe set, kept until the memory changes. `again` asks anew.

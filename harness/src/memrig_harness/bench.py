@@ -1,6 +1,6 @@
 """The bench that panels work at: one decoder and one scorer for every mechanism."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -26,6 +26,7 @@ class RunBench:
     seed: int
     max_new_tokens: int
     bare_replies: Mapping[str, Sequence[Reply]]
+    progress: Callable[[int, int], None] = lambda done, total: None
     _kept: dict[tuple[str, float, int, bool], Sequence[Reply]] = field(factory=dict, init=False)
 
     def ask(self, name: str, *, again: bool = False, known: bool = False) -> Sequence[Reply]:

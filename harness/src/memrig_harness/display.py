@@ -136,6 +136,11 @@ class Bars:
             )
             self._log(line)
 
+    def progress(self, done: int, total: int) -> None:
+        self._progress.update(self._task, total=total, completed=done)
+        if done % 10 == 0:
+            self._log(f"{self._name}, {done}/{total}")
+
     def _log(self, line: str) -> None:
         if self._progress.disable:
             say(line, error=True)

@@ -36,6 +36,8 @@ class Observer(Protocol):
 
     def epoch(self, epoch: Epoch) -> None: ...
 
+    def progress(self, done: int, total: int) -> None: ...
+
 
 class Run:
     """Building one attaches the mechanism once, so a bad layer is found before any long work."""
@@ -76,6 +78,7 @@ class Run:
         saved = folder.draft / MEMORY
         with self._attach() as memory:
             bench = RunBench(self.world, memory, self.config.seed, self.config.max_new_tokens, bare)
+            bench.progress = self.observer.progress
             memory.prepare()
             with self._stage("write"):
                 training = self._write(bench, folder.draft, journal)

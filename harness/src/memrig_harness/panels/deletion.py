@@ -110,11 +110,12 @@ class Deletion(Panel):
     def _cohort(self, bench: Bench, name: str) -> tuple[list[Audited], int]:
         """The first contexts that qualify, and how many were drawn to find them."""
         found: list[Audited] = []
-        wanted = self.settings.contexts
+        wanted, calibrating = self.settings.contexts, name == "calibration"
         for drawn, context in enumerate(islice(contexts(bench.seed, name), TRIES * wanted), 1):
             auditor = Auditor(bench.memory, context, seed=bench.seed + drawn)
-            if audited := auditor.audit(calibrating=name == "calibration"):
+            if audited := auditor.audit(calibrating=calibrating):
                 found.append(audited)
+                bench.progress(len(found) + wanted * calibrating, 2 * wanted)
             if len(found) == wanted or (drawn == wanted and not found):
                 break
         return found, drawn
