@@ -319,6 +319,9 @@ def test_goal6_writes_every_file_on_a_thinking_model(harness, tmp_path):
     assert data["memory_access_analysis"]["sets"]["recall"]["top_slot_share"] == 1
     said = answers(read_results(folder / "results.json"))
     assert (len(said), said[0][1][:3], said[16][1][:4]) == (22, "No.", "Yes.")
+    assert [n for n, (_, text) in enumerate(said, 1) if "Not interp" in text] == [*range(6, 17), 20]
+    assert [said[n][1][:3] for n in (3, 4, 21)] == ["No."] * 3
+    assert said[20][1] == "Addressing."
     assert said[6][1].startswith("Not interpreted")
     assert said[21][0] in (folder / "experiment_006_report.md").read_text(encoding="utf-8")
     eager = load_host("model", attention="eager")

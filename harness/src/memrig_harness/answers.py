@@ -103,10 +103,11 @@ class _Reader:
             evidence = self.shown("recall", metric) if self.shown(metric) else ""
             yield question, self.checked(check)[0] if recalls else None, evidence
         yield (
-            "Did behaviour improve, and not only slot statistics?",
-            (self.metric("recall").low or 0) > (self.metric("bare_recall").high or 0),
+            "Did useful behaviour improve, with recall gained and other answers kept?",
+            (self.metric("recall").low or 0) > (self.metric("bare_recall").high or 0)
+            and value("interference_bank") <= INTERFERENCE,
             self.shown("recall", "bare_recall", "paraphrase", "interference_bank")
-            if self.shown("recall")
+            if self.shown("recall") and self.shown("interference_bank")
             else "",
         )
         stage = self.bottleneck()

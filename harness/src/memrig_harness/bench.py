@@ -60,7 +60,9 @@ class RunBench:
         return [item_of(self.memory, panel, name, *each) for each in rows]
 
 
-def item_of(memory: Memory, panel: str, name: str, probe: Probe, reply: Reply, bare: Reply) -> Item:
+def item_of(
+    memory: Memory, panel: str, name: str, probe: Probe, reply: Reply, bare: Reply | None = None
+) -> Item:
     return Item(
         panel=panel,
         set=name,
@@ -74,7 +76,7 @@ def item_of(memory: Memory, panel: str, name: str, probe: Probe, reply: Reply, b
         details={
             "gate": memory.gate,
             "input": reply.prompt,
-            "bare_output": bare.text,
+            "bare_output": bare and bare.text,
             "accesses": [_summary(each) for each in reply.accesses if each.step >= 0],
         },
     )

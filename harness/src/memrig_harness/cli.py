@@ -88,10 +88,10 @@ def compare(
     ] = None,
 ) -> None:
     """Show the runs in or below these folders side by side. With none, memrig's own."""
-    from memrig_harness import comparison
+    from memrig_harness import comparison, pairing
 
-    runs = comparison.gather(folders or [])
-    rows = comparison.rows_of(runs)
+    runs = pairing.gather(folders or [])
+    rows = pairing.rows_of(runs)
     shown = comparison.sheets(rows, against) + [comparison.reported()] * history
     if form == "table":
         display.show_sheets(shown)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from memrig.panels import Finding, Item
-from memrig_harness import comparison
+from memrig_harness import comparison, pairing
 from memrig_harness.answers import answers
 from memrig_harness.figures import amount, counts
 from memrig_harness.results import Results, as_json
@@ -147,24 +147,27 @@ def _use(items: Iterable[Item]) -> dict[str, Any]:
 
 
 def _report(results: Results) -> list[str | Sheet]:
-    config = results.config
+    config, losses = results.config, [epoch["loss"] for epoch in results.details["training"]]
     blocks: list[str | Sheet] = ["A check failed. Do not use these figures."] * (
         not results.outcome.valid
     )
     blocks += [
         results.outcome.verdict.text,
         f"{results.mechanism} on {config['model']}, seed {config['seed']}.",
+        f"The loss went from {losses[0]:.4f} to {losses[-1]:.4f}."
+        if losses
+        else "Nothing was trained.",
         Sheet(
             "The final questions",
             ["No.", "Question", "Answer"],
             [[str(number), *pair] for number, pair in enumerate(answers(results), start=1)],
         ),
-        *comparison.sheets([comparison.Row(results.label, [results])]),
+        *comparison.sheets([pairing.Row(results.label, [results])]),
         *(Sheet.of(*each) for each in results.tables.items()),
     ]
-    if any(comparison.DATA.glob("measured/*.json")):
+    if any(pairing.DATA.glob("measured/*.json")):
         blocks.append("memrig's own measurements follow, for comparison. They are other runs.")
-        blocks += comparison.sheets(comparison.rows_of(comparison.gather([])))[:-1]
+        blocks += comparison.sheets(pairing.rows_of(pairing.gather([])))[:-1]
     return [*blocks, comparison.reported()]
 
 

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from memrig.panels import Item
 from memrig_harness import report
-from memrig_harness.comparison import Row
 from memrig_harness.deliverables import deliverables
 from memrig_harness.folder import ITEMS, REPORT, RESULTS
+from memrig_harness.pairing import Row
 from memrig_harness.results import Results, as_json
 
 

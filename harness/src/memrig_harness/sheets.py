@@ -53,7 +53,7 @@ def printable(text: str) -> str:
 
 def markdown_text(text: str) -> str:
     # An underscore inside a word and a bracket that opens no link are plain already.
-    active = r"[\\`*<>|&$~#]|(?<![^\W_])_|_(?![^\W_])|\](?=[(\[:])|^[-+]|(?<=^\d)[.)]"
+    active = r"[\\`*<>|&$~#]|(?<![^\W_])_|_(?![^\W_])|\](?=[(\[:])|^[-+](?= )|[.)](?<=^\d.)(?= )"
     return re.sub(active, r"\\\g<0>", printable(text))
 
 

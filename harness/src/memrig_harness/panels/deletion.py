@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 
 import numpy as np
-from attrs import asdict, frozen
+from attrs import asdict, evolve, frozen
 from attrs.validators import ge
 from numpy.typing import NDArray
 
-from memrig import MechanismError, setting
+from memrig import MechanismError, Memory, setting
 from memrig.panels import Bench, Finding, Item, Measurement, Metric, Panel
 from memrig_harness import attack
 from memrig_harness.audit import (
@@ -23,6 +23,7 @@ from memrig_harness.audit import (
     Auditor,
     Scores,
 )
+from memrig_harness.bench import item_of
 from memrig_harness.scoring import is_correct
 from memrig_harness.stats import rate, resampled, share
 from memrig_harness.worlds.admin import contexts
@@ -91,7 +92,7 @@ class Deletion(Panel):
                 for title, columns in TABLES.items()
             },
             findings={"deletion": self._verdict(bench, cohort, calibration)},
-            items=[item for each in cohort for item in _items(each, bench.memory.host.tolerance)],
+            items=[item for each in cohort for item in _items(each, bench.memory)],
             cost={
                 "forget_seconds": statistics.mean(each.forget_seconds for each in every),
                 "rebuild_seconds": statistics.mean(each.rebuild_seconds for each in every),
@@ -207,20 +208,10 @@ def _largest(gaps: Sequence[float | None]) -> Metric:
     return Metric(max(found), len(found)) if found else Metric()
 
 
-def _items(audited: Audited, tolerance: float) -> Iterator[Item]:
+def _items(audited: Audited, memory: Memory) -> Iterator[Item]:
     context = audited.context
     for name, replies in audited.replies.items():
         probes, said = (context.target[0], *context.retained), (replies.target, *replies.retained)
         for probe, reply in zip(probes, said, strict=True):
-            yield Item(
-                panel="deletion",
-                set=name,
-                id=probe.id,
-                prompt=probe.question,
-                expected=probe.answer,
-                output=reply.text,
-                correct=is_correct(reply.text, probe),
-                truncated=reply.truncated,
-                near_tie=reply.margin <= tolerance,
-                details={"input": reply.prompt, "target": probe is probes[0]},
-            )
+            item = item_of(memory, "deletion", name, probe, reply)
+            yield evolve(item, details={"input": reply.prompt, "target": probe is probes[0]})

@@ -9,8 +9,8 @@ from attrs import frozen
 
 from memrig.panels import Item
 from memrig_harness.answers import UNMEASURED, answers
-from memrig_harness.comparison import Row
 from memrig_harness.figures import amount, counts
+from memrig_harness.pairing import Row
 from memrig_harness.report import charts
 from memrig_harness.results import Results
 from memrig_harness.sheets import Cell, Sheet

@@ -13,7 +13,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from memrig.panels import Metric
-from memrig_harness.comparison import Row
+from memrig_harness.pairing import Row
 from memrig_harness.results import Results
 from memrig_harness.sheets import printable
 from memrig_harness.verdict import INTERFERENCE, RECALL
