@@ -4,7 +4,10 @@ from pathlib import Path
 import attrs
 
 from memrig.conformance import CHECKS
+from memrig.discovery import MECHANISMS, providers
 from memrig_harness.config import RunConfig, plan
+from memrig_harness.pairing import gather
+from memrig_harness.sweep import read_sweep
 
 ROOT = Path(__file__).parents[1]
 
@@ -32,6 +35,26 @@ def test_the_example_plugin_passes_the_checks_and_runs(
 def test_the_example_config_is_read():
     Path("run.toml").write_text(block("docs/harness.md", "toml"))
     assert plan(["lora"], "run.toml", [], {})[0].settings == {"rank": 16}
+
+
+def test_the_example_sweep_is_read():
+    Path("grid.toml").write_text(block("docs/comparing.md", "toml"))
+    assert len(read_sweep(Path("grid.toml"))[1]) == 6
+
+
+def test_the_example_of_forgetting_runs(model_dir, capsys):
+    code = block("docs/forgetting.md", "python")
+    exec(code.replace(RunConfig().model, model_dir.as_posix()))
+    assert capsys.readouterr().out == "True\n"
+
+
+def test_the_results_page_has_the_table_of_the_shipped_sweep(harness):
+    assert harness("compare", "--format", "markdown").out in page("docs/results.md")
+    cells = read_sweep(ROOT / "benchmarks" / "all.toml")[1]
+    assert [(cell.mechanism, cell.job().settings) for cell in cells] == [
+        (run.mechanism, run.config["given"]) for run in gather([]).values()
+    ]
+    assert {cell.mechanism for cell in cells} == set(providers(MECHANISMS))
 
 
 def test_every_run_setting_and_check_is_documented():
