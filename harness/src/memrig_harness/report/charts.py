@@ -19,6 +19,7 @@ from memrig_harness.sheets import printable
 from memrig_harness.verdict import INTERFERENCE, RECALL
 
 BLUE, ORANGE, GREEN = "#0072b2", "#d55e00", "#009e73"
+MARKERS = "osD^vPX"  # against ten colours, so that no pair comes twice in seventy
 MOST_FACTS, MOST_SLOTS = 96, 128
 
 
@@ -93,11 +94,16 @@ def trade_off(rows: Sequence[Row]) -> Chart | None:
     axes.fill_between([-0.1, INTERFERENCE], RECALL, 1.05, color=GREEN, alpha=0.12, linewidth=0)
     handles = [
         axes.errorbar(
-            x.value or 0, y.value or 0, _bars([y]), _bars([x]), "osD^v"[n % 5], elinewidth=0.6
+            x.value or 0,
+            y.value or 0,
+            _bars([y]),
+            _bars([x]),
+            MARKERS[n % len(MARKERS)],
+            elinewidth=0.6,
         ).lines[0]
         for n, (x, y) in enumerate(points)
     ]
-    names = ["\n".join(map(_label, labels)) for labels in points.values()]
+    names = [",\n".join(map(_label, labels)) for labels in points.values()]
     legend = figure.legend(handles, names, loc="outside right upper", fontsize="small")
     for text in legend.get_texts():
         text.set_parse_math(False)
