@@ -320,7 +320,8 @@ def test_goal6_writes_every_file_on_a_thinking_model(harness, tmp_path):
     said = answers(read_results(folder / "results.json"))
     assert (len(said), said[0][1][:3], said[16][1][:4]) == (22, "No.", "Yes.")
     assert [n for n, (_, text) in enumerate(said, 1) if "Not interp" in text] == [*range(6, 17), 20]
-    assert [said[n][1][:3] for n in (3, 4, 21)] == ["No."] * 3
+    assert [said[n][1][:3] for n in (3, 4)] == ["No."] * 2
+    assert "no reading" in said[21][1]  # part of the world is outside the rules
     assert said[20][1] == "Addressing."
     assert said[6][1].startswith("Not interpreted")
     assert said[21][0] in (folder / "experiment_006_report.md").read_text(encoding="utf-8")

@@ -3,12 +3,12 @@ import math
 import pytest
 import torch
 
-from memrig import Memory, SlotUse
+from memrig import Memory, SlotUse, default_layer
 from memrig.conformance import as_pytest, tiny_host
 from memrig.conformance.tiny import RECORDS
 from memrig_kv_anticollapse.early_stop import judge
 from memrig_kv_anticollapse.module import SlotMemory, concentration
-from memrig_kv_anticollapse.settings import Goal5Settings, KvSettings, default_layer
+from memrig_kv_anticollapse.settings import Goal5Settings, KvSettings
 
 test_kv_anticollapse_conforms = as_pytest("kv_anticollapse")
 test_goal5_conforms = as_pytest("goal5")

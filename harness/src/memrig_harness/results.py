@@ -88,7 +88,9 @@ def read_results(path: Path) -> Results:
             raise InputError(f"{path} is over {RESULTS_BYTES:,} bytes, the limit for results")
         data = json.loads(path.read_bytes())
         if data["format"] != FORMAT:
-            raise InputError(f"{path} has format {data['format']}, and this memrig reads {FORMAT}")
+            raise InputError(
+                f"{path} has format {data['format']!r}, and this memrig reads {FORMAT}"
+            )
         for part, keys in _NEEDS.items():
             if odd := [key for key, kind in keys.items() if type(data[part][key]) is not kind]:
                 raise InputError(f"{path} is damaged, at {part}.{odd[0]}")
