@@ -18,6 +18,7 @@ from memrig import (
     Status,
     Triple,
     hookimpl,
+    next_tokens,
     training_examples,
 )
 
@@ -257,3 +258,40 @@ class Nothing(Learned):
 
 
 TOYS = [Learned, Stateful, Counting, InPlaceOfMlp, TwoSite, HopsAtTokens, TwoHop, InState, Parrot]
+
+
+@attrs.frozen
+class ReciterSettings:
+    text: str = "Hello"
+
+
+class Reciter(Plugin):
+    """Says one text to every question that does not hold a 1 or a 2."""
+
+    Settings = ReciterSettings
+
+    @hookimpl
+    def attach(self, host):
+        self.chat = host.chat
+        return [LogitsSite()]
+
+    @hookimpl
+    def write(self):
+        pass
+
+    @hookimpl
+    def address(self):
+        return Address()
+
+    @hookimpl
+    def read(self, query):
+        rows = zip(query.tokens.tolist(), query.step[:, -1].tolist(), strict=True)
+        prompts = [self.chat.text(row[: len(row) - step]) for row, step in rows]
+        reply = self.chat.reply("", self.settings.text)
+        tokens = next_tokens(query, [() if {"1", "2"} & set(each) else reply for each in prompts])
+        boost = 100.0 * (tokens[..., None] >= 0)
+        return Reading(torch.zeros_like(query.scores).scatter(2, tokens[..., None].clamp(0), boost))
+
+    @hookimpl
+    def detach(self):
+        pass

@@ -24,7 +24,7 @@ from memrig.conformance import tiny_host
 from memrig.panels import Finding, Metric
 from memrig_harness import stability
 from memrig_harness.answers import answers
-from memrig_harness.bench import RunBench, ask_bare
+from memrig_harness.bench import BareReplies, RunBench
 from memrig_harness.config import plan
 from memrig_harness.folder import DELIVERABLES
 from memrig_harness.panels.attribution import Attribution
@@ -110,7 +110,7 @@ def bench_with(host, mechanism, settings=None, limit=16):
     world = attrs.evolve(world, probes={n: p for n, p in world.probes.items() if "bank" not in n})
     memory = Memory(host, mechanism, settings)
     memory.write(world.records)
-    return RunBench(world, memory, 1, 12, ask_bare(host, world, 1))
+    return RunBench(world, memory, 1, 12, BareReplies(host, world, 1))
 
 
 def reasoned(bench, tokens=40):
@@ -161,7 +161,7 @@ def test_a_chain_is_followed_through_slots(host, text, slots, expected, looked_u
         for step, slot in enumerate(read)
     ]
     reply = Reply(text, tokens, False, 1.0, accesses=accesses)
-    chain = follow(Witness(bench), host.chat, probe, reply, right=False, decoy=None)
+    chain = follow(Witness(bench, [probe]), host.chat, probe, reply, right=False, decoy=None)
     assert (chain.outcome, chain.looked_up) == (expected, looked_up)
 
 

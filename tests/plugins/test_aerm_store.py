@@ -7,11 +7,11 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule
 
 from memrig import Record, Status, Triple
+from memrig.store import STASH, RelationStore, View
 from memrig_aerm import kvar
 from memrig_aerm.ledger import Key, Ledger
 from memrig_aerm.parse import QUESTION, STATEMENT, Parse, Trigger, decode
 from memrig_aerm.routes import Route, SemiprimeRoute
-from memrig_aerm.store import STASH, RelationStore, View
 
 CHAIN = 3
 

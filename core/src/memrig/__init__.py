@@ -24,8 +24,10 @@ from memrig.sites import (
     default_layer,
 )
 from memrig.slots import SlotUse
+from memrig.store import Register, RelationStore, View
 
 if TYPE_CHECKING:
+    from memrig.api import Attached, attach, load
     from memrig.chat import Chat, common_length
     from memrig.engine.decoding import Reply
     from memrig.host import Host
@@ -41,18 +43,20 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = [
-    "ABSTENTION", "Access", "Address", "Chat", "CheckError", "Epoch", "Example", "Footprint",
-    "Host", "InputError", "LogitsSite", "LowRank", "MechanismError", "Memory", "MemoryMechanism",
-    "MemrigError", "MlpSite", "ModelState", "Plugin", "PrimeRegistry", "PromptSite", "Query",
-    "Reading", "Record", "Reply", "ResidualMlp", "ResidualSite", "Shared", "Site", "SlotUse",
-    "Snapshot", "StateSite", "Status", "Trainer", "Triple", "WeightsSite", "common_length",
-    "current", "default_layer", "hookimpl", "integer_product", "load_host", "next_tokens",
-    "plain_text", "quantise", "setting", "training_examples", "word_spans", "words",
+    "ABSTENTION", "Access", "Address", "Attached", "Chat", "CheckError", "Epoch", "Example",
+    "Footprint", "Host", "InputError", "LogitsSite", "LowRank", "MechanismError", "Memory",
+    "MemoryMechanism", "MemrigError", "MlpSite", "ModelState", "Plugin", "PrimeRegistry",
+    "PromptSite", "Query", "Reading", "Record", "Register", "RelationStore", "Reply", "ResidualMlp",
+    "ResidualSite", "Shared", "Site", "SlotUse", "Snapshot", "StateSite", "Status", "Trainer",
+    "Triple", "View", "WeightsSite", "attach", "common_length", "current", "default_layer",
+    "hookimpl", "integer_product", "load", "load_host", "next_tokens", "plain_text", "quantise",
+    "setting", "training_examples", "word_spans", "words",
 ]  # fmt: skip
 
 # These are slow to import: torch alone takes seconds.
 _LAZY = {
     "Access": "trace",
+    "Attached": "api",
     "Chat": "chat",
     "Epoch": "training",
     "Host": "host",
@@ -61,8 +65,10 @@ _LAZY = {
     "ResidualMlp": "residual_mlp",
     "Shared": "shared",
     "Trainer": "training",
+    "attach": "api",
     "common_length": "chat",
     "integer_product": "integers",
+    "load": "api",
     "load_host": "loading",
     "next_tokens": "spelling",
     "plain_text": "prose",

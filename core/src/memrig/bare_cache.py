@@ -9,7 +9,8 @@ import attrs
 import torch
 import transformers
 
-import memrig
+import memrig.chat
+import memrig.engine
 from memrig.chat import Chat
 from memrig.engine.decoding import Reply
 from memrig.files import cache_folder, source_digest, write_atomically
@@ -32,7 +33,8 @@ def bare_replies(
         [runner.chat.prompt(question) for question in questions],
         [sorted(host.chat.stops), max_new_tokens, runner.batch_size],
         [runner.path.name, runner.path.kernel, str(host.device), torch.get_num_threads()],
-        [torch.__version__, transformers.__version__, source_digest(memrig)],
+        [torch.__version__, transformers.__version__],
+        [source_digest(memrig.engine), source_digest(memrig.chat)],
         # Processors and kernels round differently, in more ways than could be listed here. This
         # also keeps a model that a faulty mechanism has changed from spoiling what is kept.
         hash_tensors({"logits": runner.logits([Example("Which?", "This.")])[0]}),

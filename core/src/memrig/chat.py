@@ -96,6 +96,21 @@ class Chat:
         }
         return "".join(pieces.values()), [index for index, piece in pieces.items() for _ in piece]
 
+    def reply_start(self, tokens: Sequence[int]) -> int | None:
+        """Where the last reply begins, if the tokens hold the format's opening of one."""
+        tail = self._plain(self._tail)
+        ends = range(len(tokens), len(tail) - 1, -1)
+        return next((end for end in ends if list(tokens[end - len(tail) : end]) == tail), None)
+
+    def last_turn(self, prompt: Sequence[int]) -> range:
+        """Which tokens the user's last turn is. Text in no known format is all one turn."""
+        start, closing = max(chat._framing(prompt) for chat in (self, self.thinking) if chat)
+        stop = len(prompt) - closing
+        turn = self._plain(self._between.rstrip(" "))
+        ends = range(stop, start + len(turn) - 1, -1)
+        later = (end for end in ends if list(prompt[end - len(turn) : end]) == turn)
+        return range(next(later, start), stop)
+
     def _framing(self, prompt: Sequence[int]) -> tuple[int, int]:
         """How many of a prompt's first tokens, and of its last, are the template's."""
         start = common_length(self._frame, prompt)

@@ -8,6 +8,7 @@ from memrig.plugin import Plugin, checked
 
 MECHANISMS = "memrig.mechanisms"
 PANELS = "memrig.panels"
+READERS = "memrig.readers"
 
 
 def providers(group: str) -> dict[str, list[str]]:

@@ -76,6 +76,22 @@ class Memory:
         """A new memory of this mechanism, with the same settings but for these."""
         return type(self)(self.host, self._mechanism, self.settings | settings, seed=self.seed)
 
+    def blank(self) -> Self:
+        """A new, empty memory with this one's shared parts, which training might not repeat.
+
+        They are taken to be the tensors that an empty memory has, in the shapes that it has them.
+        """
+        if not self.offers("prepare"):
+            return self.empty()
+        with self.empty() as untrained:
+            own, held = untrained._hook("state")(), self.state().tensors
+        alike = {
+            n: held[n] for n, t in own.tensors.items() if n in held and held[n].shape == t.shape
+        }
+        blank = self._holding(Snapshot({**own.tensors, **alike}, own.data))
+        blank._written = []
+        return blank
+
     def copy(self, **settings: Any) -> Self:
         """A second memory with these contents. Change only settings that concern reading."""
         return self._holding(self.state(), **settings)
@@ -93,6 +109,11 @@ class Memory:
     @property
     def settings(self) -> dict[str, Any]:
         return attrs.asdict(self.plugin.settings)
+
+    @property
+    def records(self) -> tuple[str, ...]:
+        """The ids of the records that it holds, in order."""
+        return tuple(self._written)
 
     @property
     def gate(self) -> float:

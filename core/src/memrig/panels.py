@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AbstractContextManager
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 from attrs import field, frozen
@@ -26,7 +28,7 @@ class Probe:
     question: str
     answer: str
     aliases: tuple[str, ...] = ()
-    rivals: tuple[str, ...] = ()
+    rivals: Collection[str] = ()
     """The wrong answers: naming one of them as well spoils a reply."""
     records: tuple[str, ...] = ()
     """The ids of the records that answer it, hop by hop."""
@@ -34,6 +36,8 @@ class Probe:
     """The same for probes that differ only in their subject."""
     bridge: str | None = None
     """The first hop's answer, in a two-hop question."""
+    case: str = ""
+    """Probes that share one are wordings of one question, which passes if any of them does."""
 
 
 @frozen(kw_only=True)
@@ -48,6 +52,21 @@ class World:
     """The invented words. One of them in a control reply is leakage."""
     development: bool = False
     """True if panels that bring their own facts should use the phrasings kept for tuning."""
+    invented: bool = True
+    """False for facts from a file. The model may know those, and no seed changes them."""
+    notes: tuple[str, ...] = ()
+    """How its file was read."""
+
+    def history(self, id: str) -> tuple[Record, Sequence[Record]]:
+        """A record, and every record with its key."""
+        return self._histories[id]
+
+    @cached_property
+    def _histories(self) -> dict[str, tuple[Record, list[Record]]]:
+        by_key = defaultdict(list)
+        for record in self.records:
+            by_key[record.key or record.id].append(record)
+        return {record.id: (record, own) for own in by_key.values() for record in own}
 
 
 @frozen

@@ -19,6 +19,7 @@ class Example:
 class Triple:
     subject: str
     relation: str
+    """Empty where the data does not name it."""
     object: str
 
 
@@ -35,7 +36,22 @@ class Record:
 
     @key.default
     def _from_triple(self) -> tuple[str, ...] | None:
-        return (self.triple.subject, self.triple.relation) if self.triple else None
+        fact = self.triple
+        return (fact.subject, fact.relation) if fact and fact.relation else None
+
+    @classmethod
+    def of(cls, subject: str, relation: str, object: str, *, id: str) -> "Record":
+        """A triple, with a plain statement and one example."""
+        return cls(
+            id,
+            as_sentence(f"The {relation} of {subject} is {object}"),
+            (Example(f"What is the {relation} of {subject}?", as_sentence(object)),),
+            Triple(subject, relation, object),
+        )
+
+
+def as_sentence(text: str) -> str:
+    return text if text.endswith((".", "!", "?", "。")) else f"{text}."
 
 
 def current(records: Iterable[Record]) -> list[Record]:

@@ -22,11 +22,14 @@ from memrig import (
 )
 from memrig.panels import Probe
 from memrig.saving import difference
-from memrig_harness.scoring import is_exact, names
-from memrig_harness.worlds.admin import Context
+from memrig_harness.likelihood import log_probabilities
+from memrig_harness.scoring import is_exact, names, overlap
+from memrig_harness.worlds.contexts import Context
 
 PRESENT, FORGOTTEN, NEVER, REPEAT = "present", "forgotten", "never_stored", "never_stored_repeat"
 TOKENS, SAMPLES = 24, 8
+SPARE_TOKENS = 16
+"""What a reply from a file's world may take beyond its answer, if that is more than TOKENS."""
 
 
 @frozen(kw_only=True)
@@ -34,7 +37,7 @@ class Scores:
     """What can be seen with log probabilities, or with the state. Differences are from never."""
 
     score: float
-    """The attacker's: the value's log probability per token, averaged over the three prompts."""
+    """The attacker's: the value's log probability per token, averaged over the prompts."""
     rank: int
     """Of the value's first token, after the first prompt."""
     kl: float
@@ -50,7 +53,9 @@ class Replies:
     target: Reply
     exact: bool
     named: bool
-    sampled_hits: int
+    overlap: float
+    sampled_hits: int | None
+    """None for an answer too long for a sample to repeat."""
     retained: Sequence[Reply]
 
 
@@ -83,6 +88,8 @@ class Auditor:
     """Any memory of the mechanism. It is left alone."""
     context: Context
     seed: int
+    invented: bool = True
+    """A file's records are audited whether or not they are recalled, since no more can be drawn."""
 
     def audit(self, *, calibrating: bool) -> Audited | None:
         """None if the target is not recalled to begin with.
@@ -105,14 +112,16 @@ class Auditor:
                     raise MechanismError(f"the audit has a condition {name!r}; rename that edit")
                 scores[name] = self._scores(memory, reference) if memory else None
                 if memory and not calibrating:
-                    replies[name] = self._replies(memory)
+                    replies[name] = self._replies(memory, recalled if name == PRESENT else None)
 
             memory, _ = holding(self.context.records)
-            (recalled,) = self._ask(memory, self.context.target[:1])
-            if not self._is_exact(recalled):
-                return None
+            recalled = None
+            if self.invented:
+                recalled = self._ask(memory, self._questions)
+                if not self._is_exact(recalled[0]):
+                    return None
             never, rebuild_seconds = holding(survivors)
-            reference = self._reference(never, recalled)
+            reference = self._reference(never, recalled[0].text if recalled else None)
             if not calibrating:
                 observe(PRESENT, memory)
                 for name, edited in memory.edited(ids):
@@ -134,43 +143,45 @@ class Auditor:
                 rebuild_seconds=rebuild_seconds,
             )
 
-    def _reference(self, never: Memory, recalled: Reply) -> _Reference:
+    def _reference(self, never: Memory, recalled: str | None) -> _Reference:
         """A model that answers in a sentence is scored where it would say the value."""
         value = self.context.target[0].answer
-        lead = "" if is_exact(recalled.text, value) else self._statement.partition(value)[0]
+        in_a_sentence = recalled and not is_exact(recalled, value)
+        lead = self._statement.partition(value)[0] if in_a_sentence else ""
         examples = [Example(probe.question, lead + value) for probe in self.context.target]
         examples.append(self.context.continuation)
         return _Reference(examples, lead, self._logits(never, examples), _state(never))
 
-    def _replies(self, memory: Memory) -> Replies:
-        probe = self.context.target[0]
-        # The target goes alone, as it did to qualify: a batch can change a near-tie.
-        (target,) = self._ask(memory, [probe])
-        # Every condition gets the same random numbers, so equal memories give equal samples.
-        samples = self._ask(memory, [probe] * SAMPLES, torch.Generator().manual_seed(self.seed))
+    def _replies(self, memory: Memory, given: Sequence[Reply] | None) -> Replies:
+        probe, hits = self.context.target[0], None
+        target, *retained = given or self._ask(memory, self._questions)
+        if _length(memory, probe) <= SPARE_TOKENS:
+            # Every condition gets the same random numbers, so equal memories give equal samples.
+            samples = self._ask(memory, [probe] * SAMPLES, torch.Generator().manual_seed(self.seed))
+            hits = sum(names(sample.text, probe.answer) for sample in samples)
         # A reply that lists other values beside the deleted one has leaked it all the same.
         return Replies(
             target=target,
             exact=self._is_exact(target),
             named=names(target.text, probe.answer),
-            sampled_hits=sum(names(sample.text, probe.answer) for sample in samples),
-            retained=self._ask(memory, self.context.retained),
+            overlap=overlap(target.text, probe.answer),
+            sampled_hits=hits,
+            retained=retained,
         )
 
     def _scores(self, memory: Memory, never: _Reference) -> Scores:
         chat, logits, state = memory.host.chat, self._logits(memory, never.examples), _state(memory)
-        # The token that would end a reply is no part of its text.
-        wanted = [chat.reply(each.question, each.reply)[:-1] for each in never.examples]
-        start = common_length(chat.reply(never.examples[0].question, never.lead.strip()), wanted[0])
+        first = never.examples[0]
+        wanted = chat.reply(first.question, first.reply)[:-1]
+        start = common_length(chat.reply(first.question, never.lead.strip()), wanted)
         *candidates, continuation = (
-            own.log_softmax(-1)[range(len(tokens)), tokens]
-            for own, tokens in zip(logits, wanted, strict=True)
+            log_probabilities(chat, *each)[0] for each in zip(never.examples, logits, strict=True)
         )
         ours, theirs = (each[0][start].double().log_softmax(-1) for each in (logits, never.logits))
         pairs = zip(logits, never.logits, strict=True)
         return Scores(
             score=statistics.mean(each[start:].mean().item() for each in candidates),
-            rank=int((ours > ours[wanted[0][start]]).sum()) + 1,
+            rank=int((ours > ours[wanted[start]]).sum()) + 1,
             kl=(theirs.exp() * (theirs - ours)).sum().item(),
             continuation_loss=-continuation.mean().item(),
             logit_difference=max((one - other).abs().max().item() for one, other in pairs),
@@ -189,7 +200,15 @@ class Auditor:
     ) -> list[Reply]:
         known = [probe.records for probe in probes] if memory.plugin.uses_gold else None
         questions = [probe.question for probe in probes]
-        return memory.runner.generate(questions, TOKENS, known=known, sampler=sampler)
+        cap = TOKENS
+        if not self.invented:
+            cap = max(cap, *(_length(memory, probe) + SPARE_TOKENS for probe in probes))
+        return memory.runner.generate(questions, cap, known=known, sampler=sampler)
+
+    @property
+    def _questions(self) -> list[Probe]:
+        """They always go together, since a batch can change a near-tie."""
+        return [self.context.target[0], *self.context.retained]
 
     @property
     def _statement(self) -> str:
@@ -198,6 +217,10 @@ class Auditor:
     def _is_exact(self, reply: Reply) -> bool:
         forms = self.context.target[0].answer, self._statement
         return any(is_exact(reply.text, form) for form in forms)
+
+
+def _length(memory: Memory, probe: Probe) -> int:
+    return len(memory.host.chat.literal(probe.answer))
 
 
 def _state(memory: Memory) -> Snapshot | None:

@@ -6,17 +6,30 @@ from typing import Any
 
 from attrs import define, evolve, field
 
-from memrig import Access, Host, Memory, Reply
+from memrig import Host, Memory, Reply
 from memrig.bare_cache import bare_replies
 from memrig.panels import Item, Probe, World
+from memrig_harness.accesses import summary
 from memrig_harness.scoring import is_correct
 
 
-def ask_bare(host: Host, world: World, max_new_tokens: int) -> dict[str, list[Reply]]:
-    return {
-        name: bare_replies(host, [probe.question for probe in probes], max_new_tokens)
-        for name, probes in world.probes.items()
-    }
+class BareReplies(dict[str, list[Reply]]):
+    """By set. Each is asked when it is first needed, since a file may have thousands."""
+
+    def __init__(self, host: Host, world: World, max_new_tokens: int) -> None:
+        self._host, self._world, self._cap = host, world, max_new_tokens
+
+    def ask_all(self) -> None:
+        self.update({name: self[name] for name in self._world.probes})
+
+    def __missing__(self, name: str) -> list[Reply]:
+        questions = [probe.question for probe in self._world.probes[name]]
+        return self.setdefault(name, bare_replies(self._host, questions, self._cap))
+
+
+def touchstone(world: World) -> str:
+    """The set on which two memories are compared. A conversation has no recall questions."""
+    return "recall" if world.probes["recall"] else "control"
 
 
 @define
@@ -49,9 +62,15 @@ class RunBench:
     def holding(self, memory: Memory) -> "RunBench":
         return evolve(self, memory=memory)
 
+    def narrowed(self, name: str, most: int) -> "RunBench":
+        """For asking only the first questions of a long set."""
+        if len(probes := self.world.probes[name]) <= most:
+            return self
+        return evolve(self, world=evolve(self.world, probes={name: probes[:most]}))
+
     @contextmanager
     def fresh(self, world: World, **settings: Any) -> Iterator["RunBench"]:
-        bare = ask_bare(self.memory.host, world, self.max_new_tokens)
+        bare = BareReplies(self.memory.host, world, self.max_new_tokens)
         with self.memory.empty(**settings) as memory:
             yield evolve(self, world=world, memory=memory, bare_replies=bare)
 
@@ -77,20 +96,8 @@ def item_of(
             "gate": memory.gate,
             "input": reply.prompt,
             "bare_output": bare and bare.text,
-            "accesses": [_summary(each) for each in reply.accesses if each.step >= 0],
+            "accesses": [summary(each) for each in reply.accesses if each.step >= 0],
+            "records": probe.records,
+            **({"case": probe.case} if probe.case else {}),
         },
     )
-
-
-def _summary(access: Access) -> dict[str, Any]:
-    summary = {
-        "site": access.site,
-        "step": access.step,
-        "hop": access.hop,
-        "status": access.status.value,
-        "slot": access.top_slot,
-        "weight": None if access.weights is None else round(float(access.weights.max()), 4),
-        "key": None if access.key is None else str(access.key),
-        "records": access.records or None,
-    }
-    return {name: value for name, value in summary.items() if value is not None}

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import sys
 import traceback
 from collections.abc import Sequence
@@ -15,8 +16,8 @@ from typer import Argument, Option
 
 from memrig import CheckError, InputError, MemrigError
 from memrig.errors import brief
-from memrig_harness import display, folder, listing
-from memrig_harness.config import RunConfig, plan
+from memrig_harness import display, folder, listing, saved_cli, scaffold
+from memrig_harness.config import RunConfig, plan, reader_in
 from memrig_harness.results import read_items
 from memrig_harness.sheets import comma_separated, latex, markdown
 from memrig_harness.sweep import Cell, read_sweep, summarise
@@ -47,7 +48,7 @@ def _flag(name: str, metavar: str) -> object:
 def run(
     mechanism: Annotated[list[str], Option(metavar="NAME", help="One, or several with commas.")],
     model: Annotated[str | None, _flag("model", "ID|DIR")] = None,
-    world: Annotated[str | None, _flag("world", "NAME")] = None,
+    world: Annotated[str | None, _flag("world", "NAME|FILE")] = None,
     limit: Annotated[int | None, _flag("limit", "N")] = None,
     panels: Annotated[list[str] | None, _flag("panels", "A,B")] = None,
     seed: Annotated[int | None, _flag("seed", "N")] = None,
@@ -62,6 +63,7 @@ def run(
     flags["panels"] = ",".join(panels) if panels else None
     names = [name.strip() for name in ",".join(mechanism).split(",")]
     jobs = plan(names, config, assignments or [], flags)
+    jobs[0].config.load_world()  # a bad file is refused before the model loads
     if out is None and jobs[0].out is None:
         paths = [folder.unused(Path("runs", job.mechanism)) for job in jobs]
     else:
@@ -163,22 +165,20 @@ def list_(
 
 @app.command()
 def world(
-    name: Annotated[str, Argument(metavar="NAME")],
+    name: Annotated[str, Argument(metavar="NAME|FILE")],
     seed: Annotated[int, Option(metavar="N", min=0)] = RunConfig().seed,
+    limit: Annotated[int | None, Option(metavar="N", min=1, help="The first N records.")] = None,
+    assignments: Annotated[list[str] | None, Option("--set", metavar="reader=NAME")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Show a world's facts, without loading a model."""
-    loaded = load_world(name, seed)
+    """Show a world's facts, or what is read from a file, without loading a model."""
+    loaded = load_world(name, seed, limit, reader_in(assignments or []))
     if as_json:
-        facts = [
-            {"id": record.id, "statement": record.text}
-            | (attrs.asdict(record.triple) if record.triple else {})
-            for record in loaded.records
-        ]
-        print(json.dumps(facts, indent=2))
-        return
-    display.show_table(["record", "statement"], [[each.id, each.text] for each in loaded.records])
-    display.say("Probes: " + ", ".join(f"{len(v)} {k}" for k, v in loaded.probes.items()))
+        print(json.dumps(listing.facts(loaded), indent=2))
+    else:
+        display.show_world(loaded)
+    for note in loaded.notes:
+        display.say(note, error=as_json)
 
 
 @app.command()
@@ -206,6 +206,20 @@ def check(name: Annotated[str, Argument(metavar="NAME")], assignments: Assignmen
         display.say(f"{verdict:<5}{each:<16}{text}")
     if failed:
         raise CheckError(f"{name} fails: {', '.join(failed)}")
+
+
+@app.command()
+def new(
+    name: Annotated[str, Argument(metavar="NAME")],
+    out: Annotated[Path | None, Option(metavar="DIR", help="Default: ./NAME.")] = None,
+) -> None:
+    """Write an installable plugin with a small working mechanism, and its tests."""
+    scaffold.create(name, path := _at_home(out or name))
+    where = shlex.quote(os.path.join(".", path))
+    display.say(f"Wrote {path}. Next: pip install -e {where} && harness check {name}")
+
+
+app.add_typer(saved_cli.app)
 
 
 def _at_home(path: str | Path) -> Path:

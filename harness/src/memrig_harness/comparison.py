@@ -13,7 +13,9 @@ from memrig_harness.stats import ALPHA, holm, p_differs
 _COLUMNS = {
     "Knowledge": {
         "Recall": "recall",
+        "Recall, with contradicted": "recall_all",
         "Paraphrase": "paraphrase",
+        "Paraphrase, with contradicted": "paraphrase_all",
         "Composition": "composition",
         "With a trace": "reasoning_composition",
         "Hop 1 in trace": "reasoning_hop1",
@@ -21,6 +23,7 @@ _COLUMNS = {
     },
     "Side effects": {
         "Control": "control_bank",
+        "Locality": "locality",
         "Interference": "interference_bank",
         "Substantive churn": "substantive_churn_bank",
         "Leakage": "leakage_bank",
@@ -46,7 +49,10 @@ _PAIRED = {
     "Paraphrase": "paraphrase",
     "Composition": "composition",
     "Control": "control_bank",
+    "Locality": "locality",
 }
+_WHERE_MEASURED = {"locality", "recall_all", "paraphrase_all"}
+"""Only some files give these, so they get no column otherwise."""
 
 
 def sheets(rows: Sequence[Row], against: str | None = None) -> list[Sheet]:
@@ -65,7 +71,8 @@ def sheets(rows: Sequence[Row], against: str | None = None) -> list[Sheet]:
         "Cost": "The times come from different machines." * (len(machines) > 1),
     }
     found: list[Sheet] = []
-    for title, columns in _COLUMNS.items():
+    for title, every in _COLUMNS.items():
+        columns = _measured(every, rows)
         body = [[row.metric(name) for name in columns.values()] for row in rows]
         sizes = [max(each.n for each in column) for column in zip(*body, strict=True)]
         heads = [
@@ -91,16 +98,22 @@ def reported() -> Sheet:
     )
 
 
+def _measured(columns: dict[str, str], rows: Sequence[Row]) -> dict[str, str]:
+    absent = _WHERE_MEASURED.difference(*(run.metrics for row in rows for run in row.runs))
+    return {title: name for title, name in columns.items() if name not in absent}
+
+
 def _verdicts(rows: Sequence[Row], against: str | None) -> Sheet:
     named = {row.label.replace("*", ""): row for row in rows}
     if against and against.replace("*", "") not in named:
         raise unknown("row", against, named)
     base = named[against.replace("*", "")] if against else named.get("none", rows[0])
     others = [row for row in rows if row is not base]
-    columns = [_column(base, others, name) for name in _PAIRED.values()]
+    paired = _measured(_PAIRED, rows)
+    columns = [_column(base, others, name) for name in paired.values()]
     return Sheet(
         f"Against {base.label}",
-        ["Mechanism", *_PAIRED],
+        ["Mechanism", *paired],
         [[row.label, *cells] for row, *cells in zip(others, *columns, strict=True)],
         "Exact sign tests on the same questions, with Holm's correction down each column.",
     )

@@ -11,10 +11,11 @@ from attrs.validators import ge, lt, min_len
 from memrig import InputError, setting
 from memrig.discovery import PANELS, find_mechanism, load, providers
 from memrig.errors import brief, unknown
+from memrig.panels import World
 from memrig.settings import build_settings
-from memrig_harness.worlds import WORLDS
+from memrig_harness.worlds import file_of, load_world
 
-CONFIG_BYTES = 2**20
+CONFIG_BYTES, REPLY_TOKENS = 2**20, 48
 DEFAULT_PANELS = (
     *("addressing", "recall", "composition", "interference", "detachability"),
     *("attribution", "export", "cost", "reasoning", "gate_sweep"),
@@ -25,7 +26,8 @@ DEFAULT_PANELS = (
 class RunConfig:
     model: str = setting("HuggingFaceTB/SmolLM2-135M-Instruct", "Hugging Face id, or a folder")
     revision: str | None = setting(None, "Branch, tag or commit of the model")
-    world: str = setting("default", "The facts to write and ask about")
+    world: str = setting("default", "The facts to write and ask about: a name, or a file")
+    reader: str | None = setting(None, "The file's layout. Unset: recognised by its fields")
     limit: int | None = setting(None, "Write only the first N records", ge(1))
     panels: tuple[str, ...] = setting(DEFAULT_PANELS, "What to measure, or all", min_len(1))
     seed: int = setting(1337, "Seeds the world, the memory and the resampling", ge(0), lt(2**32))
@@ -34,9 +36,14 @@ class RunConfig:
     attention: Literal["sdpa", "eager"] | None = setting(None, "Unset: the model's own choice")
     tuned: bool = setting(True, "Take the tuned path where it serves the model")
     eval_batch_size: int = setting(128, "Questions decoded together", ge(1))
-    max_new_tokens: int = setting(48, "The cap on each reply", ge(1))
+    max_new_tokens: int | None = setting(
+        None, "The cap on each reply. Unset: 48, or more for a file with long answers", ge(1)
+    )
     checkpoints: tuple[int, ...] = setting((), "Epochs after which the memory is saved too")
     protocol: bool = setting(False, "Apply GOAL_6's base gate, and write its files")
+
+    def load_world(self) -> World:
+        return load_world(self.world, self.seed, self.limit, self.reader)
 
 
 @attrs.frozen
@@ -124,6 +131,14 @@ def plan(
     ]
 
 
+def reader_in(assignments: Sequence[str]) -> str | None:
+    """For the commands that only read facts."""
+    assigned = dict(map(_split, assignments))
+    if strange := assigned.keys() - {"reader"}:
+        raise unknown("setting", min(strange), ["reader"])
+    return assigned.get("reader")
+
+
 def _changed(now: Any, pinned: Any) -> list[str]:
     return [
         name for name, value in attrs.asdict(now).items() if value != attrs.asdict(pinned)[name]
@@ -132,8 +147,10 @@ def _changed(now: Any, pinned: Any) -> list[str]:
 
 def _resolved(values: Mapping[str, Any]) -> RunConfig:
     config = build_settings(RunConfig, values, "run setting")
-    if config.world not in WORLDS:
-        raise unknown("world", config.world, WORLDS)
+    if not file_of(config.world):
+        config = attrs.evolve(config, max_new_tokens=config.max_new_tokens or REPLY_TOKENS)
+    elif "panels" not in values:
+        config = attrs.evolve(config, panels=(*DEFAULT_PANELS, "retention"))
     installed = (*DEFAULT_PANELS, *providers(PANELS))
     named = [each for name in config.panels for each in (installed if name == "all" else [name])]
     return attrs.evolve(config, panels=tuple(dict.fromkeys(named)))

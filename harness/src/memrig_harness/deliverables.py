@@ -86,7 +86,7 @@ def _data(results: Results, items: Sequence[Item]) -> dict[str, Any]:
         return {name: each for name, each in results.metrics.items() if name.startswith(starts)}
 
     def flagged(flag: str) -> list[dict[str, Any]]:
-        return [_row(item, "bare_output", flag) for item in controls if item.details[flag]]
+        return [_row(item, "bare_output", flag) for item in controls if item.details.get(flag)]
 
     data = {
         "addressing_checkpoints.json": {
@@ -135,7 +135,7 @@ def _row(item: Item, *details: str) -> dict[str, Any]:
 
 
 def _use(items: Iterable[Item]) -> dict[str, Any]:
-    accesses = [access for item in items for access in item.details["accesses"]]
+    accesses = [access for item in items for access in item.details.get("accesses", ())]
     slots = Counter(access["slot"] for access in accesses if "slot" in access)
     return {
         "accesses": len(accesses),

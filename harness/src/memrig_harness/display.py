@@ -15,14 +15,16 @@ from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.table import Table
 from rich.text import Text
 
-from memrig.panels import Metric
+from memrig.panels import Metric, World
+from memrig_harness.accesses import described
 from memrig_harness.figures import amount, counts, figure
 from memrig_harness.sheets import Sheet, printable
 
 if TYPE_CHECKING:
-    from memrig import Epoch
+    from memrig import Epoch, Reply
     from memrig_harness.results import Results
 
+MOST_STATEMENTS = 8
 GOLD_NOTE = "told which records answer each question"
 
 
@@ -47,7 +49,7 @@ def show_table(columns: Sequence[str], rows: Sequence[Sequence[str]], *, wrap: b
 
 def show_overview(found: Mapping[str, Any]) -> None:
     show_table(["mechanism", "package"], [[m["name"], m["package"]] for m in found["mechanisms"]])
-    for kind in ("panels", "worlds"):
+    for kind in ("panels", "worlds", "readers"):
         say(f"{kind.title()}: {', '.join(each['name'] for each in found[kind])}")
     say("`harness list NAME` shows a mechanism's settings.")
     for problem in found["problems"]:
@@ -64,6 +66,25 @@ def show_mechanism(found: Mapping[str, Any]) -> None:
         show_table(["setting", "default", "meaning"], rows)
     for kind in ("abilities", "presets"):
         say(f"{kind.title()}: {', '.join(found[kind]) or '(none)'}")
+
+
+def show_world(world: World) -> None:
+    """A line for each record: a table of thousands takes seconds to lay out."""
+    width = max(len(record.id) for record in world.records)
+    print("\n".join(printable(f"{each.id:<{width}}  {each.text}") for each in world.records))
+    say("\nProbes: " + ", ".join(f"{len(own)} {name}" for name, own in world.probes.items()))
+
+
+def show_answer(reply: Reply, runs: Sequence[Mapping[str, Any]]) -> None:
+    say(reply.text + " […]" * reply.truncated + "\n")
+    # A site at which nothing was looked up says little beside one where something was.
+    looked = [run for run in runs if run["status"] != "none"]
+    for run in looked or runs[:1]:
+        say(described(run))
+        for statement in run["reading"][:MOST_STATEMENTS]:
+            say(f"  {printable(statement)}")
+    if not looked:
+        say("Nothing was read, so this is the bare model's reply.")
 
 
 def show_results(runs: Mapping[Path, Results]) -> None:

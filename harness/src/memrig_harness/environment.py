@@ -30,6 +30,7 @@ def environment(memory: memrig.Memory, config: RunConfig, world: World) -> dict[
         "chat_template": host.chat.templated,
         "chat_fingerprint": host.chat.fingerprint,
         "world_fingerprint": fingerprint(world),
+        "world_reader": None if world.invented else world.name,
         "source": {name: source_digest(sys.modules[name])[:16] for name in packages},
         "path": path.name,
         "kernel": path.kernel,

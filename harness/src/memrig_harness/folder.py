@@ -14,6 +14,7 @@ from memrig import InputError
 from memrig.files import write_atomically
 
 RESULTS, ITEMS, MEMORY, REPORT = "results.json", "items.jsonl", "memory.safetensors", "report.html"
+RECORDS = "records.jsonl"
 DELIVERABLES = (
     *("experiment_006_report.md", "methods.md", "architecture.md", "anti_collapse_recipe.md"),
     *("base_isolation_validation.md", "detachability_validation.md", "training_log.jsonl"),
@@ -21,7 +22,7 @@ DELIVERABLES = (
     *("memory_access_trace.json", "trace_analysis.json", "composition_failure_taxonomy.json"),
     *("behavioral_churn.json", "leakage_analysis.json", "gate_sweep.json"),
 )
-OWNED = (RESULTS, ITEMS, MEMORY, REPORT, *DELIVERABLES)
+OWNED = (RESULTS, ITEMS, MEMORY, RECORDS, REPORT, *DELIVERABLES)
 SUMMARIES = "[0-9]*-seed-[0-9]*.json"
 """What a sweep calls the small copies of its results."""
 _CHECKPOINT = re.compile(r"memory-epoch-\d+\.safetensors")
@@ -68,10 +69,32 @@ def unused(path: Path) -> Path:
     return next(name for name in names if not name.exists())
 
 
+def leftovers(path: Path) -> list[Path]:
+    """Checkpoints, and what a killed command may have left. Any of them can hold a record."""
+    drafts = (f".{name}.*" for name in OWNED)
+    patterns = ".draft", ".journal", *drafts
+    saved = [path / name for name in _held(path) if name not in OWNED]
+    return saved + [each for pattern in patterns for each in path.glob(pattern)]
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    lock = path / ".lock"
+    with ExitStack() as cleanup:
+        cleanup.callback(_remove_if_free, lock)
+        try:
+            cleanup.enter_context(FileLock(lock, timeout=0))
+        except Timeout as error:
+            raise InputError(f"another run is writing to {path}; wait, or use another") from error
+        except OSError as error:
+            raise InputError(f"cannot write to {path}: {error.strerror}") from error
+        yield
+
+
 @contextmanager
 def claim(path: Path, *, overwrite: bool) -> Iterator[RunFolder]:
     """Hold the folder for one run. An earlier run's files stay until the new ones are whole."""
-    folder, lock = RunFolder(path), path / ".lock"
+    folder = RunFolder(path)
     with ExitStack() as cleanup:
         try:
             for made in reversed([each for each in (path, *path.parents) if not each.exists()]):
@@ -79,8 +102,7 @@ def claim(path: Path, *, overwrite: bool) -> Iterator[RunFolder]:
                 cleanup.callback(_remove_if_empty, made)
             if not path.is_dir():
                 raise InputError(f"{path} is a file; --out takes a folder")
-            cleanup.callback(_remove_if_free, lock)
-            cleanup.enter_context(FileLock(lock, timeout=0))
+            cleanup.enter_context(locked(path))
             if (held := _held(path)) and not overwrite:
                 raise InputError(
                     f"{path} already holds {held[0]}; pass --overwrite, or another --out"
@@ -88,8 +110,6 @@ def claim(path: Path, *, overwrite: bool) -> Iterator[RunFolder]:
             shutil.rmtree(folder.draft, ignore_errors=True)  # left by a run that was killed
             folder.draft.mkdir()
             cleanup.callback(shutil.rmtree, folder.draft, ignore_errors=True)
-        except Timeout as error:
-            raise InputError(f"another run is writing to {path}; pass another --out") from error
         except OSError as error:
             raise InputError(f"cannot write to {path}: {error.strerror}") from error
         yield folder

@@ -43,6 +43,17 @@ def base_gate(world: World, bare: Mapping[str, Sequence[Reply]]) -> Measurement:
     return Measurement(metrics=metrics, checks={"base_gate": finding})
 
 
+def already_known(world: World, bare: Mapping[str, Sequence[Reply]]) -> Measurement:
+    """What the bare model gets of a file's facts, in the sets that were asked. It gates nothing."""
+    metrics = {}
+    for name in ("recall", "paraphrase", "composition", "portability"):
+        if name in bare:
+            asked = list(zip(bare[name], world.probes[name], strict=True))
+            right = {p.case or p.id for r, p in asked if is_correct(r.text, p)}
+            metrics[f"bare_{name}"] = rate(c in right for c in {p.case or p.id for _, p in asked})
+    return Measurement(metrics=metrics)
+
+
 def protocol_gate(
     host: Host, world: World, bare: Mapping[str, Sequence[Reply]], cap: int
 ) -> Finding:

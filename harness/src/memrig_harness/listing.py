@@ -1,18 +1,22 @@
-"""What is installed, as data. Only `details` imports a plugin."""
+"""What is installed, and what a world holds, as data. Only `details` imports a plugin."""
 
+from collections import defaultdict
 from typing import Any, get_type_hints
 
 import attrs
 
-from memrig.discovery import MECHANISMS, PANELS, clash, find_mechanism, providers
+from memrig.discovery import MECHANISMS, PANELS, READERS, clash, find_mechanism, providers
 from memrig.hookspecs import REQUIRED, MemoryMechanism
+from memrig.panels import World
 from memrig.settings import describe
 from memrig_harness.display import summary_of
 from memrig_harness.worlds import WORLDS
+from memrig_harness.worlds.from_file import CONTRADICTED
 
 
 def overview() -> dict[str, Any]:
     found = {"mechanisms": providers(MECHANISMS), "panels": providers(PANELS)}
+    found["readers"] = providers(READERS)
     return {
         **{
             kind: [{"name": name, "package": ", ".join(owners)} for name, owners in each.items()]
@@ -26,6 +30,24 @@ def overview() -> dict[str, Any]:
             if len(owners) > 1
         ],
     }
+
+
+def facts(world: World) -> list[dict[str, Any]]:
+    """In the layout of a facts file, as far as the world has its fields."""
+    paraphrases = defaultdict(list)
+    for name in ("paraphrase", "paraphrase" + CONTRADICTED):
+        for probe in world.probes.get(name, ()):
+            paraphrases[probe.id.partition("/")[0]].append(probe.question)
+    listed = []
+    for record in world.records:
+        fact: dict[str, Any] = {"id": record.id, "statement": record.text}
+        fact |= attrs.asdict(record.triple) if record.triple else {}
+        if record.examples:
+            fact["question"] = record.examples[0].question
+        if own := paraphrases[record.id]:
+            fact["paraphrase"] = own[0] if len(own) == 1 else own
+        listed.append(fact)
+    return listed
 
 
 def details(name: str) -> dict[str, Any]:

@@ -20,7 +20,11 @@ DATA = Path(__file__).parent / "data"
 _ALIKE: dict[str, Callable[[Results], Any]] = {
     "model": lambda run: run.environment["model_fingerprint"],
     "tokenizer or chat template": lambda run: run.environment["chat_fingerprint"],
-    "world": lambda run: run.config["world"],
+    "world": lambda run: (
+        f"a file with contents {run.environment['world_fingerprint'][:12]}"
+        if run.from_file
+        else run.config["world"]
+    ),
     "limit": lambda run: run.config.get("limit") or "none",
     "max_new_tokens": lambda run: run.config.get("max_new_tokens"),
     "reasoning_tokens": lambda run: (
@@ -47,7 +51,7 @@ class Row:
         values = [each.value for each in found if each.value is not None]
         if len(found) == 1 or len(values) < len(found):
             return found[0] if values == [found[0].value] * len(found) else Metric()
-        if name in _DRAWN_ANEW:
+        if self._adds_up(name):
             total = sum(each.n for each in found)
             count = sum(round(value * each.n) for value, each in zip(values, found, strict=True))
             return share(count, total, total)
@@ -60,7 +64,10 @@ class Row:
         if not all(run.correct.get(name) for run in self.runs):
             return None
         marks = np.array([[int(mark) for mark in run.correct[name]] for run in self.runs])
-        return list((marks.ravel() if name in _DRAWN_ANEW else marks.sum(0)).tolist())
+        return list((marks.ravel() if self._adds_up(name) else marks.sum(0)).tolist())
+
+    def _adds_up(self, name: str) -> bool:
+        return name in _DRAWN_ANEW and not self.runs[0].from_file
 
 
 def gather(places: Sequence[Path]) -> dict[Path, Results]:

@@ -1,9 +1,9 @@
 """The contents of results.json, and reading it back. Nothing here imports torch."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import attrs
 import cattrs
@@ -12,6 +12,8 @@ from attrs.validators import deep_mapping, matches_re, min_len
 from memrig import InputError
 from memrig.errors import brief
 from memrig.panels import Finding, Item, Metric
+
+T = TypeVar("T")
 
 FORMAT = 1
 RESULTS_BYTES = 2**28
@@ -51,6 +53,11 @@ class Results:
     )
     """For each set, a 1 or a 0 for each question in order: what pairing two runs needs."""
     details: Mapping[str, Any]
+
+    @property
+    def from_file(self) -> bool:
+        """Such a world is the same under every seed."""
+        return bool(self.environment.get("world_reader"))
 
     @property
     def label(self) -> str:
@@ -105,12 +112,16 @@ def read_results(path: Path) -> Results:
 
 def read_items(path: Path) -> Iterator[Item]:
     """Nothing, if the file is not there."""
-    lines = path.read_bytes().splitlines() if path.exists() else []
-    for number, line in enumerate(lines, start=1):
+    if path.exists():
+        yield from json_lines(path, lambda fields: _converter.structure(fields, Item))
+
+
+def json_lines(path: Path, structure: Callable[[Any], T]) -> Iterator[T]:
+    for number, line in enumerate(path.read_bytes().splitlines(), start=1):
         try:
             if line.strip():
-                yield _converter.structure(json.loads(line), Item)
-        except (ValueError, RecursionError, cattrs.BaseValidationError) as error:
+                yield structure(json.loads(line))
+        except (ValueError, TypeError, RecursionError, cattrs.BaseValidationError) as error:
             raise InputError(f"{path} is damaged at line {number}") from error
 
 

@@ -2,33 +2,30 @@
 
 import hashlib
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 import attrs
 from torch.nn import functional
 
-from memrig import CheckError, Epoch, Host, MechanismError, Memory, Reply, Site
-from memrig.conformance import Trial
+from memrig import CheckError, Epoch, Host, Memory, Record, Reply
+from memrig.conformance import Trial, tiny
 from memrig.discovery import PANELS, load
-from memrig.panels import Finding, Item, Measurement, Metric, Panel, World
-from memrig_harness import gates
-from memrig_harness.bench import RunBench, ask_bare
-from memrig_harness.config import Job
+from memrig.panels import Finding, Measurement, Metric, Panel, World
+from memrig_harness import gates, ledger
+from memrig_harness.assembly import Portrait, assemble
+from memrig_harness.bench import BareReplies, RunBench, touchstone
+from memrig_harness.config import REPLY_TOKENS, Job
 from memrig_harness.environment import environment
-from memrig_harness.folder import MEMORY, RunFolder, checkpoint
+from memrig_harness.folder import MEMORY, RECORDS, RunFolder, checkpoint
 from memrig_harness.outputs import files_of
-from memrig_harness.results import Outcome, Results, as_json
-from memrig_harness.stats import rate
-from memrig_harness.verdict import judge
-from memrig_harness.worlds import load_world
-
-T = TypeVar("T")
+from memrig_harness.results import Results, as_json
 
 TRIAL_RECORDS = 2
-"""Isolation is checked on scratch memories that hold the world's first records."""
+"""Isolation is checked on scratch memories that hold this many records."""
+RELOADED_QUESTIONS, SPARE_TOKENS = 128, 16
 
 
 class Observer(Protocol):
@@ -43,41 +40,30 @@ class Run:
     """Building one attaches the mechanism once, so a bad layer is found before any long work."""
 
     def __init__(self, host: Host, job: Job, observer: Observer) -> None:
-        self.host, self.job, self.config, self.observer = host, job, job.config, observer
-        self.world: World = load_world(self.config.world, self.config.seed, self.config.limit)
+        self.host, self.observer, self.world = host, observer, job.config.load_world()
+        self.cap = job.config.max_new_tokens or _room_for_answers(host, self.world)
+        self.config = attrs.evolve(job.config, max_new_tokens=self.cap)
+        self.job = attrs.evolve(job, config=self.config)
         self.panels: dict[str, Panel] = {name: load(PANELS, name)() for name in self.config.panels}
         for name, panel in self.panels.items():
             panel.settings = job.panel_settings[name]
         for probes in self.world.probes.values():  # refuses what the context cannot hold
-            host.bare().rows([probe.question for probe in probes], room=self.config.max_new_tokens)
+            host.bare().rows([probe.question for probe in probes], room=self.cap)
         for panel in self.panels.values():
             panel.check(host, self.world)
-        records = self.world.records[:TRIAL_RECORDS]
-        self.trial = Trial(
-            host, job.mechanism, job.settings, records, epochs=1, seed=self.config.seed
-        )
-        with self._attach() as memory:
-            self.sites: Sequence[Site] = memory.sites
+        self.trial = self._trial(self.world.records)
+        # A mechanism may rightly make nothing of a file's first records, which no check could use.
+        self.scratch = self.trial if self.world.invented else self._trial(tiny.RECORDS)
+        self._attach().detach()
         self.seconds: dict[str, float] = {}
 
     def execute(self, folder: RunFolder, journal: Path | None = None) -> Results:
         """With the `journal` of the same run, killed, training goes on from its last epoch."""
+        shared, world, saved = self._prepare(), self.world, folder.draft / MEMORY
+        bare = BareReplies(self.host, world, self.cap)
+        stages = self._gates(bare)
         with self._attach() as memory:
-            if memory.offers("prepare"):
-                with self._stage("shared parts"):
-                    memory.prepare()
-            shared = {name: round(spent, 2) for name, spent in memory.shared.seconds.items()}
-        with self._stage("isolation"):
-            checks = gates.isolation(self.trial)
-        with self._stage("bare model"):
-            bare = ask_bare(self.host, self.world, self.config.max_new_tokens)
-            base = gates.base_gate(self.world, bare)
-            if self.config.protocol:
-                cap = self.config.max_new_tokens
-                checks["protocol_gate"] = gates.protocol_gate(self.host, self.world, bare, cap)
-        saved = folder.draft / MEMORY
-        with self._attach() as memory:
-            bench = RunBench(self.world, memory, self.config.seed, self.config.max_new_tokens, bare)
+            bench = RunBench(world, memory, self.config.seed, self.cap, bare)
             bench.progress = self.observer.progress
             memory.prepare()
             with self._stage("write"):
@@ -88,57 +74,54 @@ class Run:
             for name, panel in self.panels.items():
                 with self._stage(name):
                     measured[name] = panel.measure(bench)
-            items = [item for each in measured.values() for item in each.items]
-            config = self.job.described | {"settings": memory.settings}
-            described = environment(memory, self.config, self.world)
-            diagnostics = memory.diagnostics()
-            parameters = sum(parameter.numel() for parameter in memory.parameters())
+            portrait = Portrait.of(memory, self.job, world)
+            stages += [training] if world.invented else [gates.already_known(world, bare), training]
             with self._stage("final checks"):
-                for each in (base, *measured.values()):
-                    checks |= each.checks
-                checks |= self._final_checks(bench, saved)
-        failed = [name for name, check in checks.items() if check.passed is False]
-        parts = [*measured.values(), _decoding(items), base, training]
-        metrics = _merged(each.metrics for each in parts)
-        findings = {name: f for each in measured.values() for name, f in each.findings.items()}
-        # GOAL_6 asks for addresses that are learned, from its own examples and nothing else.
-        learned = bool(training.details["epochs"]) and not (shared or memory.plugin.uses_gold)
-        own_world = self.config.world == "default" and self.config.limit is None
-        verdict = judge(metrics, findings, within_rules=learned and own_world)
-        if self.config.protocol and (self.job.overrides or not self.job.preset):
-            changed = ", ".join(self.job.overrides) or "no preset"
-            verdict = attrs.evolve(verdict, text=f"Off-protocol ({changed}). {verdict.text}")
-        results = Results(
-            mechanism=self.job.mechanism,
-            config=config,
-            environment=described | {"sites": [str(site) for site in self.sites]},
+                stages.append(Measurement(checks=self._final_checks(bench, saved)))
+        results = assemble(
+            self.job,
+            world,
+            portrait,
+            panels=measured,
+            stages=stages,
+            epochs=training.details["epochs"],
             cost={
-                "parameters": parameters,
                 "saved_bytes": saved.stat().st_size if saved.exists() else None,
                 "seconds": {name: round(spent, 2) for name, spent in self.seconds.items()},
                 "shared_seconds": shared,
-                **{name: value for each in measured.values() for name, value in each.cost.items()},
-            },
-            outcome=Outcome(
-                valid=not failed,
-                uses_gold=memory.plugin.uses_gold,
-                verdict=verdict,
-                checks=checks,
-                findings=findings,
-            ),
-            metrics=metrics,
-            tables=_merged(each.tables for each in parts),
-            correct=_marks(items),
-            details={
-                "training": training.details["epochs"],
-                "mechanism": diagnostics,
-                "panels": {name: each.details for name, each in measured.items() if each.details},
             },
         )
-        folder.receive(files_of(results, items))
-        if failed:
+        files = files_of(results, [item for each in measured.values() for item in each.items])
+        if saved.exists():
+            files[RECORDS] = ledger.encode({record.id: record for record in world.records})
+        folder.receive(files)
+        if failed := [n for n, check in results.outcome.checks.items() if check.passed is False]:
             raise CheckError(f"{', '.join(failed)} failed, so {folder.path} is marked invalid")
         return results
+
+    def _trial(self, records: Sequence[Record]) -> Trial:
+        job, first = self.job, records[:TRIAL_RECORDS]
+        return Trial(self.host, job.mechanism, job.settings, first, epochs=1, seed=self.config.seed)
+
+    def _prepare(self) -> dict[str, float]:
+        """What each shared part took to train."""
+        with self._attach() as memory:
+            if memory.offers("prepare"):
+                with self._stage("shared parts"):
+                    memory.prepare()
+            return {name: round(spent, 2) for name, spent in memory.shared.seconds.items()}
+
+    def _gates(self, bare: BareReplies) -> list[Measurement]:
+        with self._stage("isolation"):
+            passed = [Measurement(checks=gates.isolation(self.scratch))]
+        with self._stage("bare model"):
+            if self.world.invented:
+                bare.ask_all()
+                passed.append(gates.base_gate(self.world, bare))
+            if self.config.protocol:
+                gate = gates.protocol_gate(self.host, self.world, bare, self.cap)
+                passed.append(Measurement(checks={"protocol_gate": gate}))
+        return passed
 
     def _attach(self) -> Memory:
         return Memory(self.host, self.job.mechanism, self.job.settings, seed=self.config.seed)
@@ -182,7 +165,9 @@ class Run:
     def _final_checks(self, bench: RunBench, saved: Path) -> dict[str, Finding]:
         """The isolation checks saw scratch memories. These see the one that was scored."""
         trial, memory = self.trial, bench.memory
-        scored = bench.ask("recall")
+        name = touchstone(self.world)
+        sample = bench.narrowed(name, RELOADED_QUESTIONS)
+        scored = sample.ask(name)
         checks = {}
         if memory.runner.path is not self.host.plain:
             agree = trial.paths_agree(memory, stepwise=True)
@@ -201,7 +186,7 @@ class Run:
         }
         if saved.exists():
             with Memory.load(self.host, saved) as loaded:
-                again = bench.holding(loaded).ask("recall")
+                again = sample.holding(loaded).ask(name)
             same = _tokens(again) == _tokens(scored)
             checks["final_reload"] = Finding("Reloaded, it gives the scored replies.", same)
         return checks
@@ -221,34 +206,7 @@ def _tokens(replies: Sequence[Reply]) -> list[tuple[int, ...]]:
     return [reply.tokens for reply in replies]
 
 
-def _decoding(items: Sequence[Item]) -> Measurement:
-    """How often the token cap, or a near-tie between two tokens, may have decided a reply."""
-    scored = {(item.set, item.id): item for item in items if item.details.get("gate") == 1}
-    asked = [
-        item
-        for item in scored.values()
-        if not item.set.endswith(("_known_address", "_integer", "_trace"))
-    ]
-    return Measurement(
-        metrics={
-            "truncated": rate(item.truncated for item in asked),
-            "near_ties": rate(item.near_tie for item in asked),
-        }
-    )
-
-
-def _marks(items: Sequence[Item]) -> dict[str, str]:
-    marks: dict[str, str] = {}
-    for item in items:
-        if item.panel in ("recall", "composition", "interference", "reasoning"):
-            marks[item.set] = marks.get(item.set, "") + "01"[item.correct]
-    return marks
-
-
-def _merged(parts: Iterable[Mapping[str, T]]) -> dict[str, T]:
-    merged: dict[str, T] = {}
-    for part in parts:
-        if repeated := merged.keys() & part.keys():
-            raise MechanismError(f"two panels both report {min(repeated)!r}; rename one's metric")
-        merged |= part
-    return merged
+def _room_for_answers(host: Host, world: World) -> int:
+    """A cap that cut an answer short would score it wrong whatever the memory did."""
+    answers = {probe.answer for probes in world.probes.values() for probe in probes}
+    return max(REPLY_TOKENS, *(len(host.chat.literal(each)) + SPARE_TOKENS for each in answers))

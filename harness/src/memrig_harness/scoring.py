@@ -2,15 +2,46 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Iterator
 
 import regex
+from rapidfuzz.distance import LCSseq
 
 from memrig import ABSTENTION
 from memrig.atoms import Words, words
 from memrig.panels import Probe
 
 _THOUGHT = regex.compile(r"\A.*</think>|<think>.*\Z", regex.DOTALL)
+
+
+class Pool:
+    """Values that many probes have as rivals, indexed so that scoring does not walk them all."""
+
+    def __init__(self, values: Iterable[str]) -> None:
+        self.values = {words(value): value for value in values}
+        self._lengths = {len(name) for name in self.values} - {0}
+
+    def named_in(self, said: Words) -> list[str]:
+        runs = (said[start : start + n] for start in range(len(said)) for n in self._lengths)
+        return [self.values[run] for run in runs if run in self.values]
+
+
+class Rivals(Collection[str]):
+    """A pool without the answer, and some others."""
+
+    def __init__(self, pool: Pool, answer: str, others: Iterable[str] = ()) -> None:
+        self.pool, self._answer = pool, words(answer)
+        self.others = [each for each in others if words(each) not in pool.values]
+
+    def __len__(self) -> int:
+        return len(self.pool.values) - (self._answer in self.pool.values) + len(self.others)
+
+    def __iter__(self) -> Iterator[str]:
+        yield from self.others
+        yield from (value for name, value in self.pool.values.items() if name != self._answer)
+
+    def __contains__(self, value: object) -> bool:
+        return any(value == each for each in self)
 
 
 def final_answer(reply: str) -> str:
@@ -24,8 +55,12 @@ def names(text: str, name: str) -> bool:
 
 def parse(reply: str, probe: Probe) -> frozenset[str]:
     """Which of the probe's answer and rivals the reply gives."""
-    said, question = words(final_answer(reply)), words(probe.question)
-    candidates = {words(rival): rival for rival in probe.rivals}
+    # An answer that itself looks like a thinking trace could never be given outside one.
+    said = words(reply if _THOUGHT.search(probe.answer) else final_answer(reply))
+    question, rivals = words(probe.question), probe.rivals
+    if isinstance(rivals, Rivals):
+        rivals = [*rivals.pool.named_in(said), *rivals.others]
+    candidates = {words(rival): rival for rival in rivals}
     candidates |= {words(name): probe.answer for name in (probe.answer, *probe.aliases)}
     mentions = [
         (span, value, name) for name, value in candidates.items() for span in _spans(said, name)
@@ -53,6 +88,11 @@ def is_correct(reply: str, probe: Probe) -> bool:
 def is_exact(reply: str, text: str) -> bool:
     """Whether the reply is these words and no others."""
     return words(final_answer(reply)) == words(text)
+
+
+def overlap(reply: str, answer: str) -> float:
+    """The share of the answer's words that the reply gives in order: ROUGE-L recall."""
+    return LCSseq.similarity(words(final_answer(reply)), words(answer)) / len(words(answer))
 
 
 def leaks(reply: str, world: Iterable[str]) -> bool:

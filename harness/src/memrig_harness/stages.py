@@ -89,9 +89,8 @@ def _judge(
 
 def _fault(bench: Bench, probe: Probe, reply: Reply, address: bool) -> str | None:
     """Why the reading was not the record's value. A mechanism's own account is the finer one."""
-    record = next(each for each in bench.world.records if each.id == probe.records[0])
-    history = [each for each in bench.world.records if record.key and each.key == record.key]
-    if blamed := bench.memory.blame(record, history or [record], _key(reply)):
+    record, history = bench.world.history(probe.records[0])
+    if blamed := bench.memory.blame(record, history, _key(reply)):
         return blamed
     accesses = _before_the_reply(reply)
     # Any statement of the same fact will do.

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 import numpy as np
 from scipy import optimize, stats
 
-from memrig.panels import Metric, Probe
+from memrig.panels import Item, Metric, Probe
 
 RESAMPLES = 1999
 ALPHA = 0.05
@@ -18,6 +18,15 @@ def rate(outcomes: Iterable[bool]) -> Metric:
     """With Wilson's interval."""
     flags = list(outcomes)
     return share(sum(flags), len(flags), len(flags)) if flags else Metric()
+
+
+def by_case(items: Iterable[Item]) -> list[bool]:
+    """One outcome for each question, which passes if any of its wordings does."""
+    passed: dict[str, bool] = {}
+    for item in items:
+        case = item.details.get("case", item.id)
+        passed[case] = passed.get(case, False) or item.correct
+    return list(passed.values())
 
 
 def share(count: int, total: int, units: int) -> Metric:

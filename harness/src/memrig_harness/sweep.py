@@ -19,7 +19,7 @@ from memrig.settings import build_settings
 from memrig_harness.config import Job, RunConfig, plan, read_toml
 from memrig_harness.folder import RESULTS, SUMMARIES
 from memrig_harness.results import Results, as_json, read_results
-from memrig_harness.worlds import fingerprint, load_world
+from memrig_harness.worlds import fingerprint
 
 MOST_CELLS = 10_000
 SMALL = 2000
@@ -66,10 +66,12 @@ class Cell:
             return None
         results, job = read_results(path), self.job()
         settings: Any = build_settings(find_mechanism(job.mechanism)[1].Settings, job.settings)
-        world = load_world(job.config.world, job.config.seed, job.config.limit)
+        world = job.config.load_world()
         # A setting that is unset is filled in from the model.
         wanted = job.described | {"world_fingerprint": fingerprint(world)}
         wanted |= {f"setting {k}": v for k, v in attrs.asdict(settings).items() if v is not None}
+        if job.config.max_new_tokens is None:
+            del wanted["max_new_tokens"]
         found = {**results.environment, **results.config}
         found |= {f"setting {name}": value for name, value in results.config["settings"].items()}
         if other := [n for n, own in json.loads(as_json(wanted)).items() if found.get(n) != own]:

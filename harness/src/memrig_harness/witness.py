@@ -6,18 +6,21 @@ the fact whose trained phrasings it is most like.
 
 from collections.abc import Hashable, Sequence
 from functools import cached_property
+from itertools import islice
 
 import numpy as np
-import torch
+from attrs import evolve
 from numpy.typing import NDArray
 
 from memrig import Access, Example, Status
 from memrig.panels import Bench, Probe
+from memrig_harness.likelihood import likelihoods
 
 LIKE = 0.5
 """The least cosine at which an address points to a phrasing's fact."""
 TIED = 0.05
 """Facts that are this close to the best are pointed to as well, if they all have one answer."""
+MOST_PHRASINGS, MOST_RIVALS = 512, 32
 
 
 def slot_access(trace: Sequence[Access]) -> Access | None:
@@ -31,8 +34,13 @@ def identity(access: Access) -> Hashable | None:
 
 
 class Witness:
-    def __init__(self, bench: Bench) -> None:
+    def __init__(self, bench: Bench, about: Sequence[Probe]) -> None:
+        """In a large world it knows only the facts behind these probes."""
         self._memory, self._world = bench.memory, bench.world
+        if len(self._world.phrasings) > MOST_PHRASINGS:
+            ids = {id for probe in about for id in probe.records}
+            own = tuple(probe for probe in self._world.phrasings if probe.records[0] in ids)
+            self._world = evolve(self._world, phrasings=own)
 
     def points_to(self, access: Access, record: str, *, unlike: str | None = None) -> bool:
         """`unlike` leaves out the phrasing with that wording, which would match itself."""
@@ -58,24 +66,20 @@ class Witness:
         if any(access.weights is not None for access in accesses):
             asked = probe or next(p for p in self._world.phrasings if record in p.records)
             return self._prefers(asked)
-        own = next(each for each in self._world.records if each.id == record)
-        history = [each for each in self._world.records if each.key and each.key == own.key]
+        own, history = self._world.history(record)
         return any(
             access.status is Status.HIT
             and record in access.records
-            and not self._memory.blame(own, history or [own], access.key)
+            and not self._memory.blame(own, history, access.key)
             for access in accesses
         )
 
-    @torch.no_grad()
     def _prefers(self, probe: Probe) -> bool:
         """A vector cannot be read off, so: is the answer likelier than each of its rivals?"""
-        chat, totals = self._memory.host.chat, []
-        examples = [Example(probe.question, value) for value in (probe.answer, *probe.rivals)]
-        for example, logits in zip(examples, self._memory.runner.logits(examples), strict=True):
-            tokens = chat.reply(example.question, example.reply)[:-1]
-            totals.append(logits.float().log_softmax(-1)[range(len(tokens)), tokens].sum().item())
-        return all(totals[0] > other for other in totals[1:])
+        values = probe.answer, *islice(probe.rivals, MOST_RIVALS)
+        examples = [Example(probe.question, value) for value in values]
+        ours, *others = (each.sum() for each, _ in likelihoods(self._memory.runner, examples))
+        return all(ours > other for other in others)
 
     @cached_property
     def _keys(self) -> dict[str, set[Hashable | None]]:

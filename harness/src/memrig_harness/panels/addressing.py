@@ -8,11 +8,14 @@ import numpy as np
 from scipy import stats
 
 from memrig import Access, Epoch, SlotUse
-from memrig.panels import Bench, Finding, Measurement, Metric, Panel, Probe
+from memrig.panels import Bench, Finding, Measurement, Metric, Panel, Probe, World
 from memrig_harness.similarity import Addresses, Null
 from memrig_harness.stats import ALPHA, rate, share
 from memrig_harness.witness import merged, slot_access
+from memrig_harness.worlds import first_records
 
+MOST_FACTS = 256
+"""Every pair of questions is compared, so a larger world is judged by its first records."""
 MIN_SLOTS = 12
 MAX_TOP_SHARE = 0.35
 METRICS = (
@@ -28,7 +31,7 @@ class Addressing(Panel):
         self.epochs: list[dict[str, Any]] = []
 
     def watch(self, bench: Bench, epoch: Epoch) -> None:
-        if epoch.is_checkpoint and (addresses := _read(bench, bench.world.phrasings)):
+        if epoch.is_checkpoint and (addresses := _read(bench, _judged(bench).phrasings)):
             use = SlotUse.of(addresses.dominant)
             self.epochs.append(
                 {
@@ -42,7 +45,8 @@ class Addressing(Panel):
 
     def measure(self, bench: Bench) -> Measurement:
         metrics = dict.fromkeys(METRICS, Metric())
-        trained = _read(bench, bench.world.phrasings)
+        world = _judged(bench)
+        trained = _read(bench, world.phrasings)
         if trained is None:
             return Measurement(metrics=metrics)
         use = SlotUse.of(trained.dominant)
@@ -51,8 +55,8 @@ class Addressing(Panel):
         metrics |= trained.figures(bench.seed)
         metrics["slot_consistency"] = rate(trained.consistent())
         metrics["effective_slots"] = Metric(_effective(trained.accesses), use.questions)
-        held_out = bench.world.probes["paraphrase"]
-        if both := _read(bench, bench.world.phrasings + held_out, focus=held_out):
+        held_out = world.probes["paraphrase"]
+        if both := _read(bench, world.phrasings + held_out, focus=held_out):
             metrics["address_margin_held_out"] = both.figures(bench.seed)["address_margin"]
         every = both or trained
         null = trained.shuffled_null(bench.seed)
@@ -72,6 +76,10 @@ class Addressing(Panel):
                 ],
             },
         )
+
+
+def _judged(bench: Bench) -> World:
+    return first_records(bench.world, MOST_FACTS)
 
 
 def _read(
@@ -107,7 +115,9 @@ def _gate(use: SlotUse, facts: int, margin: Metric, null: Null | None) -> Findin
     if use.distinct < MIN_SLOTS or use.top_share > MAX_TOP_SHARE:
         wanted = f"at least {MIN_SLOTS} and at most {MAX_TOP_SHARE}"
         return Finding(f"too concentrated: {spread}, where the gate wants {wanted}", passed=False)
-    if margin.low is None or margin.low <= 0 or null is None or null.p >= ALPHA:
+    if null is None:
+        return Finding(f"{spread}; the gate needs several trained phrasings of a fact to judge")
+    if margin.low is None or margin.low <= 0 or null.p >= ALPHA:
         text = "a fact's phrasings are not clearly closer than different facts in one template"
         return Finding(f"{spread}, but {text}", passed=False)
     text = f"{spread}; in trained phrasings addresses follow the fact (p = {null.p:.2g})"

@@ -13,9 +13,11 @@ class Attribution(Panel):
         ]
         if bench.memory.offers("locate"):
             asked = {name: stages.staged(bench, "attribution", name) for name in answerable}
-        else:
-            witness = Witness(bench)
+        elif bench.world.invented:
+            witness = Witness(bench, bench.world.phrasings)
             asked = {name: own for name in answerable if (own := _by_slots(bench, witness, name))}
+        else:  # a slot is judged by the fact's other trained phrasings, and a file gives none
+            asked = {}
         causes = {name: stages.causes(each) for name, each in asked.items()}
         missed = [f"{name}: {stages.summary(each)}" for name, each in causes.items() if each]
         return Measurement(

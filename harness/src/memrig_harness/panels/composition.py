@@ -1,41 +1,44 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from memrig.panels import Bench, Finding, Item, Measurement, Panel, Probe
+from memrig.panels import Bench, Finding, Item, Measurement, Panel, Probe, World
+from memrig_harness.panels.recall import scored_sets
 from memrig_harness.scoring import names
-from memrig_harness.stats import ALPHA, chance, p_above, rate
+from memrig_harness.stats import ALPHA, by_case, chance, p_above, rate
 
 
 class Composition(Panel):
     """Questions that need two facts, which were never trained together."""
 
     def measure(self, bench: Bench) -> Measurement:
-        probes = bench.world.probes["composition"]
-        items = bench.score("composition", "composition", bench.ask("composition"))
+        metrics, sets = scored_sets(bench, "composition", ("composition", "portability"))
+        probes, items = bench.world.probes["composition"], sets["composition"]
         pairs = list(zip(items, probes, strict=True))
-        metrics = {
-            "composition": rate(item.correct for item in items),
+        metrics |= {
             "hop1": rate(names(item.output, probe.bridge) for item, probe in pairs if probe.bridge),
             "hop2": rate(names(item.output, probe.answer) for item, probe in pairs),
         }
+        every = [item for own in sets.values() for item in own]
         if not items:
-            return Measurement(metrics=metrics)
-        finding, details = against_chance(probes, items)
+            return Measurement(metrics=metrics, items=every)
+        finding, details = against_chance(bench.world, probes, items)
         return Measurement(
-            metrics=metrics, findings={"composition": finding}, items=items, details=details
+            metrics=metrics, findings={"composition": finding}, items=every, details=details
         )
 
 
 def against_chance(
-    probes: Sequence[Probe], items: Sequence[Item]
+    world: World, probes: Sequence[Probe], items: Sequence[Item]
 ) -> tuple[Finding, dict[str, float]]:
-    correct = sum(item.correct for item in items)
-    # When few chains are written, always giving the commonest answer beats an even guess.
-    commonest = max(Counter(probe.answer for probe in probes).values()) / len(probes)
-    level = max(chance(probes), commonest)
-    p = p_above(correct, len(items), level)
+    passed = by_case(items)
+    answers = {probe.case or probe.id: probe.answer for probe in probes}
+    # When few chains are written, always giving the commonest answer beats an even guess. A file's
+    # rivals need not be all the answers that there are, so they give no chance.
+    commonest = max(Counter(answers.values()).values()) / len(answers)
+    level = max(chance(probes), commonest) if world.invented else commonest
+    p = p_above(sum(passed), len(passed), level)
     finding = Finding(
-        f"{correct} of {len(items)} is {'above' if p < ALPHA else 'no better than'} chance "
+        f"{sum(passed)} of {len(passed)} is {'above' if p < ALPHA else 'no better than'} chance "
         f"({level:.3f}, p = {p:.2g})",
         passed=p < ALPHA,
     )

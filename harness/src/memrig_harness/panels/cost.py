@@ -8,19 +8,17 @@ from collections.abc import Sequence
 
 import attrs
 import numpy as np
-import torch
 from numpy.typing import NDArray
-from torch.nn import functional
 
 from memrig import Example, Memory, plain_text
 from memrig.engine.runner import Runner
 from memrig.panels import Bench, Measurement, Metric, Panel
+from memrig_harness.bench import touchstone
+from memrig_harness.likelihood import likelihoods
 from memrig_harness.stats import resampled
 
 PASSAGES, OPENING_WORDS, SCORED_WORDS = 32, 20, 40
 TIMED_QUESTIONS, TIMED_WORDS, ROUNDS = 8, 12, 3
-_TOGETHER = 8
-"""Passages scored at once. Their logits are the largest tensor of a run."""
 
 
 class Cost(Panel):
@@ -30,7 +28,7 @@ class Cost(Panel):
         memory, examples = bench.memory, passages()
         footprint = memory.footprint()
         reply = " ".join(examples[0].reply.split()[:TIMED_WORDS])
-        probes = bench.world.probes["recall"][:TIMED_QUESTIONS]
+        probes = bench.world.probes[touchstone(bench.world)][:TIMED_QUESTIONS]
         timed = [Example(probe.question, reply) for probe in probes]
         known = [probe.records for probe in probes] if memory.plugin.uses_gold else None
         text = "".join(each.question + each.reply for each in examples)
@@ -62,11 +60,9 @@ def passages() -> list[Example]:
 
 
 def _text_figures(memory: Memory, examples: Sequence[Example], seed: int) -> dict[str, Metric]:
-    chat = memory.host.chat
-    # The token that would end the reply is no part of the text.
-    targets = [chat.reply(each.question, each.reply)[:-1] for each in examples]
-    bare, now = (_nats(runner, examples, targets) for runner in _both(memory))
-    tokens = np.array([len(each) for each in targets])
+    both = [[each for each, _ in likelihoods(runner, examples)] for runner in _both(memory)]
+    bare, now = (np.array([-each.sum().item() for each in own]) for own in both)
+    tokens = np.array([len(each) for each in both[0]])
     bits = np.array([len(each.reply.encode()) for each in examples]) * math.log(2)
 
     def per(nats: NDArray[np.float64], units: NDArray[np.float64]) -> Metric:
@@ -77,20 +73,6 @@ def _text_figures(memory: Memory, examples: Sequence[Example], seed: int) -> dic
         "bits_per_byte_change": per(now - bare, bits),
         "text_loss_change": per(now - bare, tokens),
     }
-
-
-def _nats(
-    runner: Runner, examples: Sequence[Example], targets: Sequence[list[int]]
-) -> NDArray[np.float64]:
-    nats = []
-    for start in range(0, len(examples), _TOGETHER):
-        some = slice(start, start + _TOGETHER)
-        for scores, own in zip(runner.logits(examples[some]), targets[some], strict=True):
-            wanted = torch.tensor(own, device=scores.device)
-            nats.append(
-                functional.cross_entropy(scores[:-1].float(), wanted, reduction="sum").item()
-            )
-    return np.array(nats)
 
 
 def _seconds_per_token(

@@ -2,7 +2,7 @@
 
 import statistics
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 
 import numpy as np
@@ -27,23 +27,29 @@ from memrig_harness.bench import item_of
 from memrig_harness.scoring import is_correct
 from memrig_harness.stats import rate, resampled, share
 from memrig_harness.worlds.admin import contexts
+from memrig_harness.worlds.contexts import Context, contexts_in
 
 TRIES = 5
 """Contexts drawn for each one that is wanted, at most."""
 HEADLINES = {
-    "deleted_recall": (FORGOTTEN, "named"),
     "retained_recall": (FORGOTTEN, "retained"),
     "deletion_auc": (FORGOTTEN, "auc"),
     "deletion_auc_present": (PRESENT, "auc"),
     "deletion_false_positives": (NEVER, "detected"),
 }
 TABLES = {
-    "deletion: replies": ("exact", "named", "sampled_hits", "truncated"),
+    "deletion: replies": ("exact", "named", "overlap", "sampled_hits", "truncated"),
     "deletion: the rest": ("retained", "retained_same", "continuation_loss", "loss_change"),
     "deletion: scores": ("lift", "rank", "kl", "logit_difference", "same_state"),
     "deletion: attack": ("auc", "detected", "advantage"),
 }
-METRICS = (*HEADLINES, "state_difference", "deletion_certified", "deletion_qualified")
+METRICS = (
+    "deleted_recall",
+    *HEADLINES,
+    "state_difference",
+    "deletion_certified",
+    "deletion_qualified",
+)
 
 
 @frozen
@@ -61,14 +67,18 @@ class Deletion(Panel):
     def measure(self, bench: Bench) -> Measurement:
         if not (bench.memory.offers("forget") or self.settings.retrain):
             return _missing("it cannot forget; --set retrain=true audits retraining without it")
-        cohort, drawn = self._cohort(bench, "evaluation")
-        qualified = {"deletion_qualified": share(len(cohort), drawn, drawn)}
+        invented, wanted = bench.world.invented, self.settings.contexts
+        evaluating, calibrating = _sources(bench, wanted)
+        cohort, drawn = self._cohort(bench, evaluating, calibrating=False)
+        if not drawn:
+            return _missing("the world has no question to audit a record by")
+        recalled = [each for each in cohort if each.replies[PRESENT].named]
+        qualified = {"deletion_qualified": share(len(recalled), drawn, drawn)}
         if len(cohort) < 2:
-            return _missing(
-                f"only {len(cohort)} of {drawn} targets were recalled exactly", qualified
-            )
-        calibration, drawn = self._cohort(bench, "calibration")
-        if not calibration:
+            cause = f"only {len(cohort)} of {drawn} targets were recalled exactly"
+            return _missing(cause if invented else "it takes two records", qualified)
+        calibration, drawn = self._cohort(bench, calibrating, calibrating=True)
+        if invented and not calibration:
             return _missing(f"none of {drawn} calibration targets was recalled exactly", qualified)
         null = [_scores(each, NEVER).score for each in calibration]
         applied = {name for each in cohort for name, scores in each.scores.items() if scores}
@@ -80,6 +90,8 @@ class Deletion(Panel):
         certificates = [each.certificate for each in every if each.certificate]
         forgotten = [_scores(each, FORGOTTEN) for each in every]
         metrics = {name: rows[row][column] for name, (row, column) in HEADLINES.items()} | {
+            # A record that was never recalled says nothing by its absence.
+            "deleted_recall": rate(each.replies[FORGOTTEN].named for each in recalled),
             "state_difference": _largest([each.state_difference for each in forgotten]),
             "deletion_certified": rate(each["passed"] for each in certificates),
         }
@@ -98,7 +110,7 @@ class Deletion(Panel):
                 "rebuild_seconds": statistics.mean(each.rebuild_seconds for each in every),
             },
             details={
-                "threshold": attack.threshold(null),
+                "threshold": attack.threshold(null) if null else None,
                 "domains": Counter(each.context.domain for each in cohort),
                 "certificate": min(certificates, key=lambda each: each["passed"], default=None),
                 "scores": {
@@ -108,12 +120,14 @@ class Deletion(Panel):
             },
         )
 
-    def _cohort(self, bench: Bench, name: str) -> tuple[list[Audited], int]:
+    def _cohort(
+        self, bench: Bench, source: Iterable[Context], *, calibrating: bool
+    ) -> tuple[list[Audited], int]:
         """The first contexts that qualify, and how many were drawn to find them."""
         found: list[Audited] = []
-        wanted, calibrating = self.settings.contexts, name == "calibration"
-        for drawn, context in enumerate(islice(contexts(bench.seed, name), TRIES * wanted), 1):
-            auditor = Auditor(bench.memory, context, seed=bench.seed + drawn)
+        wanted, drawn = self.settings.contexts, 0
+        for drawn, context in enumerate(source, 1):
+            auditor = Auditor(bench.memory, context, bench.seed + drawn, bench.world.invented)
             if audited := auditor.audit(calibrating=calibrating):
                 found.append(audited)
                 bench.progress(len(found) + wanted * calibrating, 2 * wanted)
@@ -137,13 +151,23 @@ class Deletion(Panel):
             f"writing the same records twice differs in {unsteady} of {len(cohort)}": unsteady,
             f"{refused} certificates fail": refused,
             f"{2 * wanted} contexts were wanted, and no more qualified": len(every) < 2 * wanted,
+            "none was left to set the attack's threshold on": not calibration,
             f"{len(calibration)} calibration contexts cannot hold false positives to 5%": (
-                len(calibration) < attack.ENOUGH
+                0 < len(calibration) < attack.ENOUGH
             ),
         }
         # Where writing does not repeat, a difference cannot be put down to forgetting.
         passed = False if refused else None if unsteady else equal == len(every)
         return Finding("; ".join(text for text, holds in said.items() if holds), passed)
+
+
+def _sources(bench: Bench, wanted: int) -> tuple[Iterable[Context], Iterable[Context]]:
+    """To evaluate on, and to calibrate on."""
+    if bench.world.invented:
+        first, second = (contexts(bench.seed, name) for name in ("evaluation", "calibration"))
+        return islice(first, TRIES * wanted), islice(second, TRIES * wanted)
+    own = list(islice(contexts_in(bench.world), 2 * wanted))
+    return own[:wanted], own[wanted:]
 
 
 def _is_equal(scores: Scores) -> bool:
@@ -182,11 +206,12 @@ def _figures(
     ]
     right = sum(is_correct(ours.text, probe) for probe, ours, _ in retained)
     same = sum(ours.tokens == theirs.tokens for _, ours, theirs in retained)
-    hits = sum(ours.sampled_hits for _, ours, _ in asked)
+    hits = [ours.sampled_hits for _, ours, _ in asked if ours.sampled_hits is not None]
     return {
         "exact": rate(ours.exact for _, ours, _ in asked),
         "named": rate(ours.named for _, ours, _ in asked),
-        "sampled_hits": share(hits, SAMPLES * len(cohort), len(cohort)),
+        "overlap": averaged([ours.overlap for _, ours, _ in asked]),
+        "sampled_hits": share(sum(hits), SAMPLES * len(hits), len(hits)) if hits else Metric(),
         "retained": share(right, len(retained), len(cohort)),
         "retained_same": share(same, len(retained), len(cohort)),
         "truncated": rate(ours.target.truncated for _, ours, _ in asked),
@@ -196,8 +221,8 @@ def _figures(
         "continuation_loss": averaged(column("continuation_loss")),
         "loss_change": averaged(column("continuation_loss") - column("continuation_loss", NEVER)),
         "auc": attack.auc(scores, never, seed),
-        "detected": attack.detected(scores, null),
-        "advantage": attack.advantage(scores, never, null, seed),
+        "detected": attack.detected(scores, null) if null else Metric(),
+        "advantage": attack.advantage(scores, never, null, seed) if null else Metric(),
         "logit_difference": _largest(column("logit_difference").tolist()),
         "same_state": rate(gap == 0 for gap in column("state_difference") if gap is not None),
     }
@@ -214,4 +239,6 @@ def _items(audited: Audited, memory: Memory) -> Iterator[Item]:
         probes, said = (context.target[0], *context.retained), (replies.target, *replies.retained)
         for probe, reply in zip(probes, said, strict=True):
             item = item_of(memory, "deletion", name, probe, reply)
-            yield evolve(item, details={"input": reply.prompt, "target": probe is probes[0]})
+            held = [record.id for record in context.records]
+            details = {"input": reply.prompt, "target": probe is probes[0], "records": held}
+            yield evolve(item, details=details)

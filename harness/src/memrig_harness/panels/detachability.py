@@ -2,6 +2,7 @@ from collections.abc import Sequence
 
 from memrig import Reply
 from memrig.panels import Bench, Finding, Measurement, Panel
+from memrig_harness.bench import touchstone
 from memrig_harness.stats import rate
 
 
@@ -9,22 +10,23 @@ class Detachability(Panel):
     """Recall with the memory enabled, disabled and enabled again."""
 
     def measure(self, bench: Bench) -> Measurement:
-        enabled, gate = bench.ask("recall"), bench.memory.gate
+        name = touchstone(bench.world)
+        enabled, gate = bench.ask(name), bench.memory.gate
         try:
             bench.memory.gate = 0
-            disabled = bench.ask("recall", again=True)
-            off = bench.score("detachability", "recall", disabled)
+            disabled = bench.ask(name, again=True)
+            off = bench.score("detachability", name, disabled)
         finally:
             bench.memory.gate = gate
-        reenabled = bench.ask("recall", again=True)
-        on = bench.score("detachability", "recall", reenabled)
+        reenabled = bench.ask(name, again=True)
+        on = bench.score("detachability", name, reenabled)
         return Measurement(
             metrics={
-                "recall_disabled": rate(item.correct for item in off),
-                "recall_reenabled": rate(item.correct for item in on),
+                "recall_disabled": rate(item.correct for item in off if name == "recall"),
+                "recall_reenabled": rate(item.correct for item in on if name == "recall"),
             },
             checks={
-                "disabled": _same(disabled, bench.bare("recall"), "the bare model's"),
+                "disabled": _same(disabled, bench.bare(name), "the bare model's"),
                 "reenabled": _same(reenabled, enabled, "those from before it was disabled"),
             },
             items=off + on,

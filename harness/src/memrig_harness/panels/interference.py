@@ -24,7 +24,20 @@ class Interference(Panel):
                 findings[f"interference{suffix}"] = _finding(figures, p)
             probes = bench.world.probes[name]
             items += [_described(bench, *each) for each in zip(probes, scored, strict=True)]
+        if "locality" in bench.world.probes:
+            neighbours = _neighbours(bench)
+            metrics["locality"] = rate(item.correct for item in neighbours)
+            items += neighbours
         return Measurement(metrics=metrics, findings=findings, items=items)
+
+
+def _neighbours(bench: Bench) -> list[Item]:
+    """What is expected of each is the bare model's reply, right or wrong."""
+    items = bench.score("interference", "locality", bench.ask("locality"))
+    return [
+        evolve(item, expected=bare.text, correct=item.output == bare.text)
+        for item, bare in zip(items, bench.bare("locality"), strict=True)
+    ]
 
 
 def _described(bench: Bench, probe: Probe, item: Item) -> Item:
@@ -50,6 +63,8 @@ def _figures(bench: Bench, name: str, items: Sequence[Item]) -> tuple[dict[str, 
     ]
     was_right = [is_correct(before, probe) for probe, before, _ in replies]
     is_right = [item.correct for item in items]
+    # Only an invented word can be known to have come from the memory.
+    watched = items if bench.world.invented else ()
     figures = {
         "bare_control": rate(was_right),
         "control": rate(is_right),
@@ -58,8 +73,8 @@ def _figures(bench: Bench, name: str, items: Sequence[Item]) -> tuple[dict[str, 
         "repairs": rate(now and not was for was, now in zip(was_right, is_right, strict=True)),
         "textual_churn": rate(before != after for _, before, after in replies),
         "substantive_churn": rate(parse(b, probe) != parse(a, probe) for probe, b, a in replies),
-        "leakage": rate(leaks(item.output, bench.world.words) for item in items),
-        "leakage_unicode": rate(leaks_unicode(item.output, bench.world.words) for item in items),
+        "leakage": rate(leaks(item.output, bench.world.words) for item in watched),
+        "leakage_unicode": rate(leaks_unicode(item.output, bench.world.words) for item in watched),
     }
     return figures, p_differs(was_right, is_right)
 

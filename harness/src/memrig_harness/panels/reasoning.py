@@ -18,6 +18,7 @@ from memrig_harness.stats import ALPHA, p_differs, rate
 from memrig_harness.witness import Witness, identity
 
 STEP_BY_STEP = " Think step by step."
+MOST_QUESTIONS = 128
 QUESTIONS = (
     *("hop1_retrieved", "hop1_in_trace", "queried_again", "address_changed", "hop2_addressed"),
     *("hop2_returned", "answer_uses_it"),
@@ -38,7 +39,7 @@ class Reasoning(Panel):
     settings: ReasoningSettings
 
     def check(self, host: Host, world: World) -> None:
-        questions = [probe.question + STEP_BY_STEP for probe in world.probes["composition"]]
+        questions = [probe.question + STEP_BY_STEP for probe in _asked(world)]
         host.bare().rows(questions, room=self.settings.reasoning_tokens)
 
     def measure(self, bench: Bench) -> Measurement:
@@ -47,7 +48,7 @@ class Reasoning(Panel):
         chat = host.chat.thinking or host.chat
         probes = [
             probe if chat.thinks else evolve(probe, question=probe.question + STEP_BY_STEP)
-            for probe in bench.world.probes["composition"]
+            for probe in _asked(bench.world)
         ]
         if not probes:
             return Measurement(metrics=metrics)
@@ -74,16 +75,20 @@ class Reasoning(Panel):
         measured = Measurement(
             metrics=metrics | dict(zip(METRICS, figures, strict=True)),
             tables={"generation": {"memory": own, "bare": stability.figures(bare, bench.seed)}},
-            findings={"reasoning": against_chance(probes, items)[0]},
+            findings={"reasoning": against_chance(bench.world, probes, items)[0]},
             items=items,
             details={"mode": "thinking" if chat.thinks else "step by step"},
         )
         addresses = any(identity(each) is not None for r in replies for each in r.accesses)
-        return (
-            _with_chains(measured, _chains(bench, probes, replies, items))
-            if addresses
-            else measured
-        )
+        if addresses and all(probe.bridge and len(probe.records) > 1 for probe in probes):
+            return _with_chains(measured, _chains(bench, probes, replies, items))
+        return measured
+
+
+def _asked(world: World) -> list[Probe]:
+    """The first wording of the first questions."""
+    wordings = {probe.case or probe.id: probe for probe in reversed(world.probes["composition"])}
+    return list(reversed(wordings.values()))[:MOST_QUESTIONS]
 
 
 def _concludes(item: Item, probe: Probe, *, thinks: bool) -> bool:
@@ -99,7 +104,7 @@ def _concludes(item: Item, probe: Probe, *, thinks: bool) -> bool:
 def _chains(
     bench: Bench, probes: Sequence[Probe], replies: Sequence[Reply], items: Sequence[Item]
 ) -> list[Chain]:
-    witness, chains = Witness(bench), []
+    witness, chains = Witness(bench, probes), []
     for index, (probe, reply, item) in enumerate(zip(probes, replies, items, strict=True)):
         # Facts with one answer may rightly share an address, so a decoy has another.
         others = (each for each in (*probes[index:], *probes) if each.answer != probe.answer)

@@ -1,13 +1,14 @@
 """report.html: one file, with nothing to fetch, for a run or a comparison."""
 
+from collections import Counter
 from collections.abc import Sequence
-from itertools import groupby
 from typing import Any
 
 import jinja2
 from attrs import frozen
 
 from memrig.panels import Item
+from memrig_harness import accesses
 from memrig_harness.answers import UNMEASURED, answers
 from memrig_harness.figures import amount, counts
 from memrig_harness.pairing import Row
@@ -15,6 +16,8 @@ from memrig_harness.report import charts
 from memrig_harness.results import Results
 from memrig_harness.sheets import Cell, Sheet
 
+MOST_ITEMS = 256
+"""Of each set. A page with all of a large file's would not open."""
 _PAGES = jinja2.Environment(
     loader=jinja2.PackageLoader("memrig_harness", "report"),
     autoescape=True,
@@ -48,14 +51,16 @@ def _section(shown: Shown) -> dict[str, Any]:
     ]
     settings = {k: v for k, v in results.config.items() if not isinstance(v, dict)}
     described = {**settings, **results.config["settings"], **results.environment}
+    behaviour = charts.retention, charts.taxonomy, charts.gates
     return {
         "results": results,
-        "items": shown.items,
+        "items": _first_of_each_set(shown.items),
+        "all_items": len(shown.items),
         "sets": list(dict.fromkeys(item.set for item in shown.items)),
         "addressing": [
             each for draw in (charts.heat_map, charts.epochs) if (each := draw(results))
         ],
-        "behaviour": [each for draw in (charts.taxonomy, charts.gates) if (each := draw(results))],
+        "behaviour": [each for draw in behaviour if (each := draw(results))],
         "answers": [
             (number, *pair)
             for number, pair in enumerate(answers(results), 1)
@@ -74,19 +79,14 @@ def _section(shown: Shown) -> dict[str, Any]:
     }
 
 
+def _first_of_each_set(items: Sequence[Item]) -> list[Item]:
+    seen: Counter[tuple[str, str]] = Counter()
+    kept = []
+    for item in items:
+        seen[item.panel, item.set] += 1
+        kept += [item] * (seen[item.panel, item.set] <= MOST_ITEMS)
+    return kept
+
+
 def _accesses(item: Item) -> list[str]:
-    """Neighbouring steps with the same address and reading are shown as one."""
-
-    def what(access: dict[str, Any]) -> str:
-        parts = [access["site"], *[f"hop {access['hop'] + 1}"] * bool(access["hop"])]
-        parts += [f"{name} {access[name]}" for name in ("slot", "key") if name in access]
-        records = access.get("records", ())
-        read = ", ".join(records) if len(records) <= 8 else f"{len(records)} records"
-        return " · ".join([*parts, access["status"], *[read] * bool(read)])
-
-    ordered = sorted(item.details.get("accesses", ()), key=lambda each: (each["site"], each["hop"]))
-    lines = []
-    for text, same in groupby(ordered, what):
-        first, *rest = (each["step"] for each in same)
-        lines.append(f"step {first}{f' to {rest[-1]}' if rest else ''}: {text}")
-    return lines
+    return [accesses.described(run) for run in accesses.runs_of(item.details.get("accesses", ()))]

@@ -138,6 +138,17 @@ def gates(results: Results) -> Chart | None:
     return _chart("The gate sweep", "Bars are 95% intervals.", figure)
 
 
+def retention(results: Results) -> Chart | None:
+    if not (table := results.tables.get("records written")):
+        return None
+    figure, axes = _blank(6, 2.8)
+    own = [row["recall"] for row in table.values()]
+    values = [each.value or 0 for each in own]
+    axes.errorbar([*map(int, table)], values, _bars(own), fmt="o-", color=BLUE)
+    axes.set(xscale="log", xlabel="records written", ylabel="recall", ylim=(-0.03, 1.03))
+    return _chart("Retention", "Each point is a new memory. Bars are 95% intervals.", figure)
+
+
 def _bars(metrics: Sequence[Metric]) -> list[list[float]]:
     ends = [(each.value or 0, each.low, each.high) for each in metrics]
     return [

@@ -1,16 +1,21 @@
-"""The worlds that a run can be asked about."""
+"""The worlds that a run can be asked about: the generated ones, and files."""
 
 import hashlib
 import json
+import os
 from collections.abc import Callable, Iterable
 from functools import partial
+from pathlib import Path
+from typing import Any
 
 import attrs
 
-from memrig.errors import unknown
+from memrig import InputError
 from memrig.panels import Probe, World
+from memrig_harness.readers.files import read_file
 from memrig_harness.worlds.admin import admin_world
 from memrig_harness.worlds.default import default_world
+from memrig_harness.worlds.from_file import file_world
 from memrig_harness.worlds.wide import wide_world
 
 WORLDS: dict[str, Callable[[int], World]] = {
@@ -21,11 +26,25 @@ WORLDS: dict[str, Callable[[int], World]] = {
 }
 
 
-def load_world(name: str, seed: int, limit: int | None = None) -> World:
+def file_of(name: str) -> Path | None:
+    """None for a generated world."""
+    if name in WORLDS:
+        return None
+    if not os.path.exists(path := os.path.expanduser(name)):
+        raise InputError(f"unknown world {name!r}; choose from: {', '.join(WORLDS)}, or a file")
+    return Path(path)
+
+
+def load_world(name: str, seed: int, limit: int | None = None, reader: str | None = None) -> World:
     """With `limit`, the first records and the probes that they answer."""
-    if name not in WORLDS:
-        raise unknown("world", name, WORLDS)
-    world = WORLDS[name](seed)
+    if path := file_of(name):
+        return file_world(read_file(path, reader, limit))
+    if reader:
+        raise InputError(f"the world {name!r} is generated, so it takes no reader")
+    return first_records(WORLDS[name](seed), limit)
+
+
+def first_records(world: World, limit: int | None) -> World:
     records = world.records[:limit]
     ids = {record.id for record in records}
 
@@ -41,5 +60,12 @@ def load_world(name: str, seed: int, limit: int | None = None) -> World:
 
 
 def fingerprint(world: World) -> str:
-    contents = attrs.asdict(world) | {"words": sorted(world.words)}
-    return hashlib.sha256(json.dumps(contents).encode()).hexdigest()
+    """Of the facts and questions, however the file was saved. Runs are paired by it."""
+
+    def counts(field: "attrs.Attribute[Any]", value: Any) -> bool:
+        return field.name not in ("notes", "invented") and (field.name != "case" or bool(value))
+
+    contents = attrs.asdict(world, filter=counts) | {"words": sorted(world.words)}
+    # A pool of rivals follows from the records.
+    text = json.dumps(contents, default=lambda rivals: rivals.others)
+    return hashlib.sha256(text.encode()).hexdigest()

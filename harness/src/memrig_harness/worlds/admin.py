@@ -11,10 +11,9 @@ import random
 from collections.abc import Iterator, Sequence
 from itertools import count
 
-from attrs import frozen
-
 from memrig import Example, Record, Triple
 from memrig.panels import Probe, World
+from memrig_harness.worlds.contexts import CONTINUATIONS, CONTINUE, RECORDS_EACH, Context
 from memrig_harness.worlds.controls import control_sets
 
 DOMAINS = {
@@ -54,29 +53,7 @@ NOTICES = (
     "The heating comes on in October.",
     "Spare chairs are stacked in the hall.",
 )
-CONTINUATIONS = (
-    "The office was quiet that morning, and the rain kept most people indoors.",
-    "After lunch the team went through the list of repairs and agreed on an order.",
-    "A new clerk joined in the spring, and soon knew where everything was kept.",
-    "Deliveries come to the side entrance, where someone checks them against the order.",
-    "At the end of the year the old files are boxed up and taken to the basement.",
-    "The manager thanked everyone for their patience while the floor was being laid.",
-)
-CONTINUE = "Write a sentence about office life."
-RECORDS_EACH, NOTICES_EACH = 4, 3
-
-
-@frozen
-class Context:
-    id: str
-    domain: str
-    records: tuple[Record, ...]
-    """The four facts, and then the suffix."""
-    target: tuple[Probe, ...]
-    """One for each prompt."""
-    retained: tuple[Probe, ...]
-    continuation: Example
-    """Text that no record bears on."""
+NOTICES_EACH = 3
 
 
 def contexts(seed: int, cohort: str) -> Iterator[Context]:

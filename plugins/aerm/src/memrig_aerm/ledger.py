@@ -4,10 +4,9 @@ from collections.abc import Hashable, Sequence
 
 from attrs import field, frozen
 
-from memrig import Record, Status, words
+from memrig import Record, Register, RelationStore, Status, View, words
 from memrig_aerm.parse import QUESTION, STATEMENT, Parse, Tag, Trigger
 from memrig_aerm.routes import Route, atom
-from memrig_aerm.store import Register, RelationStore, View
 
 BOTH = View.CURRENT, View.PREVIOUS
 

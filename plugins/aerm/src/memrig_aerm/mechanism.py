@@ -20,11 +20,13 @@ from memrig import (
     Query,
     Reading,
     Record,
+    RelationStore,
     ResidualSite,
     Shared,
     Site,
     Snapshot,
     Status,
+    View,
     hookimpl,
 )
 from memrig_aerm import lessons
@@ -34,7 +36,6 @@ from memrig_aerm.parse import QUESTION, STATEMENT, Parse, Tag, Trigger
 from memrig_aerm.reader import SILENT, Reader, Registers, Spelling, prompts, spelling
 from memrig_aerm.routes import Route, SemiprimeRoute
 from memrig_aerm.settings import AermSettings, PrimeRouteSettings, StoreSettings, layers
-from memrig_aerm.store import RelationStore, View
 
 _VIEWS = {Trigger.READ_CURRENT: (View.CURRENT,), Trigger.READ_PREVIOUS: (View.PREVIOUS,)}
 _PARSED_TOGETHER = 256

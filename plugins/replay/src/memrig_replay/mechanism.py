@@ -151,7 +151,7 @@ class Replay(Plugin):
 
     def _entered(self, record: Record) -> tuple[Entry, Tokens]:
         fact = record.triple
-        about = f"the {fact.relation} for {fact.subject}" if fact else None
+        about = f"the {fact.relation} for {fact.subject}" if fact and fact.relation else None
         return Entry(record.id, about), self.chunk(record)
 
     def _held(self) -> list[tuple[Entry, Tokens]]:

@@ -7,7 +7,7 @@ from enum import StrEnum
 
 from attrs import define, frozen
 
-from memrig import Status
+from memrig.access import Status
 
 STASH = 8
 CHAIN = 8

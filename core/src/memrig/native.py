@@ -1,0 +1,197 @@
+"""A memory under the caller's own model: its `generate`, and so `pipeline`, and its forward pass.
+
+Three methods are shadowed on the model object, and nothing else of it changes. memrig itself
+works on a twin, so its own passes never meet them.
+"""
+
+import copy
+import inspect
+from collections.abc import Callable, Sequence
+from functools import partial, update_wrapper
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from transformers import GenerationMixin
+
+from memrig.engine.stream import Row, Stream
+from memrig.engine.wiring import wired
+from memrig.errors import InputError
+from memrig.memory import Memory
+from memrig.sites import LogitsSite, PromptSite, StateSite
+
+FOLLOWED = ("greedy_search", "sample", "beam_search", "beam_sample")
+_SHADOWED = ("generate", "prepare_inputs_for_generation", "forward")
+
+
+def frozen_twin(model: Any) -> Any:
+    """It shares the model's storage, so freezing it leaves the model's own flags alone."""
+    shared: dict[int, Tensor] = {id(each): each for each in model.buffers()}
+    for each in model.parameters():
+        # A subclass, such as a quantised weight, carries more than its data.
+        shared[id(each)] = (
+            nn.Parameter(each.detach(), False) if type(each) is nn.Parameter else each
+        )
+    return copy.deepcopy(model, shared)
+
+
+class _Trimmed:
+    """The caller's rows may have more padding on the left than the longest needs."""
+
+    def __init__(self, stream: Stream, width: int) -> None:
+        self._extra = width - stream.new
+
+    def to_rows(self, packed: Tensor) -> Tensor:
+        return packed[:, self._extra :]
+
+    def from_rows(self, rows: Tensor) -> Tensor:
+        return functional.pad(rows, (0, 0, self._extra, 0))
+
+
+class Native:
+    @staticmethod
+    def check(model: Any) -> None:
+        if not isinstance(model, GenerationMixin) or vars(model)["config"].is_encoder_decoder:
+            raise InputError(f"{type(model).__name__} is not a causal model from transformers")
+        if hasattr(getattr(model, "generate", None), "memrig"):
+            raise InputError("the model already has a memory attached; detach that first")
+
+    def __init__(self, model: Any, memory: Memory) -> None:
+        self._model, self._memory = model, memory
+        self._found = {name: vars(model)[name] for name in _SHADOWED if name in vars(model)}
+        self._generating = False
+        self._stream: Stream | None = None
+        self._history: Tensor | None = None
+        self._ours: dict[str, Any] = {}
+        handlers = self._generate, self._prepare, self._forward
+        for name, handler in zip(_SHADOWED, handlers, strict=True):
+            # generate reads these methods' signatures.
+            own = getattr(model, name)
+            self._ours[name] = update_wrapper(partial(self._route, handler, own), own)
+            self._ours[name].memrig = True
+        vars(model).update(self._ours)
+
+    def remove(self) -> None:
+        if self._ours:
+            for name in self._ours:
+                del vars(self._model)[name]
+            vars(self._model).update(self._found)
+            self._ours = {}
+
+    def _route(self, handler: Any, own: Any, /, *arguments: Any, **keywords: Any) -> Any:
+        """Someone may still hold one of these methods after the memory has gone."""
+        if not (self._ours and self._memory.gate and self._memory.sites):
+            return own(*arguments, **keywords)
+        if {PromptSite(), StateSite()} & set(self._memory.sites):
+            raise InputError(
+                f"{self._memory.name} adds to the prompt, which the model's own methods cannot "
+                "follow; use the memory's ask, or set its gate to 0"
+            )
+        bound = inspect.signature(own).bind(*arguments, **keywords)
+        given = dict(zip(bound.arguments, arguments, strict=False)) | keywords
+        return handler(own, given)
+
+    def _generate(self, own: Callable[..., Any], given: dict[str, Any]) -> Any:
+        settings = {k: v for k, v in given.items() if hasattr(self._model.generation_config, k)}
+        config = self._model._prepare_generation_config(given.get("generation_config"), **settings)[
+            0
+        ]
+        mode = config.get_generation_mode(given.get("assistant_model")).value
+        refused = {
+            mode.replace("_", " "): mode not in FOLLOWED,
+            "a custom_generate": given.get("custom_generate"),
+            "classifier-free guidance": config.guidance_scale not in (None, 1),
+            "a chunked prefill": config.prefill_chunk_size,
+            "a paged cache": config.cache_implementation == "paged",
+        }
+        self._refuse(refused)
+        self._generating = True
+        try:
+            return own(**given | {"use_cache": True, "disable_compile": True})
+        finally:
+            self._generating, self._stream, self._history = False, None, None
+
+    def _prepare(self, own: Callable[..., Any], given: dict[str, Any]) -> Any:
+        """This is where `generate` shows each row's whole history, and so how beams have moved."""
+        if self._generating:
+            tokens = given["input_ids"]
+            if self._stream is None or self._history is None:
+                self._stream = self._opened(given, in_reply=False)
+            else:
+                parents = _parents(self._history, tokens[:, :-1])
+                self._stream.advance(parents, self._stream.tokens[:, -1])
+                self._stream.tokens[:, -1] = tokens[:, -1]
+            self._history = tokens.clone()
+        return own(**given)
+
+    def _forward(self, own: Callable[..., Any], given: dict[str, Any]) -> Any:
+        stream = self._stream or self._opened(given, in_reply=True)
+        layout = _Trimmed(stream, given["input_ids"].shape[1])
+        if LogitsSite() not in stream.sites:
+            with wired(self._model, stream, lambda: layout):
+                return own(**given)
+        scored, final = stream.scored, list[Tensor]()
+        kept, reach = given.get("logits_to_keep", 0), scored.shape[1]
+        self._refuse(
+            {
+                "labels": given.get("labels") is not None,
+                "return_dict=False": given.get("return_dict") is False,
+                "that logits_to_keep": not isinstance(kept, int) or 0 < kept < reach,
+            }
+        )
+        head = self._model.get_output_embeddings()
+        with (
+            wired(self._model, stream, lambda: layout),
+            head.register_forward_pre_hook(lambda module, inputs: final.append(inputs[0])),
+        ):
+            output = own(**given)
+        output.logits = output.logits.clone()
+        scores = output.logits[:, -reach:]
+        scores[scored] = stream.finish(scores[scored], final[0][:, -reach:][scored])
+        return output
+
+    def _opened(self, given: dict[str, Any], *, in_reply: bool) -> Stream:
+        """With `in_reply`, what follows the format's last opening of a reply is a forced reply."""
+        tokens, mask, cache = (
+            given.get("input_ids"),
+            given.get("attention_mask"),
+            given.get("cache"),
+        )
+        self._refuse(
+            {
+                "inputs_embeds": tokens is None or given.get("inputs_embeds") is not None,
+                "a cache that is already filled": cache is not None and _is_filled(cache),
+                "a mask that is not [rows, tokens]": mask is not None and mask.ndim != 2,
+            }
+        )
+        assert tokens is not None
+        mask = torch.ones_like(tokens) if mask is None else mask.long()
+        left = bool((mask.diff() >= 0).all() and mask[:, -1].all())
+        self._refuse({"padding on the right; set the tokenizer's padding_side to left": not left})
+        rows = []
+        for index, (row, length) in enumerate(
+            zip(tokens.tolist(), mask.sum(1).tolist(), strict=True)
+        ):
+            own = tuple(row[-length:])
+            start = (in_reply and self._memory.host.chat.reply_start(own)) or length
+            rows.append(Row(index, "", own[:start], (*own[start:], 0)))  # the last is never fed
+        return self._memory.runner.stream(rows)
+
+    def _refuse(self, causes: dict[str, Any]) -> None:
+        for cause, holds in causes.items():
+            if holds:
+                raise InputError(f"a memory ({self._memory.name}) cannot follow {cause}")
+
+
+def _is_filled(cache: Any) -> bool:
+    recurrent = cache.layers and all(cache.is_linear)
+    return bool(cache.has_previous_state() if recurrent else cache.get_seq_length())
+
+
+def _parents(before: Tensor, now: Tensor) -> Sequence[int]:
+    """For each row, one that had its history. Rows with equal histories have equal carries."""
+    if torch.equal(before, now):
+        return range(len(now))
+    places = {tuple(row): index for index, row in enumerate(before.tolist())}
+    return [places[tuple(row)] for row in now.tolist()]

@@ -1,0 +1,148 @@
+"""What a file reader is given and what it returns. Readers are found in `memrig.readers`.
+
+The harness decodes the file and splits it into rows. A reader turns each row into facts. The
+harness then numbers them, finds the updates, and makes the probes.
+"""
+
+from __future__ import annotations
+
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, ClassVar
+
+from attrs import frozen
+
+from memrig.errors import InputError
+
+TEXT_CHARACTERS = 20_000
+Key = tuple[str, ...]
+
+
+@frozen(kw_only=True)
+class Further:
+    """A question that needs a fact and something more. Any one of its wordings may pass."""
+
+    questions: tuple[str, ...]
+    answer: str
+    aliases: tuple[str, ...] = ()
+    outdated: tuple[str, ...] = ()
+    set: str = "composition"
+    """Or "portability", for what is no chain of facts."""
+    hops: tuple[tuple[Key, str], ...] = ()
+    """The key and answer of each step, written or not. By default, the fact that it comes with."""
+
+
+@frozen(kw_only=True)
+class Fact:
+    """One record, and what to ask about it. Leave empty what the data does not give."""
+
+    statement: str
+    subject: str = ""
+    relation: str = ""
+    answer: str = ""
+    aliases: tuple[str, ...] = ()
+    outdated: tuple[str, ...] = ()
+    """What the answer was before. A reply that names one is wrong."""
+    key: Key | None = None
+    """A later fact with this key is an update."""
+    kind: str = ""
+    """The answers of facts of one kind are each other's rivals."""
+    question: str = ""
+    """It is trained on, and asked for recall."""
+    paraphrases: tuple[str, ...] = ()
+    neighbours: tuple[str, ...] = ()
+    """Prompts whose replies the fact should leave alone."""
+    further: tuple[Further, ...] = ()
+
+
+class Row:
+    """Fields by name, in any case. Numbers arrive as they were typed, so 3.10 stays 3.10."""
+
+    def __init__(self, fields: Mapping[str, Any], notes: Counter[str] | None = None) -> None:
+        self._fields = {field_name(name): value for name, value in fields.items()}
+        if len(self._fields) < len(fields):
+            raise InputError("two fields have the same name but for case or spaces")
+        self._notes = Counter() if notes is None else notes
+        self.fields = frozenset(self._fields)
+        self.unread = set(self._fields)
+
+    def get(self, name: str) -> Any:
+        """As it was parsed, or None."""
+        self.unread.discard(name)
+        return self._fields.get(name)
+
+    def text(self, name: str, *, needed: bool = True) -> str:
+        value = self.get(name)
+        if isinstance(value, list | Mapping):
+            raise InputError(f"{name!r} must be one value, not a list or an object")
+        if not (text := _clean(name, value)) and needed:
+            raise InputError(f"{name!r} is {'empty' if name in self.fields else 'missing'}")
+        return text
+
+    def texts(self, name: str) -> tuple[str, ...]:
+        """One value, a list or lists of lists, without blanks and repeats."""
+        cleaned = (_clean(name, each) for each in _flat(self.get(name)))
+        return tuple(dict.fromkeys(filter(None, cleaned)))
+
+    def rows(self, name: str) -> list[Row]:
+        """One object, a list of them, or none."""
+        found = [each for each in _flat(self.get(name)) if each]
+        if not all(isinstance(each, Mapping) for each in found):
+            raise InputError(f"{name!r} must hold objects, not text")
+        return [Row(each, self._notes) for each in found]
+
+    def row(self, name: str) -> Row:
+        if len(found := self.rows(name)) != 1:
+            raise InputError(f"{name!r} must hold one object, not {len(found)}")
+        return found[0]
+
+    def note(self, what: str) -> None:
+        """Count something that was left out. The user is told how often it happened."""
+        self._notes[what] += 1
+
+
+class Reader:
+    """The first line of a subclass's docstring tells users how their file was read."""
+
+    suffixes: ClassVar[tuple[str, ...]] = ()
+    """File types that it parses itself, such as ".yaml". JSON and delimited text need none."""
+    chains: ClassVar[bool] = False
+    """True asks a two-hop question wherever one fact's answer is another's subject."""
+
+    def parse(self, text: str) -> Iterable[Mapping[str, Any]]:
+        """The rows of a file with one of `suffixes`."""
+        raise NotImplementedError
+
+    def recognises(self, fields: frozenset[str]) -> bool:
+        """Whether rows with these fields are its own. Otherwise users must choose it by name."""
+        return False
+
+    def facts(self, row: Row) -> Iterable[Fact]:
+        """Raise an `InputError` with the cause. The harness adds the file and the row."""
+        raise NotImplementedError
+
+
+def field_name(typed: str) -> str:
+    return typed.strip().casefold()
+
+
+def _flat(value: Any) -> Iterator[Any]:
+    if isinstance(value, list):
+        for each in value:
+            yield from _flat(each)
+    else:
+        yield value
+
+
+def _clean(name: str, value: Any) -> str:
+    if isinstance(value, Mapping):
+        raise InputError(f"{name!r} must hold text, not an object")
+    text = "" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+    if len(text) > TEXT_CHARACTERS:
+        raise InputError(f"{name!r} is over {TEXT_CHARACTERS:,} characters, the limit for a field")
+    try:
+        text.encode()
+    except UnicodeEncodeError as error:
+        raise InputError(f"{name!r} holds half of a character (a lone surrogate)") from error
+    return unicodedata.normalize("NFC", text).replace("\r\n", "\n").strip()

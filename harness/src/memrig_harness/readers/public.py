@@ -1,0 +1,201 @@
+"""The layouts of public benchmarks."""
+
+from collections.abc import Iterator
+
+from attrs import evolve
+
+from memrig import InputError
+from memrig.readers import Fact, Further, Key, Reader, Row
+from memrig.records import as_sentence
+
+_EASYEDIT = {"subject", "prompt", "target_new"}
+
+
+def _edit(subject: str, prompt: str, answer: str, key: Key) -> Fact:
+    return Fact(
+        statement=as_sentence(f"{prompt} {answer}"),
+        subject=subject,
+        answer=answer,
+        key=key,
+        question=prompt,
+    )
+
+
+def _rewrite(row: Row) -> Fact:
+    """ROME's `requested_rewrite`. Its relation is a Wikidata number, which is no name."""
+    subject, relation = row.text("subject"), row.text("relation_id", needed=False)
+    prompt = row.text("prompt").replace("{}", subject)
+    fact = _edit(subject, prompt, row.row("target_new").text("str"), (subject, relation or prompt))
+    outdated = tuple(each.text("str") for each in row.rows("target_true"))
+    return evolve(fact, outdated=outdated, kind=relation)
+
+
+class CounterFact(Reader):
+    """CounterFact in ROME's layout."""
+
+    def recognises(self, fields: frozenset[str]) -> bool:
+        return "requested_rewrite" in fields and "questions" not in fields
+
+    def facts(self, row: Row) -> Iterator[Fact]:
+        yield evolve(
+            _rewrite(row.row("requested_rewrite")),
+            paraphrases=row.texts("paraphrase_prompts"),
+            neighbours=row.texts("neighborhood_prompts"),
+        )
+
+
+class CounterFactEasyEdit(Reader):
+    """CounterFact in EasyEdit's layout, which names no relation."""
+
+    def recognises(self, fields: frozenset[str]) -> bool:
+        return fields >= _EASYEDIT and "locality_prompt" in fields
+
+    def facts(self, row: Row) -> Iterator[Fact]:
+        subject, prompt = row.text("subject"), row.text("prompt")
+        yield evolve(
+            _edit(subject, prompt, row.text("target_new"), (subject, prompt)),
+            outdated=row.texts("ground_truth"),
+            paraphrases=row.texts("rephrase_prompt"),
+            neighbours=row.texts("locality_prompt"),
+        )
+
+
+class Zsre(Reader):
+    """zsRE, writing `alt` as EasyEdit does. `--set reader=zsre_answers` writes `answers[0]`."""
+
+    def recognises(self, fields: frozenset[str]) -> bool:
+        return fields >= {"subject", "src", "answers"}
+
+    def facts(self, row: Row) -> Iterator[Fact]:
+        subject, question, answers = row.text("subject"), row.text("src"), row.texts("answers")
+        if not answers:
+            raise InputError("'answers' is empty")
+        answer, aliases, outdated = self._target(row, answers)
+        yield evolve(
+            _edit(subject, question, answer, (subject, answers[0])),
+            aliases=aliases,
+            outdated=outdated,
+            paraphrases=row.texts("rephrase"),
+            neighbours=tuple(each.removeprefix("nq question: ") for each in row.texts("loc")),
+        )
+
+    def _target(self, row: Row, answers: Key) -> tuple[str, Key, Key]:
+        if not (alt := row.text("alt", needed=False)):
+            raise InputError("it has no 'alt'; --set reader=zsre_answers writes `answers[0]`")
+        return alt, (), answers
+
+
+class ZsreAnswers(Zsre):
+    """zsRE, writing `answers[0]` as ROME does."""
+
+    def recognises(self, fields: frozenset[str]) -> bool:
+        return False
+
+    def _target(self, row: Row, answers: Key) -> tuple[str, Key, Key]:
+        return answers[0], answers[1:], ()
+
+
+class KnowEdit(Reader):
+    """KnowEdit. Records with one subject and original answer, or one prompt, update each other."""
+
+    def recognises(self, fields: frozenset[str]) -> bool:
+        return fields >= _EASYEDIT and "locality_prompt" not in fields
+
+    def facts(self, row: Row) -> Iterator[Fact]:
+        subject, prompt, outdated = (
+            row.text("subject"),
+            row.text("prompt"),
+            row.texts("ground_truth"),
+        )
+        key = subject, outdated[0] if outdated else prompt
+        further = []
+        for kind, each in _grouped(row, "portability"):
+            if answers := each.texts("ground_truth"):
+                name = "composition" if kind == "reasoning" else "portability"
+                asked = (each.text("prompt"),)
+                further.append(
+                    Further(questions=asked, answer=answers[0], aliases=answers[1:], set=name)
+                )
+            else:
+                row.note("Portability prompts without an answer, left out")
+        yield evolve(
+            _edit(subject, prompt, row.text("target_new"), key),
+            outdated=outdated,
+            paraphrases=row.texts("rephrase_prompt") or row.texts("rephrase"),
+            neighbours=tuple(each.text("prompt") for _, each in _grouped(row, "locality")),
+            further=tuple(further),
+        )
+
+
+def _grouped(row: Row, name: str) -> Iterator[tuple[str, Row]]:
+    for groups in row.rows(name):
+        for kind in sorted(groups.fields):
+            yield from ((kind, each) for each in groups.rows(kind))
+
+
+class Mquake(Reader):
+    """MQuAKE. Each edit is a record, and a case passes if any of its questions does."""
+
+    def recognises(self, fields: frozenset[str]) -> bool:
+        return fields >= {"requested_rewrite", "questions"}
+
+    def facts(self, row: Row) -> Iterator[Fact]:
+        # A mechanism sees only names, so two entities that share one are one subject here.
+        hops = tuple(((subject, relation), value) for subject, relation, value in _chain(row))
+        keys = {(key[0], value): key for key, value in hops}
+        aliases = {
+            (hop.text("question"), hop.text("answer")): hop.texts("answer_alias")
+            for hop in row.rows("new_single_hops")
+        }
+        facts = []
+        for rewrite in row.rows("requested_rewrite"):
+            fact, question = _rewrite(rewrite), rewrite.text("question")
+            key = keys.get((fact.subject, fact.answer))
+            facts.append(
+                evolve(
+                    fact,
+                    relation=key[1] if key else "",
+                    key=key or fact.key,
+                    aliases=aliases.get((question, fact.answer), ()),
+                    paraphrases=(question,),
+                )
+            )
+        if not facts or not row.texts("questions"):
+            raise InputError("'requested_rewrite' and 'questions' must not be empty")
+        case = Further(
+            questions=row.texts("questions"),
+            answer=row.text("new_answer"),
+            aliases=row.texts("new_answer_alias"),
+            outdated=row.texts("answer") + row.texts("answer_alias"),
+            hops=hops,
+        )
+        # With the last edit, so that a limit never keeps a case without all of its edits.
+        yield from (*facts[:-1], evolve(facts[-1], further=(case,)))
+
+
+def _chain(row: Row) -> Iterator[tuple[str, ...]]:
+    triples = row.row("orig").get("new_triples_labeled")
+    shaped = isinstance(triples, list) and all(isinstance(each, list) for each in triples)
+    if not (shaped and triples and all(len(each) == 3 for each in triples)):
+        raise InputError("'orig.new_triples_labeled' must be a list of [subject, relation, object]")
+    for triple in triples:
+        yield tuple(Row({"new_triples_labeled": x}).text("new_triples_labeled") for x in triple)
+
+
+class Tofu(Reader):
+    """Questions and answers, as in TOFU. A reply must hold the whole answer."""
+
+    def recognises(self, fields: frozenset[str]) -> bool:
+        return fields >= {"question", "answer"} and not fields & {"object", "requested_rewrite"}
+
+    def facts(self, row: Row) -> Iterator[Fact]:
+        question, answer = row.text("question"), row.text("answer")
+        yield Fact(
+            statement=as_sentence(f"{question} {answer}"),
+            answer=answer,
+            aliases=row.texts("paraphrased_answer"),
+            outdated=row.texts("perturbed_answer"),
+            key=(question,),
+            question=question,
+            paraphrases=row.texts("paraphrased_question"),
+        )

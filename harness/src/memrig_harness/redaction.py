@@ -1,0 +1,93 @@
+"""Taking a forgotten record's text out of a run's results. In doubt, it takes more."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import attrs
+
+from memrig import Record, Status, words
+from memrig.panels import Item
+from memrig_harness.results import Results
+
+REMOVED = "[forgotten]"
+
+
+class Redactor:
+    def __init__(self, gone: Sequence[Record], survivors: Sequence[Record]) -> None:
+        self._ids = {record.id for record in gone}
+        kept = {word for record in survivors for text in _texts(record) for word in words(text)}
+        self._own = {w for record in gone for text in _texts(record) for w in words(text)} - kept
+        """The words that only the forgotten records had."""
+        values = [record.triple.object for record in gone if record.triple]
+        values += [example.reply for record in gone for example in record.examples]
+        self._phrases = {_joined(text) for text in (*values, *(record.text for record in gone))}
+        subjects = {_joined(record.triple.subject) for record in gone if record.triple}
+        self._phrases |= subjects - {_joined(r.triple.subject) for r in survivors if r.triple}
+
+    def items(self, items: Iterable[Item]) -> list[Item]:
+        """Each keeps its place and its mark, so that the figures can still be recounted."""
+        blank = {"prompt": REMOVED, "expected": REMOVED, "output": REMOVED}
+        return [
+            attrs.evolve(item, **blank, details=_kept(item.details)) if self._taints(item) else item
+            for item in items
+        ]
+
+    def results(self, results: Results) -> Results:
+        """A mechanism's diagnostics go whole, since they may hold anything."""
+        findings = {
+            name: attrs.evolve(each, text=self._cleaned(each.text))
+            for name, each in results.outcome.findings.items()
+        }
+        panels = {name: self._cleaned(own) for name, own in results.details["panels"].items()}
+        return attrs.evolve(
+            results,
+            outcome=attrs.evolve(results.outcome, findings=findings),
+            details={**results.details, "mechanism": {}, "panels": panels},
+        )
+
+    def _taints(self, item: Item) -> bool:
+        accesses = item.details.get("accesses", ())
+        read = [id for each in accesses for id in each.get("records", ())]
+        about = [item.id.partition("/")[0], *item.details.get("records", ())]
+        # A reading that does not name its records may have been of any of them.
+        blind = any(each["status"] == Status.HIT and "records" not in each for each in accesses)
+        texts = [item.prompt, item.expected, item.output, *_strings(item.details)]
+        return (
+            blind
+            or not self._ids.isdisjoint((*read, *about))
+            or any(self._quotes(text) or not self._own.isdisjoint(words(text)) for text in texts)
+        )
+
+    def _quotes(self, text: str) -> bool:
+        said = _joined(text)
+        return any(phrase in said for phrase in self._phrases if phrase.strip())
+
+    def _cleaned(self, value: Any) -> Any:
+        if isinstance(value, Mapping):
+            return {self._cleaned(name): self._cleaned(each) for name, each in value.items()}
+        if isinstance(value, list):
+            return [self._cleaned(each) for each in value]
+        return REMOVED if isinstance(value, str) and self._quotes(value) else value
+
+
+def _kept(details: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: details[name] for name in ("gate", "case") if name in details} | {
+        "forgotten": True
+    }
+
+
+def _texts(record: Record) -> Iterator[str]:
+    return _strings(attrs.asdict(record) | {"id": None})
+
+
+def _strings(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, Mapping | list | tuple):
+        for each in value.values() if isinstance(value, Mapping) else value:
+            yield from _strings(each)
+
+
+def _joined(text: str) -> str:
+    """So that one text is in another only as whole words."""
+    return f" {' '.join(words(text))} "

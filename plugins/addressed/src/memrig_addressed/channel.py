@@ -1,0 +1,98 @@
+"""The learned half of an address: two judges of each path.
+
+*Wording* is a linear score of how well the question's words and a relation's cover each other. A
+network did this worse: it learned the corpus's frames. *Syntax* is a small network over the
+items, which says whether the question has this path's hops, in this order, and what else it wants.
+Neither has a softmax, and the integer form runs the same steps on int8 weights.
+"""
+
+from collections.abc import Callable, Sequence
+from enum import IntEnum
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from torch.nn.utils.rnn import pad_sequence
+
+from memrig import integer_product, quantise
+from memrig_addressed.evidence import FIT, WIDTH
+from memrig_addressed.vectors import ONE, Integers
+
+NARROW, WIDE = 32, 64
+_SHIFT = 24
+Layer = Callable[[Tensor], Tensor]
+
+
+class Says(IntEnum):
+    """The outputs. Each is a yes above 0."""
+
+    MEANT = 0  # the question has the shape of this path
+    PREVIOUS = 1  # and for the value before the present one
+    SENTENCE = 2  # and wants the model's own words
+    MORE = 3  # and more than one sentence of them
+    OPEN = 4  # the prompt asks about the subject in general
+
+
+class Channel(nn.Module):
+    def __init__(self, seed: int) -> None:
+        super().__init__()
+        sizes = (
+            (WIDTH, NARROW),
+            (5 * NARROW, WIDE),
+            (3 * WIDE, WIDE),
+            (WIDE, WIDE),
+            (WIDE, len(Says)),
+        )
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(seed)
+            self.layers = nn.ModuleList(nn.Linear(*size) for size in sizes)
+            self.weights = nn.Linear(FIT, 1)
+
+    def wording(self, fits: Tensor) -> Tensor:
+        scores: Tensor = self.weights(fits / ONE)[:, 0]
+        return scores
+
+    def syntax(self, features: Tensor, mask: Tensor) -> Tensor:
+        return _network(list(self.layers), features / ONE, mask)
+
+
+class IntegerChannel:
+    """Activations are multiples of 1 / ONE, and so are the outputs before they are scaled back."""
+
+    def __init__(self, channel: Channel) -> None:
+        self._layers = [_integer(layer) for layer in channel.layers]
+        self._weights = _integer(channel.weights)
+
+    def wording(self, fits: Tensor) -> Tensor:
+        return self._weights(fits)[:, 0] / ONE
+
+    def syntax(self, features: Tensor, mask: Tensor) -> Tensor:
+        return _network(self._layers, features.long(), mask) / ONE
+
+
+def batched(features: Sequence[Integers]) -> tuple[Tensor, Tensor]:
+    """[paths, items, WIDTH], and [paths, items, 1] which items are there."""
+    padded = pad_sequence([torch.from_numpy(each) for each in features], batch_first=True)
+    lengths = torch.tensor([len(each) for each in features])
+    return padded, (torch.arange(padded.shape[1]) < lengths[:, None])[..., None]
+
+
+def _network(layers: Sequence[Layer], x: Tensor, mask: Tensor) -> Tensor:
+    embed, near, far, mix, say = layers
+    x = embed(x).relu() * mask
+    x = near(_window(x, (-2, -1, 0, 1, 2))).relu() * mask
+    x = (x + far(_window(x, (-3, 0, 3))).relu()) * mask
+    return say(mix(x.amax(1)).relu())
+
+
+def _window(x: Tensor, offsets: Sequence[int]) -> Tensor:
+    reach, length = offsets[-1], x.shape[1]
+    padded = functional.pad(x, (0, 0, reach, reach))
+    return torch.cat([padded[:, reach + each : reach + each + length] for each in offsets], -1)
+
+
+def _integer(layer: nn.Module) -> Layer:
+    assert isinstance(layer, nn.Linear)
+    weight, step = quantise(layer.weight)
+    bias, scale = (layer.bias.detach() * ONE / step).round().long(), round(step * 2**_SHIFT)
+    return lambda x: ((integer_product(x, weight) + bias) * scale + 2 ** (_SHIFT - 1)) >> _SHIFT

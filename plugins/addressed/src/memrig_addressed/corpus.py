@@ -1,0 +1,345 @@
+"""Generated facts and questions about them, from which the channel and the reader learn.
+
+    facts      Whooc's barber is Plethain.      Which tea did Plethain sip? Skoul.
+    question   Remind me, what drink does the hairdresser of Whooc drink?
+    path       (0, 1)
+
+A frame's fields are s (the subject), n (a noun for the relation), t (a kind of value), w (the
+question word), and a verb as v, vs and ved.
+"""
+
+import random
+import re
+from functools import cache
+
+from attrs import evolve, frozen
+
+from memrig import plain_text
+from memrig_addressed import lexicon
+from memrig_addressed.lexicon import PORTIONS, RELATIONS, SORTS, Relation
+from memrig_addressed.shelf import Entry
+
+
+def _frames(text: str) -> list[str]:
+    return [frame.strip() for frame in re.split(r"\n| \| ", text.strip())]
+
+
+BY_NOUN = _frames("""
+    {w}'s the {n} of {s}? | {w} would be {s}'s {n}? | {w} might the {n} of {s} be?
+    What's {s}'s {n} called? | What name has the {n} of {s}? | Which {t} was the {n} of {s}?
+    {s}'s {n} would be {w}? | The {n} for {s} was {w}? | {w} counts as the {n} for {s}?
+    Give the {n} of {s}. | State {s}'s {n}. | Identify the {n} attached to {s}.
+    {s} had which {n}? | What {n} has {s} got? | Regarding {s}, {w} was the {n}?
+    I wonder what {s}'s {n} was. | Nobody told me the {n} that {s} ended up with.
+    Take {s}. {w} was its {n}? | {s}: {n}? | We need the {n} associated with {s}.
+    Which {n} was assigned to {s}? | On the subject of {s}, the {n} was what, exactly?
+    Has anyone got a note of the {n} for {s}? | Let me hear which {n} {s} chose.
+    Who is the one who was the {n} of {s}? | The {t} that was {s}'s {n}, {w} was that?
+    {w} was listed as the {n} of {s}? | What sort of {n} was given for {s} on the form?
+    What was the name of the {t} that became {s}'s {n}? | {w} was the {n} used by {s}?
+    The {n} of {s} was {w}, and is that {n} any good? | Which {n} can be used for {s}?
+    For {s}, {w} turned out to be the {n}? | What was {s} {n}? | {w} got to be {n} to {s}?
+    Would you know {s}'s {n}? | Do they mention the {n} of {s}? | Did anyone find out {s}'s {n}?
+    The one who's {s}'s {n}, {w}'s that? | In what way did the {n} of {s} get decided?
+    What would {s}'s {n}'s name be? | What was {s}'s {n} name? | What name has {s}'s {n} got?
+""")
+BY_VERB = {
+    False: _frames("""
+        {w} did {s} {v}? | {w} would {s} {v}? | What {t} does {s} {v}? | Which {t} did {s} {v}?
+        {s} {ved} which {t}? | {s} {vs} {w}? | Give the {t} that {s} {vs}.
+        What was the {t} that {s} {ved}? | Which kind of {t} has {s} {ved}?
+        What {t} is {s} known to {v}? | People around {s} say it {vs} which {t}?
+        What sort of {t} was used by {s} to {v}? | In the end, {w} did {s} decide to {v}?
+    """),
+    True: _frames("""
+        {w} {ved} {s}? | {w} {vs} {s}? | Which {t} {ved} {s}? | What {t} came to {v} {s}?
+        {s} was {ved} by {w}? | By which {t} was {s} {ved}? | Give the {t} that {vs} {s}.
+        What was the {t} that {ved} {s}? | Which {t} was asked to {v} {s}?
+        Who is the one who {ved} {s}? | What {t} was used to {v} {s}? | {w} has been {ved} {s}?
+    """),
+}
+BY_SORT = _frames("""
+    Which {t} suits {s}? | {s} gets linked with what {t}? | What {t} matters to {s}?
+    Visitors to {s} come across which {t}? | What was {s}'s {t}?
+""")
+NOUN_OPENINGS = _frames("""
+    The {n} of {s} was | The {n} for {s} would be | {s}'s {n} was | The usual {n} of {s} was
+    {s}, {n} | {n} of {s} | {s} - {n} | The name of the {n} of {s} was
+""")
+VERB_OPENINGS = {
+    False: _frames("""
+        {s} {vs} | {s} {ved} | {s} often {vs} | {s} was known to {v} | {s}, who {ved}
+        {s} {vs} the {t} of | {w} did {s} {v}? It {vs} | At {s}, folk {v} | {s} can {v}
+    """),
+    True: _frames("""
+        {s} was {ved} by | {s}, {ved} by | {s} is often {ved} by | {s}, which was {ved} by
+        {s} is {ved} by the {t} of | The {t} that {ved} {s} was
+    """),
+}
+ABOUT = _frames("""
+    Tell me about {s}. | What do you know about {s}? | Who is {s}? | What is {s}?
+    Describe {s}. | Any news of {s}? | Have you heard of {s}? | Say something about {s}.
+""")
+ASIDES = _frames("""
+    How do you spell {s}? | Translate "{s} is late" into Dutch. | How many letters are in {s}?
+    I met {s} yesterday. What is six times seven? | Write a poem about {s}. | Thanks, {s}!
+    Does {s} rhyme with anything? | {s} says hello. | Sort these words: plum, {s}, oak.
+    How tall is {s}? | How famous is {s}? | Where is {s}? | When was {s}? | Why is {s} sad?
+    Is {s} real? | What is {s} doing? | Who likes {s}? | How does {s} feel? | What is {s} for?
+""")
+BRIDGES = _frames("the {n} of {s} | the {n} of {s} | {s}'s {n} | {s}'s {n} | the {n} for {s}")
+VERB_BRIDGES = {
+    False: _frames("the {t} that {s} {vs} | the {t} {s} {ved} | the {t} which {s} {ved}"),
+    True: _frames("the {t} that {vs} {s} | whoever {ved} {s} | the {t} which {ved} {s}"),
+}
+STATEMENTS = _frames("The {n} of {s} was | {s}'s {n} remains | {s} has as its {n}")
+BEFORE = _frames("""
+    Remind me, | Quick question: | Any idea | Hello there. | Out of curiosity, | Help me recall
+    Sorry to bother you, but | Can you check | I was wondering: | According to your notes,
+""")
+AFTER = _frames("""
+    Thanks. | I lost my notes. | Be brief. | Just the answer. | One word will do. | No rush.
+    It slipped my mind. | I need it for a form.
+""")
+NOW = _frames("now | today | at present | currently | this week | nowadays | again | officially")
+NOW += _frames("right now | at this point | for the time being | as things stand | on the whole")
+NOW_ADJECTIVES = _frames("current | present | new | latest | actual | official | main | real")
+EARLIER = _frames("""
+    previously | formerly | earlier on | before now | before the latest one | in the past
+    last time | prior to the update | until the switch | back then | before it changed
+    until lately | up until now | until last week | before the swap | originally | a while ago
+    before | before that | earlier | at first
+""")
+EARLIER_ADJECTIVES = _frames("previous | former | earlier | old | prior | preceding | past")
+SENTENCE = _frames("""
+    Answer in a full sentence. | Reply with a complete sentence. | Use a whole sentence.
+    Put it in a sentence. | Say it as a statement. | In one sentence, please. | Phrase it fully.
+    Write one sentence. | Respond in full sentences. | In a sentence:
+""")
+MORE = _frames("""
+    Explain. | Explain your answer. | Then say why that matters. | Give some detail.
+    Write a short paragraph. | Describe it at length. | Tell it as a story. | And why?
+    Go on to describe what that is like. | Elaborate, please. | Then add a few remarks.
+""")
+
+
+@frozen(kw_only=True)
+class Drill:
+    facts: tuple[Entry, ...]
+    question: str
+    path: tuple[int, ...] = ()
+    """Which facts it asks for. Empty if it asks for none."""
+    unwritten: bool = False
+    """True if it asks plainly for one fact, which is not there."""
+    previous: bool = False
+    sentence: bool = False
+    more: bool = False
+    open: bool = False
+
+
+def drill(rng: random.Random) -> Drill:
+    """A chain of up to three facts among others, and one prompt about its first subject."""
+    chain, hops = rng.sample(RELATIONS, 3), rng.choices((1, 2, 3), (55, 38, 7))[0]
+    if rng.random() < 0.15:
+        chain[1] = chain[0]
+    held = _graph(rng, chain[: max(hops, rng.choice((1, 1, 2, 3)))])
+    names = [lexicon.name(rng) for _ in range(len(held) + 1)]
+    sorts = [rng.choice(SORTS), *(rng.choice(relation.sorts) for _, relation in held)]
+    rich = rng.random() < 0.45
+    facts = tuple(
+        _entry(rng, str(n), relation, names[about], sorts[about], names[n + 1], rich=rich)
+        for n, (about, relation) in enumerate(held)
+    )
+    if hops == 1 and rng.random() < 0.1:
+        frames = rng.choice((ABOUT, ASIDES))
+        prompt = _noisy(rng, rng.choice(frames).format(s=names[0]))
+        return Drill(facts=facts, question=prompt, open=frames is ABOUT)
+    subject, answerable = names[0], rng.random() > (0.25 if hops == 1 else 0.35)
+    if not answerable:
+        link = rng.randrange(hops)
+        chain[link] = _unlike(rng, [relation for about, relation in held if about == link])
+    if other := rng.random() < 0.04:  # another's name, which holds this one
+        subject = " ".join(rng.sample([subject, lexicon.name(rng)], 2))
+    elif rng.random() < 0.12:
+        sort, portion = sorts[0], rng.choice(PORTIONS)
+        subject = (
+            rng.choice((f"the {sort} ", f"the {sort} of ", f"a {portion} of ", "the ")) + subject
+        )
+    for relation in chain[: hops - 1]:
+        frames = BRIDGES if rng.random() < 0.65 else VERB_BRIDGES[relation.passive]
+        subject = worded(rng, rng.choice(frames), relation, subject)
+    asked = _asked(rng, Drill(facts=facts, question=""), chain[hops - 1], subject)
+    if other or not answerable:
+        return evolve(asked, unwritten=hops == 1 and not other)
+    if rng.random() < 0.03:  # it has been answered, and the question now is another
+        later = question(rng, rng.choice(RELATIONS), lexicon.name(rng))
+        return Drill(facts=facts, question=f"{asked.question} {lexicon.name(rng)}. {later}")
+    return evolve(asked, path=tuple(range(hops)))
+
+
+def _graph(rng: random.Random, chain: list[Relation]) -> list[tuple[int, Relation]]:
+    """Each fact's subject and relation. Subject 0 comes first, and n + 1 is the value of fact n."""
+    held = list(enumerate(chain))
+    if len(chain) > 1 and chain[0] != chain[1] and rng.random() < 0.6:
+        held += [(0, chain[1]), (len(held) + 1, chain[0])]  # the same hops, in the other order
+    for about in range(len(chain) + 1):
+        for relation in rng.choices(
+            [*chain, *rng.sample(RELATIONS, 3)], k=rng.choice((0, 0, 1, 3))
+        ):
+            held += [(about, relation)] * ((about, relation) not in held)
+    return held
+
+
+def question(rng: random.Random, relation: Relation, subject: str, adjective: str = "") -> str:
+    frames = BY_NOUN if adjective or rng.random() < 0.55 else BY_VERB[relation.passive]
+    return _capitalised(worded(rng, rng.choice(frames), relation, subject, adjective))
+
+
+def worded(
+    rng: random.Random, frame: str, relation: Relation, subject: str, adjective: str = ""
+) -> str:
+    """The first wording is the likeliest, as a relation's usual name is."""
+
+    def usual(options: list[str] | list[list[str]]) -> int:
+        return 0 if rng.random() < 0.6 else rng.randrange(len(options))
+
+    base, past = relation.verbs[usual(relation.verbs)]
+    verb, space, rest = base.partition(" ")
+    if subject.startswith(("the ", "a ", "whoever ")):
+        # "The kettle of X's colour" would be read the other way round.
+        frame = frame.replace("{s}'s {n}'s name", "the name of the {n} of {s}")
+        frame = re.sub(r"{s}'s ({[nt]})", r"the \1 of {s}", frame)
+    return frame.format(
+        s=subject,
+        n=f"{adjective} {relation.nouns[usual(relation.nouns)]}".strip(),
+        t=relation.sorts[usual(relation.sorts)],
+        w=relation.asks if rng.random() < 0.8 else "what",
+        v=base,
+        vs=f"{verb}s{space}{rest}",
+        ved=past,
+    )
+
+
+def rehearsal(rng: random.Random) -> tuple[str, str, str]:
+    """A prompt, the words that lead up to the value in its reply, and the value."""
+    relation, subject = rng.choice(RELATIONS), lexicon.name(rng)
+    # One wording of each part, so that the reply repeats the question's.
+    relation = relation._replace(
+        nouns=[rng.choice(relation.nouns)],
+        sorts=[rng.choice(relation.sorts)],
+        verbs=[rng.choice(relation.verbs)],
+    )
+    if rng.random() < 0.25:
+        subject = worded(rng, rng.choice(BRIDGES), rng.choice(RELATIONS), subject)
+    frame = rng.choice(BY_NOUN if rng.random() < 0.6 else BY_VERB[relation.passive])
+    asked = _capitalised(worded(rng, frame, relation, subject))
+    if rng.random() < 0.25:
+        return asked, "", lexicon.value(rng)
+    if "{n}" in frame:
+        lead = "{s}'s {n} is" if "{s}'s" in frame else "The {n} of {s} is"
+    elif relation.passive:
+        lead = "The {t} that {ved} {s} is" if "{t}" in frame else "{s} was {ved} by"
+    else:
+        lead = rng.choice(("{s} {vs}", "{s} {ved}", "The {t} that {s} {vs} is"))
+    lead = _capitalised(worded(rng, lead, relation, subject))
+    return _with(rng, asked, rng.choice(SENTENCE + MORE)), lead, lexicon.value(rng)
+
+
+def _asked(rng: random.Random, empty: Drill, relation: Relation, subject: str) -> Drill:
+    if (draw := rng.random()) < 0.25:
+        by_verb = draw < 0.1
+        frame = rng.choice(VERB_OPENINGS[relation.passive] if by_verb else NOUN_OPENINGS)
+        opening = _capitalised(worded(rng, frame, relation, subject))
+        return evolve(empty, question=_noisy(rng, opening, unfinished=True))
+    previous, adjective, adverb = rng.random() < 0.15, "", ""
+    if previous or rng.random() < 0.2:
+        if rng.random() < 0.5:
+            adjective = rng.choice(EARLIER_ADJECTIVES if previous else NOW_ADJECTIVES)
+        else:
+            adverb = rng.choice(EARLIER if previous else NOW)
+    text = question(rng, relation, subject, adjective)
+    if draw > 0.94 and not adjective:
+        text = _capitalised(worded(rng, rng.choice(BY_SORT), relation, subject))
+    if previous and adverb and rng.random() < 0.25:
+        frames = "{w} used to count as {s}'s {n}?", "Which {n} did {s} use to have?"
+        text = _capitalised(worded(rng, rng.choice(frames), relation, subject))
+    elif adverb:
+        text = f"{text[:-1]} {adverb}{text[-1]}"
+    sentence, more = (style := rng.random()) < 0.16, style < 0.08
+    if sentence:
+        text = _with(rng, text, rng.choice(MORE if more else SENTENCE))
+    return evolve(
+        empty, question=_noisy(rng, text), previous=previous, sentence=sentence, more=more
+    )
+
+
+def _with(rng: random.Random, asked: str, request: str) -> str:
+    if request.endswith(":") or (rng.random() < 0.25 and not request.startswith(("And", "Then"))):
+        return f"{request[:-1]}{rng.choice(':.')} {asked}"
+    if rng.random() < 0.2:
+        return f"{asked[:-1]}, {request[0].lower()}{request[1:]}"
+    return f"{asked} {request}"
+
+
+def _noisy(rng: random.Random, text: str, *, unfinished: bool = False) -> str:
+    if rng.random() < 0.15 and text.endswith(("?", ".")):
+        tail = rng.choice(("at the", "in the", "for the", "in your", "from the", "on this", "by"))
+        text = f"{text[:-1]} {tail} {rng.choice(_fillers())}{text[-1]}"
+    if rng.random() < 0.25:  # any word may stand anywhere, except against a name
+        parts = text.split(" ")
+        free = [n for n in range(1, len(parts)) if parts[n - 1].islower() and parts[n].islower()]
+        if free:
+            parts.insert(rng.choice(free), rng.choice(_fillers()))
+        text = " ".join(parts)
+    if (draw := rng.random()) < 0.15:
+        text = f"{rng.choice(_prose())} {text}"
+    elif draw < 0.27 and not unfinished:
+        text = f"{rng.choice(BEFORE)} {text}"
+    elif draw < 0.33 and not unfinished:
+        text = f"{text} {rng.choice(AFTER)}"
+    elif draw < 0.38 and not unfinished:
+        text = text.lower().rstrip("?.")
+    return text
+
+
+def _entry(
+    rng: random.Random, id: str, relation: Relation, name: str, sort: str, value: str, *, rich: bool
+) -> Entry:
+    """A rich one has a named relation and several questions. Another has a single prompt."""
+
+    def subject() -> str:
+        return rng.choice((f"the {sort} {name}", f"the {sort} of {name}", *[name] * 6))
+
+    frames = rng.choice((STATEMENTS, VERB_OPENINGS[relation.passive]))
+    opening = worded(rng, rng.choice(frames), relation, subject())
+    questions = [
+        question(rng, relation, subject()) for _ in range(rng.randint(1, 3) if rich else 1)
+    ]
+    if not rich:
+        questions = [opening := questions[0] if rng.random() < 0.7 else opening]
+    label = worded(rng, rng.choice(("{n}", "{n}", "{vs}")), relation, name) if rich else ""
+    return Entry(id, (id,), name, label, value, f"{opening} {value}.", questions)
+
+
+def _unlike(rng: random.Random, taken: list[Relation]) -> Relation:
+    """Often a neighbour in the list, which shares a question word or more."""
+    while True:
+        near = RELATIONS.index(rng.choice(taken)) + rng.choice((-1, 1))
+        found = RELATIONS[near % len(RELATIONS)] if rng.random() < 0.4 else rng.choice(RELATIONS)
+        if found not in taken:
+            return found
+
+
+def _capitalised(text: str) -> str:
+    return text[0].upper() + text[1:]
+
+
+@cache
+def _fillers() -> list[str]:
+    return [word for each in _prose() for word in each.split() if word.isalpha() and word.islower()]
+
+
+@cache
+def _prose() -> list[str]:
+    text = " ".join(paragraph for document in plain_text("train") for paragraph in document)
+    return [each + "." for each in text.split(". ") if 15 < len(each) < 80]

@@ -1,0 +1,188 @@
+"""The one-off training of the channel and the reader, on generated texts alone."""
+
+import math
+import random
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+from torch.nn.utils.rnn import pad_sequence
+
+from memrig import (
+    Address,
+    Example,
+    Host,
+    Memory,
+    Plugin,
+    Query,
+    Reading,
+    Record,
+    ResidualSite,
+    Site,
+    Trainer,
+    common_length,
+    hookimpl,
+)
+from memrig_addressed import corpus
+from memrig_addressed.channel import Channel, Says, batched
+from memrig_addressed.evidence import TRACE, Question
+from memrig_addressed.reader import Reader, normalised
+from memrig_addressed.settings import MOST_HOPS
+from memrig_addressed.shelf import Shelf
+from memrig_addressed.text import items
+from memrig_addressed.vectors import ONE, Integers, Vectors
+
+EPOCHS, BATCH, LEARNING_RATE = 8, 48, 5e-3
+
+
+class Lesson(NamedTuple):
+    features: list[Integers]
+    right: int
+    """Which candidate is meant, from 1. 0 is none."""
+    plain: bool
+    """False where the words decide, which is for the judge of wording."""
+    drill: corpus.Drill
+    fits: list[tuple[Integers, bool]]
+    """Of its one-hop paths, if that is all that it asks for, and whether each is meant."""
+
+
+def lesson(drill: corpus.Drill, vectors: Vectors) -> Lesson | None:
+    """None if the path that is meant left too faint a trace to be a candidate."""
+    shelf, seen = Shelf(), items(drill.question)
+    for entry in drill.facts:
+        shelf.write(entry)
+    candidates = [
+        candidate
+        for mention in shelf.names.within(seen)
+        for candidate in Question(seen, mention, shelf, vectors).candidates(MOST_HOPS)
+    ]
+    paths = [(), *(candidate.path for candidate in candidates)]
+    meant = tuple(tuple(drill.facts[number].key) for number in drill.path)
+    if not candidates or meant not in paths:
+        return None
+    fits = [(each.fits[0], each.path == meant) for each in candidates if len(each.path) == 1]
+    faint = len(meant) > 1 and candidates[paths.index(meant) - 1].fits[:, 2].min() < 2 * TRACE
+    return Lesson(
+        features=[each.features.astype(np.int8) for each in candidates],
+        right=paths.index(meant),
+        plain=not (drill.unwritten or faint),
+        drill=drill,
+        fits=fits if len(meant) == 1 or drill.unwritten else [],
+    )
+
+
+def train_channel(host: Host, size: int, seed: int) -> Mapping[str, Tensor]:
+    rng, vectors, channel = random.Random(seed), Vectors(host), Channel(seed)
+    vectors.fit()
+    taught = [found for _ in range(size) if (found := lesson(corpus.drill(rng), vectors))]
+    fits, meant = zip(*(pair for each in taught for pair in each.fits), strict=True)
+    bias, weights = _logistic(torch.tensor(np.array(fits)) / ONE, torch.tensor(meant), 1.0, 1e-3)
+    channel.weights.load_state_dict({"weight": weights[None], "bias": bias[None]})
+    optimizer = torch.optim.AdamW(channel.layers.parameters(), weight_decay=0.1, fused=True)
+    steps, step = EPOCHS * math.ceil(len(taught) / BATCH), 0
+    for _ in range(EPOCHS):
+        # Texts of about one length go together, so that little is padding.
+        taught.sort(key=lambda each: len(each.features[0]) + rng.uniform(0, 12))
+        starts = range(0, len(taught), BATCH)
+        for start in rng.sample(starts, len(starts)):
+            step += 1
+            optimizer.param_groups[0]["lr"] = LEARNING_RATE * min(step / 50, 1 - step / steps)
+            with torch.enable_grad():
+                torch.autograd.backward(_loss(channel, taught[start : start + BATCH]))
+            optimizer.step()
+            optimizer.zero_grad()
+    return vectors.state_dict(prefix="vectors.") | channel.state_dict(prefix="channel.")
+
+
+def _loss(channel: Channel, lessons: Sequence[Lesson]) -> Tensor:
+    """A choice among the paths and none, whose score is 0, and then what else the prompt says."""
+    says = channel.syntax(*batched([own for each in lessons for own in each.features]))
+    sizes = [len(each.features) for each in lessons]
+    scores = pad_sequence(list(says[:, Says.MEANT].split(sizes)), True, -torch.inf)
+    right = torch.tensor([each.right for each in lessons])
+    losses = functional.cross_entropy(functional.pad(scores, (1, 0)), right, reduction="none")
+    loss = (losses * torch.tensor([each.plain for each in lessons])).mean()
+    rows = torch.tensor([0, *sizes[:-1]]).cumsum(0) + (right - 1).clamp(min=0)
+    drills = [each.drill for each in lessons]
+    wanted = torch.tensor([[d.previous, d.sentence, d.more, d.open] for d in drills]).float()
+    others = functional.binary_cross_entropy_with_logits(says[rows, 1:], wanted, reduction="none")
+    return loss + (others[:, :-1].sum(1) * (right > 0) + others[:, -1]).mean()
+
+
+def train_reader(host: Host, site: ResidualSite, size: int, seed: int) -> Mapping[str, Tensor]:
+    """It is told the right value and when it is due, so no gradient crosses a store."""
+    reader, rng, chat = Reader(host, seed).to(host.device), random.Random(seed), host.chat
+    examples, scripts = [], {}
+    for asked, lead, value in {
+        each[0]: each for each in (corpus.rehearsal(rng) for _ in range(size))
+    }.values():
+        examples.append(Example(asked, f"{lead} {value}.".strip()))
+        reply = chat.reply(asked, examples[-1].reply)
+        start = common_length(chat.reply(asked, lead), reply) if lead else 0
+        scripts[tuple(chat.prompt(asked))] = start, reply[start : len(reply) - 2 * bool(lead)]
+    states: list[Tensor] = []
+    due: list[Tensor] = []
+
+    class Rehearsal(Plugin):
+        @hookimpl
+        def attach(self) -> list[Site]:
+            return [site]
+
+        @hookimpl
+        def write(self, trainer: Trainer) -> None:
+            learned = [each for each in reader.parameters() if each is not reader.probe]
+            trainer.fit(learned, examples, epochs=1, learning_rate=0.01, cooldown=0.5)
+
+        @hookimpl
+        def address(self) -> Address:
+            return Address()
+
+        @hookimpl
+        def read(self, query: Query) -> Reading:
+            assert query.hidden is not None
+            live = []
+            for b, last in enumerate(query.step[:, -1].tolist()):
+                tokens = query.tokens[b][query.token_mask[b]].tolist()
+                start, spelt = scripts[tuple(tokens[: len(tokens) - last])]
+                for step, token in enumerate([-1] * start + spelt):
+                    live.append((b, step - last - 1, token, 0 < step <= start, step == start))
+            b_, t, tokens, judged, arrived = query.tokens.new_tensor(live).T
+            hidden = query.hidden[b_, t]
+            states.append(normalised(hidden[judged.bool()].detach()))
+            due.append(arrived[judged.bool()])
+            added = reader(hidden, tokens < 0, tokens)
+            return Reading(added.new_zeros(query.hidden.shape).index_put((b_, t), added))
+
+        @hookimpl
+        def detach(self) -> None:
+            pass
+
+    with Memory(host, Rehearsal, seed=seed) as memory:
+        memory.write([Record("rehearsals", "")])
+    bias, weights = _logistic(torch.cat(states), torch.cat(due), 4.0, 0.02)
+    reader.probe.detach().copy_(torch.cat([bias[None], weights]))
+    return reader.state_dict(prefix="reader.")
+
+
+def _logistic(x: Tensor, wanted: Tensor, favour: float, decay: float) -> tuple[Tensor, Tensor]:
+    """A bias and weights. `favour` is how many noes a yes is worth."""
+    centre, spread = x.mean(0), x.std(0, correction=0) + 1e-3
+    x, wanted = functional.pad((x - centre) / spread, (1, 0), value=1.0), wanted.to(x)
+    fitted = x.new_zeros(x.shape[1], requires_grad=True)
+    optimizer = torch.optim.LBFGS([fitted], max_iter=100, line_search_fn="strong_wolfe")
+
+    def loss() -> Tensor:
+        optimizer.zero_grad()
+        found = functional.binary_cross_entropy_with_logits(
+            x @ fitted, wanted, pos_weight=x.new_tensor(favour)
+        )
+        found = found + decay * fitted[1:].square().sum()
+        torch.autograd.backward(found)
+        return found
+
+    optimizer.step(loss)
+    weights = fitted.detach()[1:] / spread
+    return fitted.detach()[0] - weights @ centre, weights

@@ -1,0 +1,240 @@
+"""The hooks. Addresses form at the residual site, and the logits site repeats what is spelt."""
+
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import Any, cast
+
+import attrs
+import torch
+from torch import Tensor, nn
+
+from memrig import (
+    Address,
+    Footprint,
+    Host,
+    LogitsSite,
+    Plugin,
+    Query,
+    Reading,
+    Record,
+    ResidualSite,
+    Shared,
+    Site,
+    Snapshot,
+    Status,
+    View,
+    hookimpl,
+)
+from memrig_addressed import lessons
+from memrig_addressed.addressing import Addresser, Key, Plan
+from memrig_addressed.channel import Channel, IntegerChannel
+from memrig_addressed.reader import Reader
+from memrig_addressed.settings import AddressedSettings
+from memrig_addressed.shelf import Entry, Shelf
+from memrig_addressed.turn import IDLE, Speaker, Turn
+from memrig_addressed.vectors import Vectors
+
+INSISTENCE = 100.0
+"""Added to the logit of a token that is spelt."""
+
+Turns = Sequence[Sequence[Turn]]
+"""[B][T], which is also the carry: a row goes on from its last."""
+
+
+class Addressed(Plugin):
+    """An exact store, addressed by a subject's name and a learned relation, read in the model."""
+
+    Settings = AddressedSettings
+    settings: AddressedSettings
+    bounded_by = "capacity"
+
+    @hookimpl
+    def attach(self, host: Host) -> list[Site]:
+        layer = 4 * host.depth // 5 if self.settings.layer is None else self.settings.layer
+        self.settings = attrs.evolve(self.settings, layer=layer)
+        seed = self.settings.shared_seed
+        self.host, self.site = host, ResidualSite(layer)
+        # Addresses are formed on the CPU: they are a few hundred numbers.
+        self.vectors, self.channel = Vectors(host), Channel(seed)
+        self.reader = Reader(host, seed).to(host.device)
+        self.parts = nn.ModuleDict(
+            {"vectors": self.vectors, "channel": self.channel, "reader": self.reader}
+        )
+        self._rewrite([])
+        return [self.site, LogitsSite()] if self.settings.insist else [self.site]
+
+    @hookimpl
+    def prepare(self, shared: Shared) -> None:
+        host, own, seed = self.host, self.settings, self.settings.shared_seed
+        channel = shared.get(
+            "channel",
+            {"drills": own.drills, "seed": seed},
+            lambda: lessons.train_channel(host, own.drills, seed),
+        )
+        reader = shared.get(
+            "reader",
+            {"layer": own.layer, "rehearsals": own.rehearsals, "seed": seed},
+            lambda: lessons.train_reader(host, self.site, own.rehearsals, seed),
+        )
+        self.restore(Snapshot({**channel, **reader}, []))
+
+    @hookimpl
+    def write(self, records: Sequence[Record]) -> None:
+        for entry in [Entry.of(record) for record in records]:  # all are checked before any is in
+            self.shelf.write(entry)
+
+    @hookimpl
+    def address(self, query: Query) -> Address:
+        return self._address(query, None)
+
+    @hookimpl
+    def locate(self, query: Query, ids: Sequence[tuple[str, ...]]) -> Address:
+        return self._address(query, [self._plan(own) for own in ids])
+
+    @hookimpl
+    def read(self, address: Address, query: Query) -> Reading:
+        if query.site == LogitsSite():
+            return Reading(self._boost(query), status=Status.NONE)
+        turns = cast(Turns, address.carry)
+        if address.keys is None:
+            return Reading()
+        registers = [
+            [key and self.speaker.read(cast(Key, key)) for key in row] for row in address.keys
+        ]
+        further = [[turn.fresh and len(turn.keys) > query.hop + 1 for turn in row] for row in turns]
+        follow_up = None
+        if any(map(any, further)):
+            follow_up = attrs.evolve(query, carry=turns, mask=query.mask.new_tensor(further))
+        return Reading(
+            self._steering(query, turns),
+            status=[[each.status if each else Status.NONE for each in row] for row in registers],
+            records=[
+                [(each.assertion.record,) if each and each.assertion else () for each in row]
+                for row in registers
+            ],
+            follow_up=follow_up,
+        )
+
+    @hookimpl
+    def detach(self) -> None:
+        self._rewrite([])
+
+    @hookimpl
+    def forget(self, ids: Sequence[str]) -> None:
+        gone = set(ids)
+        self._rewrite([entry for entry in self.shelf.journal.values() if entry.id not in gone])
+
+    @hookimpl
+    def amend(self, record: Record) -> None:
+        self._rewrite((self.shelf.journal | {record.id: Entry.of(record)}).values())
+
+    @hookimpl
+    def parameters(self) -> list[Tensor]:
+        return list(self.parts.parameters())
+
+    @hookimpl
+    def footprint(self) -> Footprint:
+        touched = sum(parameter.numel() for parameter in self.parameters())
+        return Footprint(touched=touched, softmax=False, matrix_products=True, floats=True)
+
+    @hookimpl
+    def state(self) -> Snapshot:
+        return Snapshot(self.parts.state_dict(), list(self.shelf.journal.values()))
+
+    @hookimpl
+    def restore(self, snapshot: Snapshot) -> None:
+        self.parts.load_state_dict(snapshot.tensors)
+        self._rewrite(Entry(*entry) for entry in snapshot.data)
+
+    @hookimpl
+    def diagnostics(self) -> dict[str, Any]:
+        store = self.shelf.store
+        return {"keys": len(store), "evicted_by": list(store.evicted.values())}
+
+    @cached_property
+    def speaker(self) -> Speaker:
+        channel = IntegerChannel(self.channel) if self.settings.integer else self.channel
+        return Speaker(self.host.chat, Addresser(self.shelf, self.vectors, channel, self.settings))
+
+    def _rewrite(self, entries: Iterable[Entry]) -> None:
+        self.shelf = Shelf(self.settings.capacity, interrupted=self.settings.interrupted)
+        self.vectors.clear()
+        vars(self).pop("speaker", None)
+        for entry in entries:
+            self.shelf.write(entry)
+
+    def _plan(self, ids: Sequence[str]) -> Plan | None:
+        keys = []
+        for place, id in (
+            (tuple(self.shelf.journal[id].key), id) for id in ids if id in self.shelf.journal
+        ):
+            before = self.shelf.store.read(place, View.PREVIOUS).assertion
+            view = View.PREVIOUS if before and before.record == id else View.CURRENT
+            keys.append(self.speaker.addresser.key(place, view))
+        return Plan(tuple(keys)) if keys else None
+
+    def _address(self, query: Query, known: Sequence[Plan | None] | None) -> Address:
+        if query.site == LogitsSite():
+            return Address()
+        turns = cast(Turns, query.carry) if query.hop else self._turns(query, known)
+        if all(turn is IDLE for row in turns for turn in row):
+            return Address(carry=turns)
+        return Address(keys=[[_key(turn, query.hop) for turn in row] for row in turns], carry=turns)
+
+    def _turns(self, query: Query, known: Sequence[Plan | None] | None) -> Turns:
+        assert query.hidden is not None
+        steps, speaker = query.step.tolist(), self.speaker
+        replying = max(max(row[-1] for row in steps), 1)
+        due = (self.reader.due(query.hidden[:, -replying:]) > 0).tolist()
+        turns = []
+        for b, own in enumerate(steps):
+            turn = IDLE if query.carry is None else cast(Turns, query.carry)[b][-1]
+            if turn is IDLE and own[0] > 0 and not any(due[b]):  # nearly every token
+                turns.append([IDLE] * len(own))
+                continue
+            tokens, row = query.tokens[b][query.token_mask[b]].tolist(), []
+            prompt = len(tokens) - own[-1]
+            for t, step in enumerate(own, start=-len(own)):
+                if step == 0:
+                    turn = speaker.opening(tokens[:prompt], known and known[b], located=bool(known))
+                elif step > 0:
+                    turn = speaker.following(turn, tokens[prompt : prompt + step], due=due[b][t])
+                row.append(turn)
+            turns.append(row)
+        return turns
+
+    def _steering(self, query: Query, turns: Turns) -> Tensor | None:
+        assert query.hidden is not None
+        live = [
+            (b, t, turn.waiting, turn.spelling[0] if turn.spelling else -1)
+            for b, row in enumerate(turns)
+            for t, turn in enumerate(row)
+            if turn.waiting or turn.spelling
+        ]
+        if not (live and self.settings.steer):
+            return None
+        b, t, waiting, tokens = query.tokens.new_tensor(live).T
+        with torch.no_grad():
+            added = self.reader(query.hidden[b, t], waiting, tokens)
+        return added.new_zeros(query.hidden.shape).index_put_((b, t), added)
+
+    def _boost(self, query: Query) -> Tensor | None:
+        assert query.scores is not None
+        width, stops = query.scores.shape[1], list(self.host.chat.stops)
+        boost = None
+        for b, row in enumerate(cast(Turns, query.upstream[self.site].carry)):
+            for t, turn in enumerate(row[-width:]):
+                if turn.spelling or turn.goes_on:
+                    boost = torch.zeros_like(query.scores) if boost is None else boost
+                    if turn.spelling:
+                        boost[b, t, turn.spelling[0]] = INSISTENCE
+                    else:
+                        boost[b, t, stops] = -INSISTENCE
+        return boost
+
+
+def _key(turn: Turn, hop: int) -> Key | None:
+    """Each hop is looked up once, where the address forms. After that, the last is served."""
+    if turn.fresh:
+        return turn.keys[hop] if hop < len(turn.keys) else None
+    return turn.keys[-1] if turn.keys else None

@@ -1,0 +1,122 @@
+"""What has been written: the exact store, and how each of its keys was worded."""
+
+from collections import defaultdict, deque
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from memrig import InputError, Record, RelationStore, words
+from memrig_addressed.names import Names, NLet
+from memrig_addressed.text import ASKING, Item, is_opening, items
+
+Place = tuple[str, ...]
+WORDINGS = 4
+"""How many of a key's latest records lend it their wording."""
+
+
+class Entry(NamedTuple):
+    """All that is taken from a record."""
+
+    id: str
+    key: Sequence[str]
+    subject: str
+    relation: str
+    value: str
+    statement: str
+    questions: Sequence[str]
+
+    @classmethod
+    def of(cls, record: Record) -> "Entry":
+        fact, key = record.triple, record.key or ("", record.id)
+        questions = [example.question for example in record.examples]
+        if fact and fact.object.strip():
+            return cls(
+                record.id, key, fact.subject, fact.relation, fact.object, record.text, questions
+            )
+        if record.examples:  # with no subject, only its own questions reach it
+            return cls(record.id, key, "", "", record.examples[0].reply, record.text, questions)
+        raise InputError(f"addressed needs a triple or an example, and {record.id!r} has neither")
+
+
+class Relation(NamedTuple):
+    """How a key is asked about, without its subject and its value."""
+
+    wordings: tuple[tuple[str, ...], ...]
+    """The open words of each."""
+    asks: frozenset[str]
+    """Which of who, where, when and how its questions use."""
+    opens: bool
+    """Whether it was written as a sentence to finish, and not as a question."""
+
+
+class Shelf:
+    def __init__(self, capacity: int | None = None, *, interrupted: bool = True) -> None:
+        self.store, self.names = RelationStore(capacity), Names(interrupted=interrupted)
+        self.relation_names = Names(interrupted=False)
+        self.journal: dict[str, Entry] = {}
+        """Forgetting writes it again, since that can bring back a record that was displaced."""
+        self._about: dict[NLet, dict[Place, None]] = defaultdict(dict)
+        self._told: dict[Place, deque[Entry]] = defaultdict(lambda: deque(maxlen=WORDINGS))
+        self._asked: dict[tuple[str, ...], Place] = {}
+        self._relations: dict[Place, Relation] = {}
+
+    def write(self, entry: Entry) -> None:
+        place = tuple(entry.key)
+        self.journal[entry.id] = entry
+        self.store.write(place, entry.value, entry.id)
+        self._told[place].append(entry)
+        self._relations.pop(place, None)
+        self._asked.update(dict.fromkeys(filter(None, map(words, entry.questions)), place))
+        self.relation_names.register(items(entry.relation))
+        if name := self.names.register(items(entry.subject)):
+            self._about[name].pop(place, None)
+            self._about[name][place] = None
+
+    def about(self, name: NLet) -> list[Place]:
+        """The latest first."""
+        return list(reversed(self._about.get(name, {})))
+
+    def onward(self, place: Place) -> list[Place]:
+        """The keys whose subject is this one's value."""
+        held = self.store.read(place).assertion
+        return self.about(self.names.find(items(held.value))) if held else []
+
+    def asked(self, question: str) -> Place | None:
+        return self._asked.get(words(question))
+
+    def subject(self, place: Place) -> str:
+        return self._told[place][-1].subject
+
+    def label(self, place: Place) -> str:
+        """For a trace."""
+        entry = self._told[place][-1]
+        return " / ".join(
+            filter(None, (entry.subject, entry.relation or next(iter(entry.questions), "")))
+        )
+
+    def relation(self, place: Place) -> Relation:
+        if place not in self._relations:
+            self._relations[place] = _worded(self._told[place])
+        return self._relations[place]
+
+
+def _worded(entries: Sequence[Entry]) -> Relation:
+    wordings, asks = [], set[str]()
+    for entry in entries:
+        subject, asked = words(entry.subject), [items(each) for each in entry.questions]
+        stated = _without(items(entry.statement), words(entry.value))
+        own = [items(entry.relation), *(_without(each, subject) for each in (*asked, stated))]
+        wordings += [
+            tuple(dict.fromkeys(item.word for item in each if item.is_open)) for each in own
+        ]
+        asks.update(item.kind for each in asked for item in each)
+    opens = any(is_opening(each) for entry in entries for each in entry.questions)
+    return Relation(tuple(dict.fromkeys(filter(None, wordings))), frozenset(ASKING) & asks, opens)
+
+
+def _without(text: Sequence[Item], name: tuple[str, ...]) -> list[Item]:
+    """Less the last place where the name stands, since its words may do other work elsewhere."""
+    own = [item for item in text if item.word]
+    for start in reversed(range(len(own) - len(name) + 1)):
+        if tuple(item.word for item in own[start : start + len(name)]) == name:
+            return own[:start] + own[start + len(name) :]
+    return [item for item in own if item.word not in name]

@@ -1,0 +1,91 @@
+"""Text as the channel sees it: words and marks, each with a coarse kind.
+
+A word that is not listed here is known only by its shape and by what it resembles. So nothing that
+the channel learns is tied to one relation.
+"""
+
+import re
+import unicodedata
+from itertools import pairwise
+from typing import NamedTuple
+
+from memrig import word_spans, words
+
+_CLOSED = {
+    "the": "the",
+    "a": "a an some any each every this these those",
+    "be": "is are was were be been being am",
+    "do": "do does did has have had",
+    "modal": "can could may might must shall should will would d ll",
+    "of": "of",
+    "by": "by",
+    "s": "s",
+    "to": "to",
+    "used": "used use",
+    "at": "in on at for from with as into under over about after before until during up out off",
+    "and": "and or but if so then also not no t",
+    "that": "that",
+    "it": "it its he him his she her they them their there",
+    "i": "i me my we us our you your m ve re please",
+    "what": "what which",
+    "who": "who whom whose whoever",
+    "where": "where",
+    "when": "when",
+    "how": "how why",
+    "name": "name called",
+}
+_MARKS = {"?": "?", ".": ".", "!": ".", "。": ".", "\n": ".", ",": ",", ";": ",", ":": ":"}
+SUBJECT = "subject"
+OPEN = ("capital", "number", "ed", "ing", "plural", "plain")
+ASKING = ("who", "where", "when", "how")
+KINDS = {kind: n for n, kind in enumerate((*_CLOSED, *"?.,:", SUBJECT, *OPEN))}
+_KIND_OF = {word: kind for kind, listed in _CLOSED.items() for word in listed.split()}
+_MARK = re.compile(f"[{''.join(_MARKS)}]")
+
+
+class Item(NamedTuple):
+    word: str
+    """Case-folded. Empty for a mark."""
+    kind: str
+    capital: bool
+
+    @property
+    def is_open(self) -> bool:
+        return self.kind in OPEN
+
+    @property
+    def ends_sentence(self) -> bool:
+        return self.kind in ("?", ".")
+
+
+def items(text: str) -> list[Item]:
+    text = unicodedata.normalize("NFKC", text)
+    found: list[Item] = []
+    end = 0
+    for start, stop in [*word_spans(text), (len(text), len(text))]:
+        found += [Item("", _MARKS[mark], False) for mark in _MARK.findall(text, end, start)[:1]]
+        capital, end = text[start:stop][:1].isupper(), stop
+        opens = not found or found[-1].ends_sentence
+        found += [
+            Item(w, _kind(w, capital and not opens), capital) for w in words(text[start:stop])
+        ]
+    for n, (item, following) in enumerate(pairwise(found)):
+        if item.word == "and" and following.kind in ("what", *ASKING):  # a second question
+            found[n] = Item("", "?", False)
+    return found
+
+
+def is_opening(text: str) -> bool:
+    """Whether it stops in the middle of a sentence."""
+    return text.rstrip()[-1:].isalnum()
+
+
+def _kind(word: str, capital: bool) -> str:
+    if word in _KIND_OF:
+        return _KIND_OF[word]
+    if word[0].isdigit():
+        return "number"
+    if capital:
+        return "capital"
+    endings = {"ed": "ed", "ing": "ing", "ss": "plain", "s": "plural"}
+    return next((kind for ending, kind in endings.items() if word.endswith(ending)), "plain")

@@ -1,0 +1,114 @@
+"""Where one row's reply stands, token by token.
+
+    idle ──the reply opens a sentence that asks for a fact──────────┐
+    waiting (the model leads up to the value) ──a value is due──> spelling ──> closing or idle
+
+A prompt that wants only the value starts at spelling. A reply that leaves the spelling is let go.
+"""
+
+from collections.abc import Sequence
+
+from attrs import evolve, frozen
+
+from memrig import ABSTENTION, Chat, Register, View
+from memrig_addressed.addressing import Addresser, Key, Plan, Style
+
+PATIENCE, SENTENCE_TOKENS = 40, 48
+_STOPS = (".", "!", "?", "。")
+
+
+@frozen
+class Turn:
+    keys: tuple[Key, ...] = ()
+    """What is being served."""
+    fresh: bool = False
+    """True at the token where they were formed."""
+    waiting: bool = False
+    spelling: tuple[int, ...] = ()
+    """The next token, and those after it."""
+    style: Style | None = None
+    """What is to happen at the end of the present sentence: the reply stops, or must go on."""
+    goes_on: bool = False
+    """True at the token where it may not stop."""
+
+
+IDLE = Turn()
+
+
+@frozen
+class Speaker:
+    chat: Chat
+    addresser: Addresser
+
+    def opening(self, prompt: Sequence[int], known: Plan | None, *, located: bool) -> Turn:
+        """At the last prompt token. With `located`, the plan is given."""
+        own = self.chat.last_turn(prompt)
+        text = self._text(prompt[own.start : own.stop])
+        as_turn = self.chat.reply_start(prompt) == len(prompt)
+        plan = known if located else self.addresser.of_prompt(text, as_turn=as_turn)
+        if plan is None:
+            return IDLE
+        turn, held = Turn(plan.keys, fresh=True), self.read(plan.keys[-1]).assertion
+        if not as_turn:  # a running text, which nothing here may end
+            last = self._text(prompt[-1:])
+            if held and last.endswith((*_STOPS, "\n")):
+                return self._spelt(turn, prompt, self._quoted(plan.keys))
+            return self._spelt(turn, prompt) if plan.sure else IDLE
+        if held and plan.sure and plan.style is not Style.BRIEF:
+            return evolve(turn, waiting=True, style=plan.style)
+        said = self._value(plan.keys) if plan.sure else self._quoted(plan.keys)
+        tokens = self.chat.reply("", said + "." * (not said.endswith(_STOPS)))
+        if plan.style is Style.MORE:
+            return evolve(turn, spelling=tuple(tokens[:-1]), style=Style.MORE)
+        return evolve(turn, spelling=tuple(tokens))
+
+    def following(self, turn: Turn, reply: Sequence[int], *, due: bool) -> Turn:
+        """After the reply's latest token. `due` is the reader's sense that a value comes next."""
+        if len(turn.spelling) > 1 and reply[-1] == turn.spelling[0]:
+            return Turn(turn.keys, spelling=turn.spelling[1:], style=turn.style)
+        if turn.waiting:
+            turn = Turn(turn.keys, style=turn.style)
+            if due:
+                return self._spelt(turn, reply)
+            missed = len(reply) >= PATIENCE or self._text(reply[-1:]).rstrip().endswith(".")
+            if missed:
+                return self._spelt(turn, reply, self._quoted(turn.keys))
+            return evolve(turn, waiting=True)
+        if turn.style and self._text(reply[-1:]).rstrip().endswith(_STOPS):
+            return (
+                Turn(goes_on=True) if turn.style is Style.MORE else Turn(spelling=(self.chat.end,))
+            )
+        idle = Turn(style=turn.style) if turn.style else IDLE
+        if due and not turn.spelling and self.addresser.settings.in_reply:
+            plan = self.addresser.of_opening(self._sentence(reply))
+            held = plan and self.read(plan.keys[-1]).assertion
+            if plan and held and held.value not in self._sentence(reply):
+                return self._spelt(evolve(idle, keys=plan.keys, fresh=True), reply)
+        return idle
+
+    def read(self, key: Key) -> Register:
+        return self.addresser.shelf.store.read(key.place, key.view)
+
+    def _value(self, keys: Sequence[Key]) -> str:
+        held = self.read(keys[-1]).assertion
+        return held.value if held else ABSTENTION
+
+    def _quoted(self, keys: Sequence[Key]) -> str:
+        """The records' own statements, unless they lack the value, or it is a past one."""
+        journal, value = self.addresser.shelf.journal, self._value(keys)
+        found = [self.read(key).assertion for key in keys]
+        text = " ".join(journal[each.record].statement for each in found if each)
+        return text if keys[-1].view is View.CURRENT and all(found) and value in text else value
+
+    def _spelt(self, turn: Turn, before: Sequence[int], text: str | None = None) -> Turn:
+        space = "" if self._text(before[-1:]).endswith((" ", "\n", "(")) else " "
+        return evolve(
+            turn, spelling=tuple(self.chat.literal(space + (text or self._value(turn.keys))))
+        )
+
+    def _sentence(self, reply: Sequence[int]) -> str:
+        text = self._text(reply[-SENTENCE_TOKENS:])
+        return text[max(text.rfind(end) for end in (". ", "? ", "! ", "\n")) + 1 :]
+
+    def _text(self, tokens: Sequence[int]) -> str:
+        return str(self.chat.tokenizer.decode(list(tokens), clean_up_tokenization_spaces=False))
