@@ -19,12 +19,11 @@ from memrig import Epoch, Example, Host, Memory, load_host, training_examples
 from memrig.engine import linear
 from memrig.engine.tree import Tree
 from memrig.panels import World
-from memrig_harness.config import RunConfig
+from memrig_harness.config import REPLY_TOKENS, RunConfig
 from memrig_harness.worlds import load_world
 
 T = TypeVar("T")
 SEED = 1
-REPLY_TOKENS = RunConfig().max_new_tokens
 
 
 def main() -> int:

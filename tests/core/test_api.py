@@ -182,7 +182,8 @@ def test_one_model_holds_one_memory_at_a_time(held):
 
 
 @pytest.mark.parametrize(
-    "facts", ["One.", FACTS[0], [FACTS[0][:2]], [("a", "b", 3.10)], [""], RECORDS[0]]
+    "facts",
+    ["One.", FACTS[0], list(FACTS[0]), [FACTS[0][:2]], [("a", "b", 3.10)], [""], RECORDS[0]],
 )
 def test_what_is_not_a_list_of_facts_is_refused(held, facts):
     with memrig.attach(*held, "bm25") as memory:

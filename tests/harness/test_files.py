@@ -9,7 +9,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from memrig import InputError, words
+from memrig import InputError, training_examples, words
 from memrig.panels import Probe
 from memrig_harness.pairing import gather
 from memrig_harness.readers import parsing
@@ -116,6 +116,12 @@ REFUSED = {
     "i.csv": ("subject,relation,object\na,b,-\n", "row 2: no reply could name '-'"),
     "j.csv": ("subject,relation,object\na,b," + "x" * 20_001, "row 2: 'object' is over 20,000"),
     "k.csv": ("subject,relation,object\na,b," + "x" * 10**6, "row 2: a cell is over 20,000"),
+    "l.csv": (
+        "subject,relation,object\n太郎,都市,東京".encode("shift_jis"),
+        "line 2: its encoding",
+    ),
+    "m.csv": (delimited().encode() + "É,a,b".encode("cp1252"), "line 2: its encoding is mixed"),
+    "n.tsv": ('subject\trelation\tobject\na\tb\t"Hi\nc\td\t5"\n', "row 2: a double quote"),
     "a.jsonl": (LINES + '{"subject": "a",}\n', "line 5, column"),
     "b.jsonl": (LINES + '{"subject": "a"}\n', "line 5: 'relation' is missing"),
     "a.json": ([OBJECTS[0], OBJECTS[0] | {"object": ["x", "y"]}], "record 2: 'object' must be one"),
@@ -207,6 +213,29 @@ def test_a_pool_scores_as_a_list_of_rivals_does(values, reply):
     assert parse(reply, probes[0]) == parse(reply, probes[1])
 
 
+def test_one_question_does_not_merge_two_relations_and_a_loop_is_no_chain():
+    rows = [
+        ["Ada", "twin", "Bo", "Ada?"],
+        ["Ada", "job", "Cook", "Ada?"],
+        ["Bo", "twin", "Ada", ""],
+    ]
+    loaded = world(delimited(rows, [*HEADER, "question"]), "facts.csv")
+    assert len(loaded.probes["recall"]) == 3
+    assert [answer for _, answer in asked(loaded, "composition")] == ["Cook"]
+
+
+def test_paraphrases_are_made_up_only_for_a_file_that_has_none():
+    assert len(world(OBJECTS).probes["paraphrase"]) == len(OBJECTS)
+    mixed = world([OBJECTS[0], OBJECTS[1] | {"paraphrase": "Its code?"}])
+    assert asked(mixed, "paraphrase") == [("Its code?", "NA")]
+
+
+def test_every_recall_question_is_trained_on():
+    loaded = world([knowedit(prompt, "Bo", "Ann") for prompt in ("Who?", "By whom?", "Who?")])
+    trained = [example.question for example in training_examples(loaded.records)]
+    assert sorted(trained) == sorted({probe.question for probe in loaded.probes["recall"]})
+
+
 def test_a_hub_does_not_square_the_two_hop_questions():
     rows = [["Hub", f"part {n}", f"p{n}"] for n in range(40)] + [
         [f"s{n}", "at", "Hub"] for n in range(40)
@@ -224,7 +253,8 @@ TURNS = [
 
 
 @pytest.mark.parametrize(
-    "contents", [TURNS, {"messages": TURNS}, "\n".join(map(json.dumps, TURNS))]
+    "contents",
+    [TURNS, {"messages": TURNS, "tools": [{"type": "f"}]}, "\n".join(map(json.dumps, TURNS))],
 )
 def test_a_conversation_is_a_record_for_each_turn(contents):
     loaded = world(contents)
@@ -401,7 +431,7 @@ def test_a_file_runs_through_every_default_panel_and_compares(run, harness):
     assert (stored.values["recall"], stored.values["recall_all"]) == (1, 0.5)
     assert stored.values["leakage"] is None
     assert "which wins: 2." in stored.out
-    assert list(stored.results["tables"]["records written"]) == ["3", "4"]
+    assert list(stored.results["tables"]["records written"]) == ["1", "3", "4"]
     assert 'alt="Retention"' in (stored.folder / "report.html").read_text()
     Path(name).rename("moved.json")
     moved = run("bm25", "--world", "moved.json", "--panels", "recall,interference")

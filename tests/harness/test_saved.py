@@ -16,6 +16,7 @@ Quillon,password,Xyzzyplugh Öresund
 Pell,anthem,Low Tide
 Brae,keeper,Quillon
 """
+STATEMENT = "The password of Quillon is Xyzzyplugh Öresund."
 SMALL = {
     "addressed": ["drills=8", "rehearsals=8"],
     "aerm": ["corpus=16", "rehearsals=8", "head_epochs=1"],
@@ -105,7 +106,7 @@ class Killed(BaseException):
     pass
 
 
-@pytest.mark.parametrize("command", [("forget", "record-2"), ("write", "more.csv")])
+@pytest.mark.parametrize("command", [("forget", STATEMENT), ("write", "more.csv")])
 def test_a_kill_at_any_step_leaves_the_old_memory_or_the_new(made, harness, monkeypatch, command):
     source, replace = made("bm25"), Path.replace
     Path("more.csv").write_text("subject,relation,object\nSkel,flag,Red\n")

@@ -41,7 +41,9 @@ class Attached:
         self.memory = build(Host(frozen_twin(model), tokenizer))
         """For traces, certificates and the rest of what a `Memory` offers."""
         self._native = Native(model, self.memory)
-        self._numbers = count(1)
+        # A saved memory keeps no trace of a forgotten record, not even of its number.
+        numbers = (id.removeprefix("record-") for id in self.memory.records)
+        self._numbers = count(1 + max((int(n) for n in numbers if n.isdecimal()), default=0))
 
     @property
     def gate(self) -> float:
@@ -54,9 +56,8 @@ class Attached:
 
     def write(self, facts: Iterable[Writable]) -> list[str]:
         """Returns their ids. A later triple for one subject and relation is an update."""
-        if isinstance(facts, str | Record | Mapping | tuple) and not _is_batch(facts):
+        if isinstance(facts, str | Record | Mapping) or _is_triple(facts := list(facts)):
             raise InputError("give a list of facts, not one fact")
-        facts = list(facts)
         taken = {*self.memory.records, *(each.id for each in facts if isinstance(each, Record))}
         unused = (id for number in self._numbers if (id := f"record-{number}") not in taken)
         records = [
@@ -86,9 +87,9 @@ class Attached:
         self.detach()
 
 
-def _is_batch(facts: object) -> bool:
-    """A lone triple would otherwise be written as three statements."""
-    return isinstance(facts, tuple) and not (len(facts) == 3 and _all_text(facts))
+def _is_triple(facts: Sequence[object]) -> bool:
+    """A lone one would otherwise be written as three statements."""
+    return len(facts) == 3 and _all_text(facts) and len(str(facts[1]).split()) <= 2
 
 
 def _all_text(parts: Sequence[object]) -> bool:

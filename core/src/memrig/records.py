@@ -60,8 +60,19 @@ def current(records: Iterable[Record]) -> list[Record]:
 
 
 def training_examples(records: Iterable[Record]) -> list[Example]:
-    """The examples of the current records. A record without any could not be learned."""
-    records = current(records)
-    if bare := [record.id for record in records if not record.examples]:
+    """Those of the current records, and any others that earlier records gave the same replies.
+
+    A current record without examples could not be learned.
+    """
+    records = list(records)
+    latest = {record.key or record.id: record for record in records}
+    if bare := [record.id for record in latest.values() if not record.examples]:
         raise InputError(f"this mechanism learns from examples, and record {bare[0]!r} has none")
-    return [example for record in records for example in record.examples]
+    repeats = {
+        example: None
+        for record in records
+        for own in [latest[record.key or record.id].examples]
+        for example in record.examples
+        if example not in own and any(example.reply == each.reply for each in own)
+    }
+    return [*(example for record in latest.values() for example in record.examples), *repeats]

@@ -26,19 +26,25 @@ class Redactor:
 
     def items(self, items: Iterable[Item]) -> list[Item]:
         """Each keeps its place and its mark, so that the figures can still be recounted."""
-        blank = {"prompt": REMOVED, "expected": REMOVED, "output": REMOVED}
+        blank: dict[str, Any] = {"prompt": REMOVED, "expected": REMOVED, "output": REMOVED}
         return [
             attrs.evolve(item, **blank, details=_kept(item.details)) if self._taints(item) else item
             for item in items
         ]
 
     def results(self, results: Results) -> Results:
-        """A mechanism's diagnostics go whole, since they may hold anything."""
+        """The mechanism's diagnostics go, as do any panel's details that quote the record."""
         findings = {
-            name: attrs.evolve(each, text=self._cleaned(each.text))
+            name: attrs.evolve(each, text=REMOVED)
+            if name != "world" and self._quotes(each.text)
+            else each
             for name, each in results.outcome.findings.items()
         }
-        panels = {name: self._cleaned(own) for name, own in results.details["panels"].items()}
+        panels = {
+            name: own
+            for name, own in results.details["panels"].items()
+            if not any(map(self._quotes, _strings(own, keys=True)))
+        }
         return attrs.evolve(
             results,
             outcome=attrs.evolve(results.outcome, findings=findings),
@@ -62,13 +68,6 @@ class Redactor:
         said = _joined(text)
         return any(phrase in said for phrase in self._phrases if phrase.strip())
 
-    def _cleaned(self, value: Any) -> Any:
-        if isinstance(value, Mapping):
-            return {self._cleaned(name): self._cleaned(each) for name, each in value.items()}
-        if isinstance(value, list):
-            return [self._cleaned(each) for each in value]
-        return REMOVED if isinstance(value, str) and self._quotes(value) else value
-
 
 def _kept(details: Mapping[str, Any]) -> dict[str, Any]:
     return {name: details[name] for name in ("gate", "case") if name in details} | {
@@ -80,12 +79,14 @@ def _texts(record: Record) -> Iterator[str]:
     return _strings(attrs.asdict(record) | {"id": None})
 
 
-def _strings(value: Any) -> Iterator[str]:
+def _strings(value: Any, *, keys: bool = False) -> Iterator[str]:
     if isinstance(value, str):
         yield value
-    elif isinstance(value, Mapping | list | tuple):
-        for each in value.values() if isinstance(value, Mapping) else value:
-            yield from _strings(each)
+    elif isinstance(value, Mapping):
+        yield from _strings([*value.values(), *(value if keys else ())], keys=keys)
+    elif isinstance(value, list | tuple):
+        for each in value:
+            yield from _strings(each, keys=keys)
 
 
 def _joined(text: str) -> str:

@@ -66,7 +66,10 @@ class SavedRun:
     def write(self, facts: Sequence[Fact]) -> tuple[list[Record], int]:
         """The new records, and how many of them update a key."""
         records = self.records()
-        self._forget_marked(records)
+        if pending := self.pending(records):
+            raise InputError(
+                f"a deletion was cut short; run `harness forget` on {pending[0]} first"
+            )
         held = [record for record in records.values() if record]
         numbers = [int(found[1]) for id in records if (found := re.fullmatch(r"record-(\d+)", id))]
         new = records_of(facts, held, first=max(numbers, default=0) + 1)
@@ -81,14 +84,15 @@ class SavedRun:
             raise InputError(f"{self.memory.name} cannot forget; run it again without that record")
         records = self.records()
         said = [id for id, record in records.items() if record and record.text == name.strip()]
-        ids = [name] if name in self.memory.records else said
+        # A deletion that was killed has already taken its statement out of the records.
+        ids = [name] if name in self.memory.records else said or self.pending(records)
         if not ids:
             raise InputError(
                 f"the memory holds no record {name!r}; {self.path / RECORDS} lists them"
             )
         gone = [record for id in ids if (record := records[id])]
         records |= dict.fromkeys(ids)
-        self._forget_marked(records)
+        self.memory.forget(self.pending(records))
         survivors = [record for record in records.values() if record]
         certificate = self._certificate(survivors)
         if not certificate["passed"]:
@@ -99,9 +103,9 @@ class SavedRun:
         self._commit(records, {"forgot": ids}, Redactor(gone, survivors))
         return certificate
 
-    def _forget_marked(self, records: ledger.Ledger) -> None:
-        if marked := [id for id in self.memory.records if records[id] is None]:
-            self.memory.forget(marked)
+    def pending(self, records: ledger.Ledger) -> list[str]:
+        """What is marked as forgotten, and still in the memory."""
+        return [id for id in self.memory.records if records[id] is None]
 
     def _certificate(self, survivors: Sequence[Record]) -> dict[str, Any]:
         if self.memory.offers("certificate"):

@@ -44,7 +44,10 @@ def ask(
     question = Row({"question": question}).text("question")
     with _opened(path, model, device, changing=False) as run:
         reply = run.ask(question, tokens or run.results.config["max_new_tokens"])
-        statements = {id: record.text for id, record in run.records().items() if record}
+        records = run.records()
+        statements = {id: record.text for id, record in records.items() if record}
+        for id in run.pending(records):
+            display.say(f"The deletion of {id} was cut short; run it again.", error=True)
     accesses = runs_of([summary(each) for each in reply.accesses if each.step >= 0])
     for each in accesses:
         each["reading"] = [statements.get(id, "") for id in each.get("records", ())]

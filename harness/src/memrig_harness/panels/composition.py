@@ -1,6 +1,8 @@
 from collections import Counter
 from collections.abc import Sequence
 
+from attrs import evolve
+
 from memrig.panels import Bench, Finding, Item, Measurement, Panel, Probe, World
 from memrig_harness.panels.recall import scored_sets
 from memrig_harness.scoring import names
@@ -14,10 +16,11 @@ class Composition(Panel):
         metrics, sets = scored_sets(bench, "composition", ("composition", "portability"))
         probes, items = bench.world.probes["composition"], sets["composition"]
         pairs = list(zip(items, probes, strict=True))
-        metrics |= {
-            "hop1": rate(names(item.output, probe.bridge) for item, probe in pairs if probe.bridge),
-            "hop2": rate(names(item.output, probe.answer) for item, probe in pairs),
+        hops = {
+            "hop1": [evolve(i, correct=names(i.output, p.bridge)) for i, p in pairs if p.bridge],
+            "hop2": [evolve(i, correct=names(i.output, p.answer)) for i, p in pairs],
         }
+        metrics |= {name: rate(by_case(own)) for name, own in hops.items()}
         every = [item for own in sets.values() for item in own]
         if not items:
             return Measurement(metrics=metrics, items=every)

@@ -1,12 +1,14 @@
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import count, takewhile
 
 from attrs import evolve
 
-from memrig.panels import Bench, Item, Measurement, Panel, World
+from memrig import Record, words
+from memrig.panels import Bench, Item, Measurement, Panel, Probe, World
 from memrig_harness.bench import item_of
 from memrig_harness.stats import rate
 from memrig_harness.worlds import first_records
+from memrig_harness.worlds.from_file import CONTRADICTED
 
 MOST_QUESTIONS = 100
 
@@ -40,7 +42,20 @@ def _sizes() -> Iterator[int]:
 def _sampled(world: World, size: int) -> World:
     """Its questions are spread evenly from the oldest record to the newest."""
     first = first_records(world, size)
-    probes = first.probes["recall"]
+    probes = first.probes["recall"] if world.invented else _standing(world, first.records)
     wanted = min(len(probes), MOST_QUESTIONS)
     spread = tuple(probes[number * len(probes) // wanted] for number in range(wanted))
     return evolve(first, probes={"recall": spread})
+
+
+def _standing(world: World, records: Sequence[Record]) -> tuple[Probe, ...]:
+    """What holds after these records, whatever later ones will say."""
+    every = (*world.probes["recall"], *world.probes.get("recall" + CONTRADICTED, ()))
+    asked = {probe.id.partition("/")[0]: probe for probe in every}
+    latest = {record.key or record.id: record.id for record in records}
+    pairs = ((record.id, latest[record.key or record.id]) for record in records)
+    return tuple(
+        evolve(asked[id], records=(last,))
+        for id, last in pairs
+        if id in asked and last in asked and words(asked[id].answer) == words(asked[last].answer)
+    )

@@ -99,7 +99,8 @@ def _facts(
         try:
             row = Row(fields, counts)
             facts = list(reader.facts(row))
-            for answer in (each.answer for fact in facts for each in (fact, *fact.further)):
+            further = [each.answer for fact in facts for each in fact.further]
+            for answer in (*(fact.answer for fact in facts), *further):
                 if answer and not words(answer):
                     raise InputError(f"no reply could name {answer[:40]!r}, which has no word")
         except InputError as error:

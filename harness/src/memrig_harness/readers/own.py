@@ -5,8 +5,6 @@ from collections.abc import Iterator
 from memrig import InputError, Record
 from memrig.readers import Fact, Reader, Row
 
-PARAPHRASE = "Tell me {subject}'s {relation}."
-
 
 class Facts(Reader):
     """Each row is a subject, a relation and an object."""
@@ -19,8 +17,6 @@ class Facts(Reader):
     def facts(self, row: Row) -> Iterator[Fact]:
         subject, relation, answer = map(row.text, ("subject", "relation", "object"))
         plain = Record.of(subject, relation, answer, id="")
-        # A made-up paraphrase among the user's own would make their figure another one.
-        made_up = PARAPHRASE.format(subject=subject, relation=relation)
         yield Fact(
             statement=row.text("statement", needed=False) or plain.text,
             subject=subject,
@@ -29,7 +25,7 @@ class Facts(Reader):
             key=(subject, relation),
             kind=relation,
             question=row.text("question", needed=False) or plain.examples[0].question,
-            paraphrases=row.texts("paraphrase") if "paraphrase" in row.fields else (made_up,),
+            paraphrases=row.texts("paraphrase"),
         )
 
 

@@ -19,6 +19,8 @@ FILE_BYTES, NESTING, TITLE_LINES = 2**27, 16, 20
 JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 DELIMITERS = ",;\t|"
 _ENCODINGS = ("utf-8", "windows-1252", "utf-16le", "utf-16be", "utf-32le", "utf-32be")
+_NOT_WESTERN = re.compile(rb"[\xc2-\xc5][\x80-\xbf]|[\xe2-\xef][\x80-\xbf]{2}|[\x80-\xff]{4}")
+"""Any bytes decode as Windows-1252, but these are UTF-8's, or another script's."""
 
 Placed = tuple[str, Mapping[str, Any]]
 Known = Callable[[frozenset[str]], bool]
@@ -38,13 +40,17 @@ class UnknownLayoutError(InputError):
 def decoded(path: Path, notes: list[str]) -> str:
     if path.stat().st_size > FILE_BYTES:
         raise InputError(f"it is over {FILE_BYTES >> 20} MiB, the limit for a file")
-    found = UnicodeDammit(path.read_bytes(), user_encodings=_ENCODINGS[:2])
+    contents = path.read_bytes()
+    found = UnicodeDammit(contents, user_encodings=_ENCODINGS[:2])
     text, encoding = found.unicode_markup, found.original_encoding
     if not text or text.isspace():
         raise InputError("it is empty")
     if encoding not in _ENCODINGS or found.contains_replacement_characters or "\0" in text:
         raise InputError("it is not text in a known encoding; save it as CSV or JSON, in UTF-8")
     if encoding == "windows-1252":
+        if odd := _NOT_WESTERN.search(contents):
+            line = contents.count(b"\n", 0, odd.start()) + 1
+            raise PlacedError(f"line {line}: its encoding is mixed or unknown; save it as UTF-8")
         notes.append("It is not UTF-8, so it was read as Windows-1252.")
     return text.lstrip("\ufeff")
 
@@ -60,6 +66,7 @@ def _from_json(text: str, known: Known) -> Iterator[Placed]:
         if isinstance(value, dict) and not known(frozenset(map(field_name, value))):
             lists = [each for each in value.values() if isinstance(each, list) and each]
             inner = [each for each in lists if isinstance(each[0], dict)]
+            inner = [each for each in inner if known(frozenset(map(field_name, each[0])))] or inner
             value = inner[0] if len(inner) == 1 else value
         listed = isinstance(value, list)
         for number, row in enumerate(value if listed else [value], start=1):
@@ -127,7 +134,7 @@ def _from_delimited(text: str, known: Known, notes: list[str]) -> Iterator[Place
         raise PlacedError(f"row {above}: the header has {twice!r} twice")
     while not header[-1]:
         header.pop()
-    number = above
+    number, noted = above, False
     try:
         for number, cells in enumerate(_cells(lines, delimiter), start=above + 1):
             if any(cell.strip() for cell in cells[len(header) :]):
@@ -135,6 +142,12 @@ def _from_delimited(text: str, known: Known, notes: list[str]) -> Iterator[Place
                     f"row {number}: it has more cells than the header's {len(header)}; "
                     f"put a value that holds {delimiter!r} in double quotes"
                 )
+            if spanning := [cell for cell in cells if "\n" in cell.strip()]:
+                if delimiter == "\t" and any("\t" in cell for cell in spanning):
+                    raise csv.Error  # tab-separated files often leave their quotes as they are
+                if not noted:
+                    notes.append(f"Some quoted cells span lines, the first in row {number}.")
+                    noted = True
             if list(map(field_name, cells[: len(header)])) == header:
                 notes.append(f"Row {number} repeats the header, and was skipped.")
             elif any(cell.strip() for cell in cells):

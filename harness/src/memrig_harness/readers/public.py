@@ -12,6 +12,7 @@ _EASYEDIT = {"subject", "prompt", "target_new"}
 
 
 def _edit(subject: str, prompt: str, answer: str, key: Key) -> Fact:
+    prompt = prompt.replace("{}", subject) if subject not in prompt else prompt
     return Fact(
         statement=as_sentence(f"{prompt} {answer}"),
         subject=subject,

@@ -2,21 +2,22 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 
-from attrs import evolve, frozen
+from attrs import astuple, evolve, frozen
 
 from memrig import Example, Record, Triple, words
 from memrig.panels import Probe, World
 from memrig.readers import Fact, Further, Key
 from memrig.records import as_sentence
 from memrig_harness.readers.files import Contents
-from memrig_harness.scoring import Pool, Rivals
+from memrig_harness.scoring import Pool, Rivals, names
 from memrig_harness.worlds.controls import control_sets
 
 CONTRADICTED = "_contradicted"
 """Ends the name of a set whose answers a later record has overturned."""
+PARAPHRASE = "Tell me {}'s {}."
 SECOND_HOPS = 16
 """The most two-hop questions that start from one fact, so that their number stays linear."""
 
@@ -28,7 +29,11 @@ class _Written:
 
 
 def records_of(facts: Iterable[Fact], held: Sequence[Record] = (), first: int = 1) -> list[Record]:
-    """Keys that differ only in case or spacing are one key, as are a subject's equal questions."""
+    """Keys that differ only in case or spacing are one key.
+
+    So are a subject's equal questions where the
+    data names no relation.
+    """
     keys: dict[Key, Key] = {}
     asked: dict[Key, Key] = {}
 
@@ -41,28 +46,38 @@ def records_of(facts: Iterable[Fact], held: Sequence[Record] = (), first: int = 
         return found
 
     for each in held:
-        subject = each.triple.subject if each.triple else ""
-        settled(each.key, subject, [example.question for example in each.examples])
+        subject, relation, _ = astuple(each.triple) if each.triple else ("", "", "")
+        settled(each.key, subject, [e.question for e in each.examples if not relation])
     return [
         Record(
             id=f"record-{number}",
             text=fact.statement,
             examples=(Example(fact.question, as_sentence(fact.answer)),) * _askable(fact),
             triple=Triple(fact.subject, fact.relation, fact.answer) if fact.subject else None,
-            key=settled(fact.key, fact.subject, [fact.question] * _askable(fact)),
+            key=settled(
+                fact.key, fact.subject, [fact.question] * (_askable(fact) and not fact.relation)
+            ),
         )
         for number, fact in enumerate(facts, start=first)
     ]
 
 
 def file_world(contents: Contents) -> World:
-    records = records_of(contents.facts)
-    asker = _Asker([_Written(*each) for each in zip(contents.facts, records, strict=True)])
+    facts, notes = contents.facts, list(contents.notes)
+    # Made-up paraphrases among the user's own would make their figure another one.
+    if not any(fact.paraphrases for fact in facts) and all(fact.relation for fact in facts):
+        facts = [evolve(f, paraphrases=(PARAPHRASE.format(f.subject, f.relation),)) for f in facts]
+        notes.append(
+            f"It has no paraphrases, so they are: {PARAPHRASE.format('SUBJECT', 'RELATION')}"
+        )
+    records = records_of(facts)
+    asker = _Asker([_Written(*each) for each in zip(facts, records, strict=True)])
     probes: dict[str, list[Probe]] = defaultdict(list, recall=[], paraphrase=[], composition=[])
     for name, probe in asker.probes(chains=contents.chains):
         probes[name].append(probe)
     overturned = sum(not asker.stands(each) for each in asker.written)
-    notes = [*contents.notes, *(f"{what}: {count:,}." for what, count in asker.left_out.items())]
+    counts = asker.left_out + _giveaways(probes)
+    notes += [f"{what}: {count:,}." for what, count in counts.items()]
     notes.append(
         f"Records: {len(records):,}. Contradicted by a later one, which wins: {overturned:,}."
     )
@@ -158,10 +173,30 @@ class _Asker:
             if (excess := len(seconds) - SECOND_HOPS) > 0:
                 self.left_out[f"Two-hop questions past {SECOND_HOPS} a fact, left out"] += excess
             for second in islice(seconds, SECOND_HOPS):
+                if _agree(second.fact, fact.subject):
+                    self.left_out[
+                        "Two-hop questions that lead back to their subject, left out"
+                    ] += 1
+                    continue
                 id = f"{first.record.id}/{second.record.id}"
                 probe = self._probe(id, _through(fact, second.fact), second)
                 ids = first.record.id, second.record.id
                 yield evolve(probe, records=ids, bridge=fact.answer, template="")
+
+
+def _giveaways(probes: Mapping[str, Sequence[Probe]]) -> Counter[str]:
+    """They are asked all the same, so that a benchmark keeps its size."""
+    trained = {words(probe.question) for probe in probes["recall"]}
+    return Counter(
+        {
+            "Questions that name their own answer, which an echo may pass": sum(
+                names(probe.question, probe.answer) for own in probes.values() for probe in own
+            ),
+            "Paraphrases that are another record's trained question": sum(
+                words(probe.question) in trained for probe in probes["paraphrase"]
+            ),
+        }
+    )
 
 
 def _through(first: Fact, second: Fact) -> str:

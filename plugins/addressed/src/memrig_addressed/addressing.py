@@ -11,7 +11,7 @@ from attrs import field, frozen
 
 from memrig import View
 from memrig_addressed.channel import Channel, IntegerChannel, Says, batched
-from memrig_addressed.evidence import Candidate, Question
+from memrig_addressed.evidence import REACH, Candidate, Question
 from memrig_addressed.settings import AddressedSettings
 from memrig_addressed.shelf import Place, Shelf
 from memrig_addressed.text import is_opening, items
@@ -107,27 +107,47 @@ class Addresser:
         past = best.says[Says.PREVIOUS]
         # A faint hint of the past is not worth an abstention.
         doubtful = 0 < past <= SURE and not self.shelf.store.read(last, View.PREVIOUS).assertion
+        if earlier and past > SURE:  # which of the hops it means cannot be told
+            return None
+        doubtful |= past > 0 and bool(earlier)
         view = View.PREVIOUS if past > 0 and not doubtful else View.CURRENT
         style = Style.BRIEF
         if best.says[Says.SENTENCE] > 0:
             style = Style.MORE if best.says[Says.MORE] > 0 else Style.SENTENCE
-        sure = best.candidate.covered and best.says[Says.MEANT] > SURE and not doubtful
+        path = best.candidate.path
+        further = any(
+            each.candidate.path[:-1] == path for each in meant if each.says[Says.MEANT] > SURE
+        )
+        sure = best.candidate.covered and best.says[Says.MEANT] > SURE and not (doubtful or further)
         return Plan((*map(self.key, earlier), self.key(last, view)), style, sure)
 
     @torch.no_grad()
     def _judge(self, text: str) -> list[_Judged]:
         seen = items(text)
-        if self.settings.relation == "none" or not (mentions := self.shelf.names.within(seen)):
+        # What goes on long after a name is about something else.
+        mentions = [
+            each
+            for each in self.shelf.names.within(seen)
+            if len(seen) - each.places[-1] <= REACH and self.shelf.about(each.name)
+        ]
+        if self.settings.relation == "none" or not mentions:
             return []
         sentences = list(accumulate(item.ends_sentence for item in seen))
         found = []
         for mention in mentions[-MENTIONS:]:
             question = Question(seen, mention, self.shelf, self.vectors)
-            plain = not (question.recased or mention.interrupted or question.adjoined)
+            plain = not (question.recased or mention.loose or question.adjoined)
             own = question.candidates(self.settings.hops)
             if self.settings.relation == "latest":
                 own = [own[0]._replace(path=(self.shelf.about(mention.name)[0],))]
-            found += [(sentences[mention.places[-1]], each, plain) for each in own]
+            found += [
+                (
+                    sentences[mention.places[-1]],
+                    each._replace(covered=each.covered and not mention.loose),
+                    plain,
+                )
+                for each in own
+            ]
         says = self.channel.syntax(*batched([each.features for _, each, _ in found])).tolist()
         fits = torch.from_numpy(np.concatenate([each.fits for _, each, _ in found]))
         wordings = iter(self.channel.wording(fits).tolist())
@@ -142,4 +162,4 @@ class Addresser:
 
 
 def _rank(judged: _Judged) -> tuple[int, float]:
-    return judged.sentence, judged.says[Says.MEANT] + judged.wording / 2
+    return judged.sentence, judged.says[Says.MEANT] + judged.wording / 2 + judged.candidate.named

@@ -40,7 +40,7 @@ class Channel(nn.Module):
             (WIDTH, NARROW),
             (5 * NARROW, WIDE),
             (3 * WIDE, WIDE),
-            (WIDE, WIDE),
+            (WIDE + WIDTH, WIDE),
             (WIDE, len(Says)),
         )
         with torch.random.fork_rng(devices=[]):
@@ -79,10 +79,11 @@ def batched(features: Sequence[Integers]) -> tuple[Tensor, Tensor]:
 
 def _network(layers: Sequence[Layer], x: Tensor, mask: Tensor) -> Tensor:
     embed, near, far, mix, say = layers
+    anywhere = x.amax(1)  # a cue counts wherever it stands, and is slow to learn through windows
     x = embed(x).relu() * mask
     x = near(_window(x, (-2, -1, 0, 1, 2))).relu() * mask
     x = (x + far(_window(x, (-3, 0, 3))).relu()) * mask
-    return say(mix(x.amax(1)).relu())
+    return say(mix(torch.cat([x.amax(1), anywhere], 1)).relu())
 
 
 def _window(x: Tensor, offsets: Sequence[int]) -> Tensor:

@@ -18,6 +18,7 @@ from memrig import plain_text
 from memrig_addressed import lexicon
 from memrig_addressed.lexicon import PORTIONS, RELATIONS, SORTS, Relation
 from memrig_addressed.shelf import Entry
+from memrig_addressed.vectors import CUES
 
 
 def _frames(text: str) -> list[str]:
@@ -106,7 +107,7 @@ NOW += _frames("right now | at this point | for the time being | as things stand
 NOW_ADJECTIVES = _frames("current | present | new | latest | actual | official | main | real")
 EARLIER = _frames("""
     previously | formerly | earlier on | before now | before the latest one | in the past
-    last time | prior to the update | until the switch | back then | before it changed
+    last time | until the switch | back then | before it changed
     until lately | up until now | until last week | before the swap | originally | a while ago
     before | before that | earlier | at first
 """)
@@ -336,7 +337,10 @@ def _capitalised(text: str) -> str:
 
 @cache
 def _fillers() -> list[str]:
-    return [word for each in _prose() for word in each.split() if word.isalpha() and word.islower()]
+    found = (
+        word for each in _prose() for word in each.split() if word.isalpha() and word.islower()
+    )
+    return [word for word in found if word not in " ".join(CUES).split()]
 
 
 @cache

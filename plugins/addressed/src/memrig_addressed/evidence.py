@@ -17,7 +17,7 @@ import numpy as np
 from memrig_addressed.names import Mention
 from memrig_addressed.settings import MOST_HOPS
 from memrig_addressed.shelf import Place, Shelf
-from memrig_addressed.text import ASKING, KINDS, SUBJECT, Item
+from memrig_addressed.text import ASKING, KINDS, SUBJECT, Item, says
 from memrig_addressed.vectors import CUES, ONE, Integers, Vectors
 
 REACH = 28
@@ -42,7 +42,9 @@ class Candidate(NamedTuple):
     outnamed: bool
     """The question names a stored relation that this path leaves unexplained."""
     covered: bool
-    """The question has every word of some wording of each hop."""
+    """The question has every word of some wording of each hop, and names no other relation."""
+    named: int
+    """How many of its relations the question names in full, small words included."""
 
 
 class _Hop(NamedTuple):
@@ -64,6 +66,10 @@ class Question:
         ]
         before = list(text[max(first - REACH, 0) : first])
         self._at, self.items = len(before), [*before, Item("", SUBJECT, True), *inside]
+        subject = shelf.subject(shelf.about(mention.name)[0])
+        last += subject.endswith(".") and any(
+            each.kind == "." for each in text[last + 1 : last + 2]
+        )
         self.items += text[last + 1 : last + 1 + REACH]
         # Possessives bind first, as in "the colour of X's kettle", and then what leads to the name.
         after = range(self._at + 1, len(self.items))
@@ -77,8 +83,7 @@ class Question:
         self._own = [n for n in self._open if not self._sentences[n]] or self._open
         """The open words of the subject's own sentence, if it has any."""
         self._words = [self.items[n].word for n in self._open]
-        own = shelf.about(mention.name)[0]
-        written = any(char.isupper() for char in shelf.subject(own))
+        written = any(char.isupper() for char in subject)
         self.recased = written and not any(text[n].capital for n in mention.places)
         beside = self.items[max(self._at - 1, 0) : self._at + 2]
         self.adjoined = any(item.kind == "capital" for item in beside)
@@ -144,7 +149,7 @@ class Question:
                 shape[n, sentence + 3 : -4] = self._vectors.cues(item.word)
                 shape[n, -4] = ONE * (self._words.count(item.word) > 1)
         shape[-1, -3] = ONE
-        shape[:, -2:] = ONE * self.recased, ONE * self._mention.interrupted
+        shape[:, -2:] = ONE * self.recased, ONE * self._mention.loose
         return shape
 
     def _candidate(self, path: Sequence[_Hop], alike: Integers) -> Candidate:
@@ -159,16 +164,22 @@ class Question:
             second, first = sorted([0, 0, *row.tolist()])[-2:]
             fits.append([_mean(left), hop.covered[1], first, second, ONE * same.any(), *agrees])
         covered = all(hop.covered[2] == ONE for hop in path)
-        unexplained = [places[0] for places in self._named if not exact[:, places].any()]
-        # "Which city is the capital of X?" uses a relation's name as a kind of answer.
-        kinds = [n for n in unexplained if covered and n and self.items[n - 1].kind == "what"]
+        unexplained = [places for places in self._named if not exact[:, places].any()]
+        text = " ".join(item.word for item in self.items)
+        names = [self._shelf.relation(hop.place).name for hop in path]
         return Candidate(
             path=tuple(hop.place for hop in path),
             features=self._features(path, alike),
             fits=np.array(fits),
-            outnamed=unexplained != kinds,
-            covered=covered,
+            outnamed=any(not covered or self._is_link(places) for places in unexplained),
+            covered=covered and not unexplained,
+            named=sum(says(text, name) for name in names if name),
         )
+
+    def _is_link(self, places: Sequence[int]) -> bool:
+        """Whether these words stand as a relation does: after a possessive, or before "of"."""
+        before, after = self.items[: places[0]][-1:], self.items[places[-1] + 1 :][:1]
+        return any(item.kind == "s" for item in before) or any(item.kind == "of" for item in after)
 
     def _features(self, path: Sequence[_Hop], alike: Integers) -> Integers:
         features = np.zeros((len(self.items), WIDTH), np.int64)
@@ -182,6 +193,8 @@ class Question:
         anchors = alike[:, self._open].argmax(1) if self._open else [0]
         ordered = all(first < second for first, second in pairwise(anchors))
         features[:, -len(ASKING) - 1 :] = [ONE * ordered, *(ONE * (w in asks) for w in ASKING)]
+        # The "last" of "last name" says nothing about time.
+        features[alike.max(0) == ONE, _SHAPE - 4 - len(CUES) : _SHAPE - 4] = 0
         return features
 
 

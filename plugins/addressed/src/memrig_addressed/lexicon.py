@@ -27,7 +27,7 @@ who | valuer, appraiser | expert, dealer | < appraise/appraised, value/valued
 who | pen pal, correspondent | friend, person | write to/wrote to, contact/contacted
 who | neighbour, next-door resident | person, household | greet/greeted, wave to/waved to
 who | chess rival, opponent, adversary | player, person | challenge/challenged, oppose/opposed
-who | dance partner, dancing companion | dancer, person | dance with/danced with, waltz with/waltzed with
+who | dance partner, dancing companion | dancer, person | dance with/danced with
 who | idol, hero, role model | celebrity, person | admire/admired, look up to/looked up to
 who | creditor, lender | bank, person | owe/owed, borrow from/borrowed from
 who | godson | boy, child | sponsor/sponsored
@@ -51,14 +51,14 @@ what | uniform, outfit, costume | garment, clothing | wear/wore, put on/put on
 what | bicycle, bike | model, brand | ride/rode, pedal/pedalled
 what | crop, harvest | plant, vegetable | sow/sowed, cultivate/cultivated
 what | fuel, power source | gas, energy | burn/burned, consume/consumed
-what | cargo, freight, load | goods, material | carry/carried, haul/hauled
+what | cargo, load | goods, material | carry/carried, haul/hauled
 what | scent, smell, odour | perfume, fragrance | smell of/smelled of, reek of/reeked of
 what | flavour, taste | spice, seasoning | taste of/tasted of, savour of/savoured of
 what | prey, quarry | insect, game | hunt/hunted, catch/caught
 what | filling, stuffing, contents | ingredient, substance | contain/contained, hold/held
 what | ringtone, alarm sound | tune, melody | hum/hummed, whistle/whistled
 what | password, passphrase | word, secret | type/typed, log in with/logged in with
-what | collection, hoard | item, object | collect/collected, gather/gathered
+what | hoard, stash | item, object | stockpile/stockpiled, gather/gathered
 what | medicine, prescription, medication | drug, pill | swallow/swallowed, depend on/depended on
 what | lubricant, grease | oil, fluid | < lubricate/lubricated, grease/greased
 what | wrapping, packaging | paper, fabric | < wrap/wrapped, enclose/enclosed
@@ -69,8 +69,8 @@ what | shoe size, boot size | size, fitting | fit into/fitted into, step into/st
 what | hat size, cap size | size, measurement | order/ordered, request/requested
 what | roof colour, shade of the roof | colour, paint | top off with/topped off with
 what | fence colour, shade of the fence | colour, paint | border with/bordered with
-how much | rent, monthly fee | price, amount | charge/charged, cost/cost
-how much | weight, mass | figure, amount | weigh/weighed, tip the scales at/tipped the scales at
+how much | subscription, monthly fee | price, amount | charge/charged, cost/cost
+how much | weight, heaviness | figure, amount | weigh/weighed, balance/balanced
 how much | upper limit, maximum | figure, bound | peak at/peaked at
 how much | lower limit, minimum | figure, bound | bottom out at/bottomed out at
 how much | profit, gain | sum, amount | earn/earned, gain/gained
@@ -94,7 +94,7 @@ when | bedtime, time of sleep | hour, time | sleep at/slept at, retire at/retire
 when | time of waking, wake-up time | hour, time | wake at/woke at, rise at/rose at
 when | date of expiry, expiration date | day, month | expire on/expired on, lapse on/lapsed on
 when | date of renewal, renewal date | day, year | renew on/renewed on, restart on/restarted on
-when | flowering season, blooming period | month, season | bloom in/bloomed in, flower in/flowered in
+when | flowering season, blooming period | month, season | bloom in/bloomed in
 """
 SORTS = ("village", "machine", "gadget", "barge", "farm", "bakery", "pupil", "guest", "statue")
 """What a subject may be called beside its name."""

@@ -98,9 +98,8 @@ class Addressed(Plugin):
         turns = cast(Turns, address.carry)
         if address.keys is None:
             return Reading()
-        registers = [
-            [key and self.speaker.read(cast(Key, key)) for key in row] for row in address.keys
-        ]
+        keys = cast(Sequence[Sequence[Key | None]], address.keys)
+        registers = [[self.speaker.read(key) if key else None for key in row] for row in keys]
         further = [[turn.fresh and len(turn.keys) > query.hop + 1 for turn in row] for row in turns]
         follow_up = None
         if any(map(any, further)):
@@ -196,7 +195,9 @@ class Addressed(Plugin):
             prompt = len(tokens) - own[-1]
             for t, step in enumerate(own, start=-len(own)):
                 if step == 0:
-                    turn = speaker.opening(tokens[:prompt], known and known[b], located=bool(known))
+                    turn = speaker.opening(
+                        tokens[:prompt], known[b] if known else None, located=bool(known)
+                    )
                 elif step > 0:
                     turn = speaker.following(turn, tokens[prompt : prompt + step], due=due[b][t])
                 row.append(turn)
@@ -215,7 +216,7 @@ class Addressed(Plugin):
             return None
         b, t, waiting, tokens = query.tokens.new_tensor(live).T
         with torch.no_grad():
-            added = self.reader(query.hidden[b, t], waiting, tokens)
+            added: Tensor = self.reader(query.hidden[b, t], waiting, tokens)
         return added.new_zeros(query.hidden.shape).index_put_((b, t), added)
 
     def _boost(self, query: Query) -> Tensor | None:
@@ -224,7 +225,7 @@ class Addressed(Plugin):
         boost = None
         for b, row in enumerate(cast(Turns, query.upstream[self.site].carry)):
             for t, turn in enumerate(row[-width:]):
-                if turn.spelling or turn.goes_on:
+                if turn.spelling or turn.goes_on or turn.waiting:
                     boost = torch.zeros_like(query.scores) if boost is None else boost
                     if turn.spelling:
                         boost[b, t, turn.spelling[0]] = INSISTENCE

@@ -15,7 +15,8 @@ class Mention(NamedTuple):
     name: NLet
     places: tuple[int, ...]
     """Which items of the text it is."""
-    interrupted: bool = False
+    loose: bool = False
+    """True if it is interrupted, or has an s too many."""
 
 
 class _Index:
@@ -42,7 +43,7 @@ class _Index:
                     places.append(place)
                     if nlet in self.names:
                         yield Mention(self.names[nlet], tuple(places), bool(spare))
-                elif nlet and left and not text[place].capital:
+                elif nlet and left and text[place].word.islower() and not text[place].capital:
                     left -= 1
                 else:
                     break
@@ -75,6 +76,13 @@ class Names:
         whole = {mention.name for mention in found}
         weighty = [pair for pair in primes if text[pair[0]].kind not in _JOINING]
         found += [m for m in self._long.scan(weighty, text, INTERRUPTIONS) if m.name not in whole]
+        found = [
+            each._replace(
+                loose=each.loose or self.find([text[n] for n in each.places]) != each.name
+            )
+            for each in found
+            if any(_could_name(text, place) for place in each.places)
+        ]
         kept, reach = [], -1
         for mention in sorted(found, key=lambda each: (each.places[0], -each.places[-1])):
             if mention.places[-1] > reach:
@@ -85,6 +93,12 @@ class Names:
     def _prime(self, word: str) -> int:
         """0 for a word of no name. A possessive may lack its apostrophe."""
         return self._primes.find(word) or self._primes.find(word.removesuffix("s")) or 0
+
+
+def _could_name(text: Sequence[Item], place: int) -> bool:
+    """A word such as "it" or "who" does only with a capital that the sentence does not explain."""
+    item = text[place]
+    return item.is_open or (item.capital and place > 0 and not text[place - 1].ends_sentence)
 
 
 def _words(name: Sequence[Item]) -> list[Item]:

@@ -4,6 +4,8 @@ from collections import defaultdict, deque
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from attrs import astuple
+
 from memrig import InputError, Record, RelationStore, words
 from memrig_addressed.names import Names, NLet
 from memrig_addressed.text import ASKING, Item, is_opening, items
@@ -28,13 +30,16 @@ class Entry(NamedTuple):
     def of(cls, record: Record) -> "Entry":
         fact, key = record.triple, record.key or ("", record.id)
         questions = [example.question for example in record.examples]
-        if fact and fact.object.strip():
-            return cls(
-                record.id, key, fact.subject, fact.relation, fact.object, record.text, questions
+        if fact and words(fact.subject) and fact.object.strip():
+            return cls(record.id, key, *astuple(fact), record.text, questions)
+        replies = {example.reply for example in record.examples}
+        if len(replies) != 1 or fact:
+            raise InputError(
+                f"addressed needs a subject with a word in it and a value, or else examples with "
+                f"one reply, and {record.id!r} has neither"
             )
-        if record.examples:  # with no subject, only its own questions reach it
-            return cls(record.id, key, "", "", record.examples[0].reply, record.text, questions)
-        raise InputError(f"addressed needs a triple or an example, and {record.id!r} has neither")
+        # With no subject, only its own questions reach it.
+        return cls(record.id, key, "", "", replies.pop(), record.text, questions)
 
 
 class Relation(NamedTuple):
@@ -44,6 +49,7 @@ class Relation(NamedTuple):
     """The open words of each."""
     asks: frozenset[str]
     """Which of who, where, when and how its questions use."""
+    name: str
     opens: bool
     """Whether it was written as a sentence to finish, and not as a question."""
 
@@ -63,6 +69,8 @@ class Shelf:
         place = tuple(entry.key)
         self.journal[entry.id] = entry
         self.store.write(place, entry.value, entry.id)
+        if place in self._told and words(self.subject(place)) != words(entry.subject):
+            self._disown(place)
         self._told[place].append(entry)
         self._relations.pop(place, None)
         self._asked.update(dict.fromkeys(filter(None, map(words, entry.questions)), place))
@@ -70,6 +78,12 @@ class Shelf:
         if name := self.names.register(items(entry.subject)):
             self._about[name].pop(place, None)
             self._about[name][place] = None
+
+    def _disown(self, place: Place) -> None:
+        """The key is about someone else now."""
+        self._about[self.names.find(items(self.subject(place)))].pop(place, None)
+        self._asked = {words: own for words, own in self._asked.items() if own != place}
+        self._told[place].clear()
 
     def about(self, name: NLet) -> list[Place]:
         """The latest first."""
@@ -110,7 +124,12 @@ def _worded(entries: Sequence[Entry]) -> Relation:
         ]
         asks.update(item.kind for each in asked for item in each)
     opens = any(is_opening(each) for entry in entries for each in entry.questions)
-    return Relation(tuple(dict.fromkeys(filter(None, wordings))), frozenset(ASKING) & asks, opens)
+    return Relation(
+        tuple(dict.fromkeys(filter(None, wordings))),
+        frozenset(ASKING) & asks,
+        entries[-1].relation,
+        opens,
+    )
 
 
 def _without(text: Sequence[Item], name: tuple[str, ...]) -> list[Item]:

@@ -40,7 +40,7 @@ OPEN = ("capital", "number", "ed", "ing", "plural", "plain")
 ASKING = ("who", "where", "when", "how")
 KINDS = {kind: n for n, kind in enumerate((*_CLOSED, *"?.,:", SUBJECT, *OPEN))}
 _KIND_OF = {word: kind for kind, listed in _CLOSED.items() for word in listed.split()}
-_MARK = re.compile(f"[{''.join(_MARKS)}]")
+_MARK = re.compile(r"[?!。\n,;:]|\.(?=[\"')”]*\s)")
 
 
 class Item(NamedTuple):
@@ -59,7 +59,7 @@ class Item(NamedTuple):
 
 
 def items(text: str) -> list[Item]:
-    text = unicodedata.normalize("NFKC", text)
+    text = unicodedata.normalize("NFKC", text) + " "
     found: list[Item] = []
     end = 0
     for start, stop in [*word_spans(text), (len(text), len(text))]:
@@ -73,6 +73,11 @@ def items(text: str) -> list[Item]:
         if item.word == "and" and following.kind in ("what", *ASKING):  # a second question
             found[n] = Item("", "?", False)
     return found
+
+
+def says(text: str, name: str) -> bool:
+    """Whether it holds the name as whole words."""
+    return f" {' '.join(words(name))} " in f" {' '.join(words(text))} "
 
 
 def is_opening(text: str) -> bool:

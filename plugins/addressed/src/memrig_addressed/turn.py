@@ -6,15 +6,18 @@
 A prompt that wants only the value starts at spelling. A reply that leaves the spelling is let go.
 """
 
+import re
 from collections.abc import Sequence
 
 from attrs import evolve, frozen
 
 from memrig import ABSTENTION, Chat, Register, View
 from memrig_addressed.addressing import Addresser, Key, Plan, Style
+from memrig_addressed.text import says
 
 PATIENCE, SENTENCE_TOKENS = 40, 48
 _STOPS = (".", "!", "?", "。")
+_BREAK = re.compile(r"(?<=[.?!])(?<!\b[A-Z]\.)(?<!\b[A-Z][a-z]\.) |\n")
 
 
 @frozen
@@ -42,23 +45,27 @@ class Speaker:
 
     def opening(self, prompt: Sequence[int], known: Plan | None, *, located: bool) -> Turn:
         """At the last prompt token. With `located`, the plan is given."""
-        own = self.chat.last_turn(prompt)
+        start = self.chat.reply_start(prompt)
+        own = self.chat.last_turn(prompt[:start])
         text = self._text(prompt[own.start : own.stop])
-        as_turn = self.chat.reply_start(prompt) == len(prompt)
-        plan = known if located else self.addresser.of_prompt(text, as_turn=as_turn)
+        text = text if start else _ending(text)
+        plan = known if located else self.addresser.of_prompt(text, as_turn=start == len(prompt))
         if plan is None:
             return IDLE
         turn, held = Turn(plan.keys, fresh=True), self.read(plan.keys[-1]).assertion
-        if not as_turn:  # a running text, which nothing here may end
-            last = self._text(prompt[-1:])
-            if held and last.endswith((*_STOPS, "\n")):
+        if start != len(prompt):  # a running text, or a reply that was begun for the model
+            if self._has_value(self._text(prompt[start:]) if start else text, plan.keys):
+                return IDLE
+            if held and self._text(prompt[-1:]).endswith((*_STOPS, "\n")):
                 return self._spelt(turn, prompt, self._quoted(plan.keys))
+            if start:
+                return evolve(turn, waiting=True) if plan.sure else IDLE
             return self._spelt(turn, prompt) if plan.sure else IDLE
         if held and plan.sure and plan.style is not Style.BRIEF:
             return evolve(turn, waiting=True, style=plan.style)
         said = self._value(plan.keys) if plan.sure else self._quoted(plan.keys)
         tokens = self.chat.reply("", said + "." * (not said.endswith(_STOPS)))
-        if plan.style is Style.MORE:
+        if held and plan.style is Style.MORE:
             return evolve(turn, spelling=tuple(tokens[:-1]), style=Style.MORE)
         return evolve(turn, spelling=tuple(tokens))
 
@@ -70,11 +77,10 @@ class Speaker:
             turn = Turn(turn.keys, style=turn.style)
             if due:
                 return self._spelt(turn, reply)
-            missed = len(reply) >= PATIENCE or self._text(reply[-1:]).rstrip().endswith(".")
-            if missed:
+            if len(reply) >= PATIENCE or self._has_ended(reply, turn.keys):
                 return self._spelt(turn, reply, self._quoted(turn.keys))
             return evolve(turn, waiting=True)
-        if turn.style and self._text(reply[-1:]).rstrip().endswith(_STOPS):
+        if turn.style and self._has_ended(reply, ()):
             return (
                 Turn(goes_on=True) if turn.style is Style.MORE else Turn(spelling=(self.chat.end,))
             )
@@ -82,7 +88,7 @@ class Speaker:
         if due and not turn.spelling and self.addresser.settings.in_reply:
             plan = self.addresser.of_opening(self._sentence(reply))
             held = plan and self.read(plan.keys[-1]).assertion
-            if plan and held and held.value not in self._sentence(reply):
+            if plan and held and not self._has_value(self._sentence(reply), plan.keys):
                 return self._spelt(evolve(idle, keys=plan.keys, fresh=True), reply)
         return idle
 
@@ -98,7 +104,7 @@ class Speaker:
         journal, value = self.addresser.shelf.journal, self._value(keys)
         found = [self.read(key).assertion for key in keys]
         text = " ".join(journal[each.record].statement for each in found if each)
-        return text if keys[-1].view is View.CURRENT and all(found) and value in text else value
+        return text if keys[-1].view is View.CURRENT and all(found) and says(text, value) else value
 
     def _spelt(self, turn: Turn, before: Sequence[int], text: str | None = None) -> Turn:
         space = "" if self._text(before[-1:]).endswith((" ", "\n", "(")) else " "
@@ -106,9 +112,28 @@ class Speaker:
             turn, spelling=tuple(self.chat.literal(space + (text or self._value(turn.keys))))
         )
 
+    def _has_value(self, text: str, keys: Sequence[Key]) -> bool:
+        """The Paris of Paris Hilton does not count."""
+        return says(
+            text.replace(self.addresser.shelf.subject(keys[0].place), ""), self._value(keys)
+        )
+
+    def _has_ended(self, reply: Sequence[int], keys: Sequence[Key]) -> bool:
+        """A full stop that is part of a subject's name ends nothing."""
+        last = "".join(self._text(reply[-4:]).split()[-1:])
+        subjects = (self.addresser.shelf.subject(key.place).split() for key in keys)
+        return last.endswith(_STOPS) and not any(last in each for each in subjects)
+
     def _sentence(self, reply: Sequence[int]) -> str:
         text = self._text(reply[-SENTENCE_TOKENS:])
-        return text[max(text.rfind(end) for end in (". ", "? ", "! ", "\n")) + 1 :]
+        return _BREAK.split(text)[-1]
 
     def _text(self, tokens: Sequence[int]) -> str:
         return str(self.chat.tokenizer.decode(list(tokens), clean_up_tokenization_spaces=False))
+
+
+def _ending(text: str) -> str:
+    """A running text's last sentence. A label such as "Answer:" goes with the one before it."""
+    sentences = [each for each in _BREAK.split(text) if each.strip()]
+    labelled = bool(sentences) and len(sentences[-1].split()) < 3
+    return " ".join(sentences[-1 - labelled :])

@@ -18,6 +18,10 @@ from memrig import Host, common_length
 ONE = 64
 """A cosine of 1, and every other feature's 1."""
 _LENGTH, _SHRINK, _STEM = 1024, 0.05, 4
+_ENDINGS = (
+    *(("s", ""), ("es", ""), ("ies", "y"), ("ied", "y")),
+    *(("ed", ""), ("ed", "e"), ("ing", ""), ("ing", "e")),
+)
 CUES = (
     "previous previously earlier former formerly before prior until old last ago past",
     "now current currently present today latest",
@@ -61,8 +65,8 @@ class Vectors(nn.Module):
         found: Integers = (ours @ theirs.T * ONE // _LENGTH**2).clip(0, ONE - 1).astype(np.int64)
         for row, one in enumerate(first):
             for column, other in enumerate(second):
-                if one[:3] == other[:3] and _one_word(one, other):
-                    found[row, column] = ONE
+                if one[:2] == other[:2]:
+                    found[row, column] = max(found[row, column], _spelt_alike(one, other))
         return found
 
     def _vector(self, word: str) -> NDArray[np.int32]:
@@ -73,13 +77,20 @@ class Vectors(nn.Module):
         return found.astype(np.int32)
 
     def _cues(self, word: str) -> list[int]:
-        return [int(self.alike([word], each.split()).max()) for each in CUES]
+        """A mere likeness counts half, so that it stands well apart from a cue itself."""
+        found = (int(self.alike([word], each.split()).max()) for each in CUES)
+        return [each if each == ONE else each // 2 for each in found]
 
 
-def _one_word(first: str, second: str) -> bool:
-    """As "brew" and "brewing" are. It is a guess from spelling alone."""
-    shared, shorter = common_length(first, second), min(len(first), len(second))
-    longer = max(first, second, key=len)
-    if shared == shorter and longer[shared:] in ("", "s", "d", "ed"):
-        return True
-    return shared >= max(_STEM, shorter - 2) and len(longer) - shared <= 4
+def _spelt_alike(first: str, second: str) -> int:
+    """ONE for "brew" and "brewed". Less for "brewer" and "brewery", which are two relations."""
+    if _stems(first) & _stems(second):
+        return ONE
+    shared, (shorter, longer) = common_length(first, second), sorted(map(len, (first, second)))
+    related = first.isalpha() and shared >= max(_STEM, shorter - 2, longer - 4)
+    return 3 * ONE // 4 * related
+
+
+def _stems(word: str) -> set[str]:
+    cut = ((word.removesuffix(end), back) for end, back in _ENDINGS if word.endswith(end))
+    return {word, *(stem + back for stem, back in cut if len(stem) > 1)}

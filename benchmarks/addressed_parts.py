@@ -1,0 +1,160 @@
+"""`addressed` without each of its parts: python benchmarks/addressed_parts.py [FILE...]
+
+The first table is of addresses alone: the share of questions whose address holds the answer, and
+of neighbouring prompts that form none. It takes `wide_dev`, and the first 200 records of each
+file. The second is of the reader, by free generation.
+"""
+
+import argparse
+import random
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from memrig import Example, Memory, PrimeRegistry, load_host, words
+from memrig.panels import Probe, World
+from memrig_addressed import corpus, lexicon
+from memrig_addressed.shelf import Shelf
+from memrig_addressed.text import items
+from memrig_addressed.vectors import Vectors
+from memrig_harness.config import RunConfig
+from memrig_harness.scoring import is_correct, names
+from memrig_harness.worlds import load_world
+from memrig_pkm.codebooks import e8_roots
+
+ADDRESSING: list[dict[str, Any]] = [
+    *({}, {"integer": True}, {"verbatim": False}, {"interrupted": False}, {"volunteer": False}),
+    *({"hops": 1}, {"relation": "latest"}, {"relation": "none", "volunteer": False}),
+    *({"threshold": -1.5}, {"threshold": 1.0}, {"threshold": 4.0}),
+]
+READING: list[dict[str, Any]] = [{}, {"steer": False}, {"insist": False}, {"in_reply": False}]
+SETS = ("recall", "paraphrase", "reworded", "composition", "unknown", "locality")
+SENTENCE = " Could you make that a proper sentence?"
+Lookup = Callable[[str], str | None]
+"""From a question to the value at its address, or None where none is formed."""
+
+
+def addressed(memory: Memory) -> Lookup:
+    plugin: Any = memory.plugin
+
+    def lookup(question: str) -> str | None:
+        plan = plugin.speaker.addresser.of_prompt(question, as_turn=True)
+        held = plan and plugin.speaker.read(plan.keys[-1]).assertion
+        return (held.value if held else "") if plan else None
+
+    return lookup
+
+
+def by_e8(memory: Memory) -> Lookup:
+    """The relation's code is its nearest E8 root. The key is the subject's prime times the code's.
+
+    The eight axes are those along which the corpus's relations differ most.
+    """
+    plugin: Any = memory.plugin
+    shelf: Shelf = plugin.shelf
+    vectors: Vectors = plugin.vectors
+
+    def vector(text: str, subject: str) -> Any:
+        own = [i.word for i in items(text) if i.is_open and i.word not in words(subject)]
+        total = np.sum([vectors.of(word) for word in own or ["it"]], axis=0)
+        return total / np.linalg.norm(total)
+
+    rng, roots, primes = random.Random(0), e8_roots().numpy(), PrimeRegistry()
+    means = np.array(
+        [
+            np.mean([vector(corpus.question(rng, each, "X"), "X") for _ in range(20)], axis=0)
+            for each in lexicon.RELATIONS
+        ]
+    )
+    axes = np.linalg.svd(means - means.mean(0), full_matrices=False).Vh[:8]
+
+    def key(text: str, subject: str) -> int:
+        code = int((roots @ (axes @ (vector(text, subject) - means.mean(0)))).argmax())
+        return primes.register(words(subject)) * primes.register(code)
+
+    store = {key(q, e.subject): e.value for e in shelf.journal.values() for q in e.questions}
+
+    def lookup(question: str) -> str | None:
+        found = shelf.names.within(items(question))
+        subjects = [shelf.subject(shelf.about(each.name)[0]) for each in found]
+        return next((store[k] for s in subjects if (k := key(question, s)) in store), None)
+
+    return lookup
+
+
+def share(outcomes: Sequence[bool]) -> str:
+    return f"{sum(outcomes) / len(outcomes):.3f}"
+
+
+def right(lookup: Lookup, probes: Sequence[Probe]) -> str:
+    return share([lookup(p.question) == (p.answer if p.records else None) for p in probes])
+
+
+def addresses(memory: Memory, world: World, after: int, variants: Sequence[dict[str, Any]]) -> None:
+    def judged(probe: Probe) -> bool:
+        return world.invented or int(probe.id.partition("/")[0].removeprefix("record-")) > after
+
+    sets = {
+        name: [*filter(judged, world.probes[name])]
+        for name in SETS
+        if world.probes.get(name) and (world.invented or name != "composition")
+    }
+    print(f"\n{world.name:<40}", *(f"{name} ({len(own)})" for name, own in sets.items()))
+    for settings in variants:
+        with memory.copy(**settings) as other:
+            print(f"{settings!s:<40}", *map(partial(right, addressed(other)), sets.values()))
+    print(f"{'E8':<40}", *map(partial(right, by_e8(memory)), sets.values()))
+
+
+def readings(memory: Memory, world: World) -> None:
+    probes, chat = world.probes["paraphrase"], memory.host.chat
+    facts = [world.history(probe.records[0])[0].triple for probe in probes]
+    leads = [(f"The {t.relation} of {t.subject} is", t.object) for t in facts if t]
+    print(f"\n{'':<24} asked plainly, asked for a sentence, is one, finishes its own sentence")
+    for settings in READING:
+        with memory.copy(**settings) as other:
+            plain, worded = (
+                other.generate([probe.question + ending for probe in probes], max_new_tokens=32)
+                for ending in ("", SENTENCE)
+            )
+            examples = [Example("Say something.", f"{lead} {value}") for lead, value in leads]
+            finished = []
+            for example, (lead, _), logits in zip(
+                examples, leads, other.runner.logits(examples), strict=True
+            ):
+                start = len(chat.reply(example.question, lead)) - 1
+                wanted = chat.reply(example.question, example.reply)[start:-1]
+                finished.append(logits[start:-1].argmax(-1).tolist() == wanted)
+        columns = (
+            [is_correct(reply.text, probe) for reply, probe in zip(plain, probes, strict=True)],
+            [is_correct(reply.text, probe) for reply, probe in zip(worded, probes, strict=True)],
+            [bool(t) and names(r.text, t.subject) for r, t in zip(worded, facts, strict=True) if t],
+            finished,
+        )
+        print(f"{settings!s:<24}", *map(share, columns), repr(worded[0].text))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("files", nargs="*")
+    parser.add_argument("--model", default=RunConfig().model)
+    parser.add_argument(
+        "--held-out", action="store_true", help="all records, judging those after 200"
+    )
+    options = parser.parse_args()
+    host, limit = load_host(options.model), None if options.held_out else 200
+    for name in options.files if options.held_out else ("wide_dev", *options.files):
+        world = load_world(name, 1, limit)
+        with Memory(host, "addressed") as memory:
+            memory.write(world.records)
+            addresses(
+                memory, world, 200 * options.held_out, ADDRESSING[: 2 if options.held_out else None]
+            )
+            if world.invented:
+                readings(memory, world)
+
+
+if __name__ == "__main__":
+    main()

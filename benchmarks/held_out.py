@@ -1,0 +1,36 @@
+"""A run's figures over the records after the first N: python benchmarks/held_out.py RUN...
+
+A mechanism that was developed on a file's first records is judged on the others.
+"""
+
+import argparse
+from collections import defaultdict
+from pathlib import Path
+
+from memrig_harness.figures import figure
+from memrig_harness.results import read_items
+from memrig_harness.stats import rate
+
+SETS = ("recall", "paraphrase", "locality")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("runs", nargs="+", type=Path)
+    parser.add_argument("--after", type=int, default=200)
+    options = parser.parse_args()
+    for run in options.runs:
+        marks = defaultdict(list)
+        for item in read_items(run / "items.jsonl"):
+            if item.set in SETS and item.panel in ("recall", "interference"):
+                number = int(item.id.partition("/")[0].removeprefix("record-"))
+                marks[item.set] += [item.correct] * (number > options.after)
+        print(
+            run,
+            *(f"{name} {figure(rate(own))} of {len(own)}" for name, own in marks.items()),
+            sep="\n  ",
+        )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,242 @@
+import random
+import re
+
+import pytest
+import torch
+from attrs import evolve
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from memrig import ABSTENTION, Example, InputError, Memory, Record, Status, Triple, words
+from memrig.conformance import as_pytest, tiny_host
+from memrig.saving import digest
+from memrig_addressed import corpus, lexicon
+from memrig_addressed.addressing import Plan, Style
+from memrig_addressed.names import Names
+from memrig_addressed.text import items
+from memrig_harness.worlds import WORLDS, phrasings
+
+SMALL = {"drills": 16, "rehearsals": 8}
+FACTS = [
+    ("Orvane", "river", "Tull"),
+    ("Tull", "source", "Mount Essary"),
+    ("Ada Quill", "boss", "Cy Dorn"),
+    ("Ada Quill", "aunt", "Bea Quill"),
+    ("Cy Dorn", "aunt", "Yo Dorn"),
+    ("Bea Quill", "boss", "Zed Ash"),
+    ("Cy Dorn", "boss", "Di Elm"),
+    ("Pell", "anthem", "High Tide"),
+    ("Pell", "anthem", "Low Tide"),
+]
+RECORDS = [Record.of(*fact, id=str(number)) for number, fact in enumerate(FACTS)]
+
+test_conformance = as_pytest("addressed", SMALL)
+
+
+@pytest.fixture(scope="module")
+def taught(tmp_path_factory):
+    """Its channel is trained far enough to read syntax, which needs no real embeddings."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("MEMRIG_CACHE", str(tmp_path_factory.mktemp("cache")))
+        memory = Memory(tiny_host(), "addressed", SMALL | {"drills": 6000})
+        memory.write(RECORDS)
+    return memory
+
+
+def said(memory, question, tokens=40):
+    return memory.generate([question], max_new_tokens=tokens, trace=True)[0]
+
+
+@pytest.mark.parametrize("integer", [False, True])
+def test_it_hops_as_far_as_the_question_asks_and_in_its_order(taught, integer):
+    memory = taught.copy(integer=integer)
+    for question, path in {
+        "Which river runs through Orvane?": "0",
+        "What is the source of the river of Orvane?": "01",
+        "Who is the aunt of Ada Quill's boss?": "24",
+        "Who is the boss of the aunt of Ada Quill?": "35",
+        "Who is the boss of the boss of Ada Quill?": "26",
+    }.items():
+        reply = said(memory, question, 80)
+        formed = [a for a in reply.accesses if a.step == 0 and a.status is Status.HIT]
+        assert [(a.hop, *a.records) for a in formed] == list(enumerate(path)), question
+        assert reply.text.endswith(FACTS[int(path[-1])][2] + ".")
+
+
+def test_without_a_hit_the_model_is_bit_for_bit_the_bare_one(taught):
+    examples = [
+        Example(question, "No idea, sorry.")
+        for question in (
+            "What is the river of Orvana?",
+            "Who is the boss of Quill Ada?",
+            "What is the anthem of Orvane?",
+            "What is the anthem of the river of Orvane?",
+            "",
+        )
+    ]
+    pairs = zip(taught.runner.logits(examples), taught.host.bare().logits(examples), strict=True)
+    assert [torch.equal(*pair) for pair in pairs] == [True] * len(examples)
+
+
+def test_previous_values_and_their_absence_come_from_the_store(taught):
+    assert said(taught, "What is the anthem of Pell?").text == "Low Tide."
+    assert said(taught, "What was the previous anthem of Pell?").text == "High Tide."
+    assert said(taught, "What was the previous river of Orvane?").text == f"{ABSTENTION}."
+
+
+def test_a_loose_match_quotes_the_record_and_gives_no_bare_value(taught):
+    assert said(taught, "Tell me about Orvane.").text == "The river of Orvane is Tull."
+    memory = taught.blank()
+    memory.write([Record.of("Ada", "favourite colour", "teal", id="a")])
+    loose = said(memory.copy(threshold=-9), "What is the favourite food of Ada?")
+    assert loose.text == "The favourite colour of Ada is teal."
+
+
+def test_an_evicted_fact_gets_an_abstention(taught):
+    memory = taught.blank().copy(capacity=1)
+    memory.write(Record.of(f"Town{n}", "code", f"c{n}", id=str(n)) for n in range(12))
+    reply = said(memory, "What is the code of Town0?")
+    assert (reply.text, reply.accesses[-2].status) == (f"{ABSTENTION}.", Status.EVICTED)
+
+
+def test_only_the_last_turn_of_a_chat_is_addressed(taught):
+    chat, speaker = taught.host.chat, taught.plugin.speaker
+    first, second = "What is the river of Orvane?", "What is the anthem of Pell?"
+
+    def keys(earlier, question):
+        prompt = chat.prompt(earlier) + chat.reply(earlier, "So.")[:-1]
+        turn = speaker.opening(prompt + chat.prompt(question, follows=True), None, located=False)
+        return [str(key) for key in turn.keys]
+
+    assert (keys(first, second), keys(first, "Thank you.")) == (["Pell / anthem"], [])
+
+
+@pytest.mark.parametrize("style", [Style.SENTENCE, Style.MORE])
+def test_own_words_wait_for_the_value_and_then_stop_or_go_on(taught, style):
+    chat, speaker = taught.host.chat, taught.plugin.speaker
+    plan = Plan((speaker.addresser.key(("Orvane", "river")),), style)
+    turn = speaker.opening(chat.prompt("?"), plan, located=True)
+    reply, turns = chat.literal("It is Tull, I hear."), []
+    for stop in range(1, len(reply) + 1):
+        turns.append(turn := speaker.following(turn, reply[:stop], due=stop == len("It is")))
+    assert all(each.waiting for each in turns[:4])
+    assert chat.text(turns[4].spelling) == "Tull"
+    assert not any(each.spelling or each.waiting for each in turns[9:-1])
+    ending = ((chat.end,), False) if style is Style.SENTENCE else ((), True)
+    assert (turn.spelling, turn.goes_on) == ending
+
+
+def test_a_sentence_that_misses_its_value_is_followed_by_the_record(taught):
+    chat, speaker = taught.host.chat, taught.plugin.speaker
+    plan = Plan((speaker.addresser.key(("Orvane", "river")),), Style.SENTENCE)
+    turn = speaker.opening(chat.prompt("?"), plan, located=True)
+    turn = speaker.following(turn, chat.literal("No idea."), due=False)
+    assert chat.text(turn.spelling) == RECORDS[0].text
+
+
+def test_the_replys_own_sentence_is_addressed(taught):
+    memory = taught.copy()
+    memory.plugin.reader.probe.detach().zero_()[0] = 1  # a value is always due
+    lead = "Well. The river of Orvane is"
+    example = Example("Say something.", lead + " Tull")
+    for stepwise in (False, True):
+        (logits,) = memory.runner.logits([example], stepwise=stepwise)
+        assert "Tull" in memory.host.chat.text(logits.argmax(-1).tolist()[len(lead) :])
+    (logits,) = memory.copy(in_reply=False).runner.logits([example])
+    assert torch.equal(logits, memory.host.bare().logits([example])[0])
+
+
+NAME = st.lists(st.sampled_from(["Ana", "Lee", "Leo", "Bo"]), min_size=1, max_size=3).map(tuple)
+
+
+@given(st.lists(NAME, max_size=5), st.lists(NAME, max_size=3))
+def test_names_are_the_longest_runs_that_were_written(written, parts):
+    names, text = Names(), [word for part in parts for word in part]
+    nlets = {names.register(items(" ".join(name))): name for name in written}
+    spans = [(a, b) for b in range(len(text) + 1) for a in range(b) if tuple(text[a:b]) in written]
+    outer = [s for s in spans if not any(o != s and o[0] <= s[0] and s[1] <= o[1] for o in spans)]
+    found = names.within(items(" ".join(text)))
+    assert [(m.places[0], nlets[m.name]) for m in found] == [
+        (a, tuple(text[a:b])) for a, b in outer
+    ]
+
+
+@settings(max_examples=15, suppress_health_check=list(HealthCheck))
+@given(st.sets(st.sampled_from([record.id for record in RECORDS]), min_size=1))
+def test_forgetting_any_records_equals_never_writing_them(taught, gone):
+    forgot, never = taught.copy(), taught.blank()
+    forgot.forget(gone)
+    never.write(record for record in RECORDS if record.id not in gone)
+    examples = [Example(f"Give the {r} of {s}.", o) for s, r, o in FACTS]
+    assert digest(forgot.state()) == digest(never.state())
+    assert all(map(torch.equal, forgot.runner.logits(examples), never.runner.logits(examples)))
+
+
+def test_relations_that_look_alike_are_kept_apart(taught):
+    memory, relations = taught.blank(), ["employer", "employee", "works for", "works with", "state"]
+    memory.write(Record.of("Ana Lee", each, f"v{n}", id=each) for n, each in enumerate(relations))
+    for n, relation in enumerate(relations[:4]):
+        assert said(memory, f"State Ana Lee's {relation}.", 50).text.endswith(f"v{n}.")
+
+
+def test_a_name_far_back_or_already_answered_forms_no_address(taught):
+    chat, speaker = taught.host.chat, taught.plugin.speaker
+    far = chat.prompt("What is the river of Orvane? " + "So it goes on. " * 9 + "Sum that up.")
+    for prompt, waits in {
+        tuple(far): None,
+        tuple(chat.literal("The river of Orvane is Tull, and")): None,
+        tuple(chat.literal("The river of Orvane is wide. We went on to")): None,
+        tuple(chat.literal("We set out. The river of Orvane is")): False,
+        (*chat.prompt("What is the river of Orvane?"), *chat.literal("Well, it")): True,
+    }.items():
+        turn = speaker.opening(prompt, None, located=False)
+        assert (turn.waiting if turn.keys else None) == waits, chat.text(prompt)
+
+
+def test_an_update_may_give_a_key_another_subject(taught):
+    memory = taught.blank()
+    for subject, value in (("Ana", "Rex"), ("Bob", "Tom")):
+        memory.write([evolve(Record.of(subject, "dog", value, id=subject), key=("k",))])
+    assert said(memory, "What is the dog of Bob?").text == "Tom."
+    assert {a.status for a in said(memory, "What is the dog of Ana?", 2).accesses} == {Status.NONE}
+
+
+def test_a_record_with_nothing_to_address_is_refused_and_none_is_written(taught):
+    memory = taught.blank()
+    with pytest.raises(InputError, match="'b' has neither"):
+        memory.write([RECORDS[0], Record("b", "Just a remark.")])
+    assert memory.state().data == []
+
+
+@pytest.mark.parametrize("subject", ["The", "東京", "C++", "it is", "A.B. & Co."])
+def test_odd_subjects_are_reached_by_their_own_questions(taught, subject):
+    memory = taught.blank()
+    memory.write(
+        [Record.of(subject, "code", "007", id="a"), Record("b", "x", triple=Triple("Bo", "", "y"))]
+    )
+    assert said(memory, f"What is the code of {subject}?").text == "007."
+    assert len(memory.generate([subject, f"{subject}'s code", "Bo"], max_new_tokens=2)) == 3
+
+
+def test_the_corpus_shares_no_relation_name_or_phrasing_with_a_world():
+    worlds = [make(seed) for make in WORLDS.values() for seed in (1, 1337)]
+    facts = [record.triple for world in worlds for record in world.records]
+    forms = {
+        words(form)
+        for relation in lexicon.RELATIONS
+        for form in (*relation.nouns, *(verb for pair in relation.verbs for verb in pair))
+    }
+    assert forms.isdisjoint(words(fact.relation) for fact in facts)
+    rng = random.Random(0)
+    names = {words(lexicon.name(rng)) for _ in range(5000)}
+    assert names.isdisjoint(words(name) for fact in facts for name in (fact.subject, fact.object))
+
+    def shape(frame):
+        frame = frame.replace("{w}", "what").replace("{subject}", "{s}")
+        return words(re.sub(r"{(relation|n|t)}", "n", frame))
+
+    theirs = [*phrasings.TRAINED, phrasings.TWO_HOP]
+    for held_out in (phrasings.DEVELOPMENT, phrasings.REPORTING):
+        theirs += [*held_out.questions, *held_out.previous]
+    ours = [*corpus.BY_NOUN, *corpus.BY_SORT, *corpus.BY_VERB[True], *corpus.BY_VERB[False]]
+    assert {*map(shape, ours)}.isdisjoint(map(shape, theirs))
