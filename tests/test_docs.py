@@ -1,7 +1,13 @@
+import json
 import re
+import runpy
+import shlex
+import tomllib
 from pathlib import Path
+from textwrap import indent
 
 import attrs
+import pytest
 
 from memrig.conformance import CHECKS
 from memrig.discovery import MECHANISMS, providers
@@ -16,20 +22,67 @@ def page(name):
     return (ROOT / name).read_text(encoding="utf-8")
 
 
+def blocks(name, language):
+    return re.findall(rf"```{language}\n(.*?)```", page(name), re.DOTALL)
+
+
 def block(name, language):
-    return re.search(rf"```{language}\n(.*?)```", page(name), re.DOTALL)[1]
+    return blocks(name, language)[0]
 
 
-def test_the_example_plugin_passes_the_checks_and_runs(
-    harness, run, install, tmp_path, monkeypatch
-):
-    (tmp_path / "my_package.py").write_text(block("docs/plugins.md", "python"))
-    monkeypatch.syspath_prepend(tmp_path)
-    install(notebook="my_package:Notebook")
-    assert harness("check", "notebook").status == 0
-    done = run("notebook", "--limit", 2, "--panels", "recall", "--set", "label=Memo:")
-    assert all("Memo: " in item["details"]["input"] for item in done.items)
-    assert (done.status, len(done.items)) == (0, 4)
+def follow(commands, harness, model_dir):
+    """On the tiny model. pip's part is left to the caller, and to .ci/installs."""
+    for line in commands.splitlines():
+        command, *arguments = shlex.split(line, comments=True)
+        if command == "echo":
+            Path(arguments[2]).write_text(arguments[0])
+        elif command == "harness":
+            if arguments[0] == "run":
+                arguments += ["--model", model_dir, "--limit", 4, "--set", "max_new_tokens=4"]
+                arguments += ["--set", "drills=8", "--set", "rehearsals=8"] * (
+                    "addressed" in arguments
+                )
+            done = harness(*arguments)
+            assert done.status == 0, done.err
+            yield done.out
+
+
+def test_the_tutorial_goes_from_nothing_to_a_row(harness, install, model_dir, monkeypatch):
+    start, measure, extend = blocks("docs/tutorial.md", "sh")
+    best, panel, reader = blocks("docs/tutorial.md", "python")
+    steps = follow(start, harness, model_dir)
+    next(steps)
+    source = Path("rare_words/src/memrig_rare_words/__init__.py")
+    text = re.sub(
+        r"    def best\(.*?\n\n",
+        lambda _: indent(best, "    ") + "\n",
+        source.read_text(),
+        flags=re.S,
+    )
+    assert "holders" in text
+    source.write_text("\n\n".join([text, panel, reader]))
+    project = Path("rare_words/pyproject.toml").read_text() + block("docs/tutorial.md", "toml")
+    monkeypatch.syspath_prepend("rare_words/src")
+    for group, points in tomllib.loads(project)["project"]["entry-points"].items():
+        install(group.replace(".", "-"), group, **points)
+    assert "FAIL" not in next(steps)
+    assert re.search(r"rare_words +0\.\d+ \[", [*follow(measure, harness, model_dir)][-1])
+    assert re.search(r"added_words +1 +12 ", [*follow(extend, harness, model_dir)][-1])
+    tests = runpy.run_path("rare_words/tests/test_rare_words.py")
+    tests["test_it_reads_the_record_that_is_asked_about"]()
+
+
+def test_the_commands_on_a_facts_file_run(harness, model_dir):
+    Path("facts.csv").write_text(block("docs/files.md", "csv"))
+    *_, certificate = follow(block("docs/files.md", "sh"), harness, model_dir)
+    assert json.loads(certificate)["records"] == ["record-1", "record-2"]
+
+
+@pytest.mark.parametrize(("name", "replies"), [("README.md", 1), ("docs/python.md", 2)])
+def test_the_python_examples_run(host, capsys, name, replies):
+    code = block(name, "python").replace('"addressed"', '"addressed", drills=8, rehearsals=8')
+    exec(code, {"model": host.model, "tokenizer": host.chat.tokenizer})
+    assert capsys.readouterr().out == "Tull.\n" * replies
 
 
 def test_the_example_config_is_read():

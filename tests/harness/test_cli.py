@@ -15,7 +15,10 @@ HARNESS = Path(sys.executable).with_name("harness")
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        (["--mechanism", "kv"], "unknown mechanism 'kv'; choose from: aerm, aerm_control, bm25"),
+        (
+            ["--mechanism", "kv"],
+            "unknown mechanism 'kv'; choose from: addressed, aerm, aerm_control, bm25",
+        ),
         (["--panels", "recal"], "unknown panel 'recal'; choose from: addressing, attribution"),
         (["--world", "mars"], "unknown world 'mars'; choose from: default"),
         (["--set", "slot=3"], "unknown setting 'slot'; choose from: layer, slots"),
@@ -165,3 +168,20 @@ def test_check_passes_a_sound_mechanism_and_fails_a_broken_one(harness, install)
     assert (sound.status, sound.out.count("ok ")) == (0, 14)
     assert (unsound.status, unsound.err) == (1, "harness: unseeded fails: seed\n")
     assert "attach's seed" in unsound.out
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"),
+    [
+        ("My-Memory", "cannot name"),
+        ("../up", "cannot name"),
+        ("sieve", "taken"),
+        ("here", "exists"),
+    ],
+)
+def test_new_refuses_a_bad_name_and_overwrites_nothing(harness, tmp_path, name, cause):
+    (tmp_path / "here").mkdir()
+    (tmp_path / "here" / "README.md").write_text("Mine.")
+    done = harness("new", name)
+    assert (done.status, cause in done.err) == (2, True)
+    assert [path.read_text() for path in tmp_path.rglob("*.*")] == ["Mine."]
