@@ -54,8 +54,6 @@ class _Judged(NamedTuple):
     """Of its weakest hop."""
     says: list[float]
     candidate: Candidate
-    plainly_named: bool
-    """Whole, in its own case, and not as part of a longer name."""
 
 
 @frozen
@@ -78,7 +76,7 @@ class Addresser:
                 each
                 for each in judged
                 if len(path := each.candidate.path) == 1
-                and each.plainly_named
+                and each.candidate.plainly_named
                 and (each.says[Says.OPEN] > 0 or (is_opening(text) and self._opens(path[0])))
             ]
             if best := max(apt, key=lambda each: (each.sentence, each.wording), default=None):
@@ -103,23 +101,20 @@ class Addresser:
         ]
         if (best := max(meant, key=_rank, default=None)) is None:
             return None
-        *earlier, last = best.candidate.path
-        past = best.says[Says.PREVIOUS]
-        # A faint hint of the past is not worth an abstention.
-        doubtful = 0 < past <= SURE and not self.shelf.store.read(last, View.PREVIOUS).assertion
-        if earlier and past > SURE:  # which of the hops it means cannot be told
+        path, past = best.candidate.path, best.says[Says.PREVIOUS]
+        if len(path) > 1 and past > SURE:  # which of the hops it means cannot be told
             return None
-        doubtful |= past > 0 and bool(earlier)
+        # A faint hint of the past is not worth an abstention.
+        has_past = len(path) == 1 and self.shelf.store.read(path[0], View.PREVIOUS).assertion
+        doubtful = 0 < past <= SURE and not has_past
         view = View.PREVIOUS if past > 0 and not doubtful else View.CURRENT
         style = Style.BRIEF
         if best.says[Says.SENTENCE] > 0:
             style = Style.MORE if best.says[Says.MORE] > 0 else Style.SENTENCE
-        path = best.candidate.path
-        further = any(
-            each.candidate.path[:-1] == path for each in meant if each.says[Says.MEANT] > SURE
-        )
+        clear = [each.candidate.path for each in meant if each.says[Says.MEANT] > SURE]
+        further = any(each[:-1] == path for each in clear)
         sure = best.candidate.covered and best.says[Says.MEANT] > SURE and not (doubtful or further)
-        return Plan((*map(self.key, earlier), self.key(last, view)), style, sure)
+        return Plan((*map(self.key, path[:-1]), self.key(path[-1], view)), style, sure)
 
     @torch.no_grad()
     def _judge(self, text: str) -> list[_Judged]:
@@ -135,29 +130,20 @@ class Addresser:
         sentences = list(accumulate(item.ends_sentence for item in seen))
         found = []
         for mention in mentions[-MENTIONS:]:
-            question = Question(seen, mention, self.shelf, self.vectors)
-            plain = not (question.recased or mention.loose or question.adjoined)
-            own = question.candidates(self.settings.hops)
+            own = Question(seen, mention, self.shelf, self.vectors).candidates(self.settings.hops)
             if self.settings.relation == "latest":
                 own = [own[0]._replace(path=(self.shelf.about(mention.name)[0],))]
-            found += [
-                (
-                    sentences[mention.places[-1]],
-                    each._replace(covered=each.covered and not mention.loose),
-                    plain,
-                )
-                for each in own
-            ]
-        says = self.channel.syntax(*batched([each.features for _, each, _ in found])).tolist()
-        fits = torch.from_numpy(np.concatenate([each.fits for _, each, _ in found]))
+            found += [(sentences[mention.places[-1]], each) for each in own]
+        says = self.channel.syntax(*batched([each.features for _, each in found])).tolist()
+        fits = torch.from_numpy(np.concatenate([each.fits for _, each in found]))
         wordings = iter(self.channel.wording(fits).tolist())
         judged = []
-        for (sentence, candidate, plain), own in zip(found, says, strict=True):
+        for (sentence, candidate), said in zip(found, says, strict=True):
             wording = min(islice(wordings, len(candidate.fits)))
             wording = -inf if candidate.outnamed else wording
             if self.settings.relation == "latest":
-                wording = own[Says.MEANT] = inf
-            judged.append(_Judged(sentence, wording, own, candidate, plain))
+                wording = said[Says.MEANT] = inf
+            judged.append(_Judged(sentence, wording, said, candidate))
         return judged
 
 

@@ -42,7 +42,9 @@ class Candidate(NamedTuple):
     outnamed: bool
     """The question names a stored relation that this path leaves unexplained."""
     covered: bool
-    """The question has every word of some wording of each hop, and names no other relation."""
+    """The question has the exact name, all of some wording of each hop, and no other relation."""
+    plainly_named: bool
+    """Exactly, in its own case, and not as part of a longer name."""
     named: int
     """How many of its relations the question names in full, small words included."""
 
@@ -60,33 +62,20 @@ class Question:
 
     def __init__(self, text: Sequence[Item], mention: Mention, shelf: Shelf, vectors: Vectors):
         self._mention, self._shelf, self._vectors = mention, shelf, vectors
-        first, last = mention.places[0], mention.places[-1]
-        inside = [
-            text[n] for n in range(first, last) if n not in mention.places and text[n].is_open
-        ]
-        before = list(text[max(first - REACH, 0) : first])
-        self._at, self.items = len(before), [*before, Item("", SUBJECT, True), *inside]
         subject = shelf.subject(shelf.about(mention.name)[0])
-        last += subject.endswith(".") and any(
-            each.kind == "." for each in text[last + 1 : last + 2]
-        )
-        self.items += text[last + 1 : last + 1 + REACH]
-        # Possessives bind first, as in "the colour of X's kettle", and then what leads to the name.
-        after = range(self._at + 1, len(self.items))
-        owned = [*takewhile(lambda n: self.items[n].kind == "s" or self.items[n].is_open, after)]
-        owned *= bool(owned) and self.items[owned[0]].kind == "s"
-        nearest = [*owned, *reversed(range(self._at)), *after[len(owned) :]]
+        self.items, self._at = _around(text, mention, dotted=subject.endswith("."))
         ends = np.cumsum([False, *(item.ends_sentence for item in self.items[:-1])])
         self._sentences = np.sign(ends - ends[self._at])
-        nearest.sort(key=lambda n: self._sentences[n] != 0)
+        nearest = sorted(_by_binding(self.items, self._at), key=lambda n: self._sentences[n] != 0)
         self._open = [n for n in nearest if self.items[n].is_open]
         self._own = [n for n in self._open if not self._sentences[n]] or self._open
         """The open words of the subject's own sentence, if it has any."""
         self._words = [self.items[n].word for n in self._open]
         written = any(char.isupper() for char in subject)
-        self.recased = written and not any(text[n].capital for n in mention.places)
+        self._recased = written and not any(text[n].capital for n in mention.places)
         beside = self.items[max(self._at - 1, 0) : self._at + 2]
-        self.adjoined = any(item.kind == "capital" for item in beside)
+        adjoined = any(item.kind == "capital" for item in beside)
+        self._plainly_named = not (self._recased or mention.loose or adjoined)
         self._hops: dict[Place, _Hop] = {}
         self._shape = self._shaped()
         named = (
@@ -149,7 +138,7 @@ class Question:
                 shape[n, sentence + 3 : -4] = self._vectors.cues(item.word)
                 shape[n, -4] = ONE * (self._words.count(item.word) > 1)
         shape[-1, -3] = ONE
-        shape[:, -2:] = ONE * self.recased, ONE * self._mention.loose
+        shape[:, -2:] = ONE * self._recased, ONE * self._mention.loose
         return shape
 
     def _candidate(self, path: Sequence[_Hop], alike: Integers) -> Candidate:
@@ -172,7 +161,8 @@ class Question:
             features=self._features(path, alike),
             fits=np.array(fits),
             outnamed=any(not covered or self._is_link(places) for places in unexplained),
-            covered=covered and not unexplained,
+            covered=covered and not (unexplained or self._mention.loose),
+            plainly_named=self._plainly_named,
             named=sum(says(text, name) for name in names if name),
         )
 
@@ -196,6 +186,23 @@ class Question:
         # The "last" of "last name" says nothing about time.
         features[alike.max(0) == ONE, _SHAPE - 4 - len(CUES) : _SHAPE - 4] = 0
         return features
+
+
+def _around(text: Sequence[Item], mention: Mention, *, dotted: bool) -> tuple[list[Item], int]:
+    """The items near a mention, with one in its place, and where that is."""
+    first, last = mention.places[0], mention.places[-1]
+    before = text[max(first - REACH, 0) : first]
+    inside = [text[n] for n in range(first, last) if n not in mention.places and text[n].is_open]
+    start = last + 1 + (dotted and any(each.kind == "." for each in text[last + 1 : last + 2]))
+    return [*before, Item("", SUBJECT, True), *inside, *text[start : start + REACH]], len(before)
+
+
+def _by_binding(text: Sequence[Item], subject: int) -> list[int]:
+    """Possessives bind first, as in "the colour of X's kettle", and then what leads to the name."""
+    after = range(subject + 1, len(text))
+    owned = [*takewhile(lambda n: text[n].kind == "s" or text[n].is_open, after)]
+    owned *= bool(owned) and text[owned[0]].kind == "s"
+    return [*owned, *reversed(range(subject)), *after[len(owned) :]]
 
 
 def _mean(values: Sequence[int]) -> int:
