@@ -149,9 +149,7 @@ def main() -> None:
         world = load_world(name, 1, limit)
         with Memory(host, "addressed") as memory:
             memory.write(world.records)
-            addresses(
-                memory, world, 200 * options.held_out, ADDRESSING[: 2 if options.held_out else None]
-            )
+            addresses(memory, world, 200 * options.held_out, ADDRESSING)
             if world.invented:
                 readings(memory, world)
 

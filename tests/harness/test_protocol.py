@@ -306,6 +306,7 @@ def test_goal6_writes_every_file_on_a_thinking_model(harness, tmp_path):
     done, folder = harness(*command), Path("results/experiment_006")
     assert (done.status, "Off-protocol (model, revision, limit" in done.out) == (0, True), done.err
     assert {path.name for path in folder.iterdir()} == {
+        "records.jsonl",
         *(name for name in DELIVERABLES if name != "gate_sweep.json"),  # it recalls nothing
         *("results.json", "items.jsonl", "report.html", "memory.safetensors"),
         *("memory-epoch-2.safetensors", "memory-epoch-4.safetensors"),

@@ -19,7 +19,7 @@ from memrig_harness.panels.interference import Interference
 from memrig_harness.worlds import load_world
 
 QUICK = ("--limit", 4, "--panels", "recall")
-FILES = ["items.jsonl", "memory.safetensors", "report.html", "results.json"]
+FILES = ["items.jsonl", "memory.safetensors", "records.jsonl", "report.html", "results.json"]
 
 
 def test_a_whole_run_writes_what_the_docs_say(run, model_dir):

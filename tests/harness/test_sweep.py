@@ -172,6 +172,6 @@ def test_two_ray_nodes_finish_a_sweep_in_which_a_worker_is_killed(model_dir, tmp
     assert (done.returncode, len(list((tmp_path / "cache").glob("node-*")))) == (1, 2)
     assert (tmp_path / "cache" / "died").exists()
     assert [len(list(each.parent.iterdir())) for each in Path("runs").rglob("results.json")] == [
-        4
+        5
     ] * 3
     assert not list((tmp_path / "cache" / "cells").iterdir())

@@ -19,6 +19,7 @@ FILE_BYTES, NESTING, TITLE_LINES = 2**27, 16, 20
 JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 DELIMITERS = ",;\t|"
 _ENCODINGS = ("utf-8", "windows-1252", "utf-16le", "utf-16be", "utf-32le", "utf-32be")
+_STRAY_QUOTE = 'a double quote is out of place; inside a quoted value, write it as ""'
 _NOT_WESTERN = re.compile(rb"[\xc2-\xc5][\x80-\xbf]|[\xe2-\xef][\x80-\xbf]{2}|[\x80-\xff]{4}")
 """Any bytes decode as Windows-1252, but these are UTF-8's, or another script's."""
 
@@ -45,13 +46,13 @@ def decoded(path: Path, notes: list[str]) -> str:
     text, encoding = found.unicode_markup, found.original_encoding
     if not text or text.isspace():
         raise InputError("it is empty")
-    if encoding not in _ENCODINGS or found.contains_replacement_characters or "\0" in text:
-        raise InputError("it is not text in a known encoding; save it as CSV or JSON, in UTF-8")
-    if encoding == "windows-1252":
+    if b"\0" not in contents and encoding != "utf-8":
+        notes.append("It is not UTF-8, so it was read as Windows-1252.")
         if odd := _NOT_WESTERN.search(contents):
             line = contents.count(b"\n", 0, odd.start()) + 1
             raise PlacedError(f"line {line}: its encoding is mixed or unknown; save it as UTF-8")
-        notes.append("It is not UTF-8, so it was read as Windows-1252.")
+    if encoding not in _ENCODINGS or found.contains_replacement_characters or "\0" in text:
+        raise InputError("it is not text in a known encoding; save it as CSV or JSON, in UTF-8")
     return text.lstrip("\ufeff")
 
 
@@ -144,7 +145,8 @@ def _from_delimited(text: str, known: Known, notes: list[str]) -> Iterator[Place
                 )
             if spanning := [cell for cell in cells if "\n" in cell.strip()]:
                 if delimiter == "\t" and any("\t" in cell for cell in spanning):
-                    raise csv.Error  # tab-separated files often leave their quotes as they are
+                    # Tab-separated files often leave their quotes as they are.
+                    raise PlacedError(f"row {number}: {_STRAY_QUOTE}")
                 if not noted:
                     notes.append(f"Some quoted cells span lines, the first in row {number}.")
                     noted = True
@@ -154,7 +156,7 @@ def _from_delimited(text: str, known: Known, notes: list[str]) -> Iterator[Place
                 padded = cells + [""] * len(header)
                 yield f"row {number}", dict(zip(names[: len(header)], padded, strict=False))
     except csv.Error as error:
-        cause = 'a double quote is out of place; inside a quoted value, write it as ""'
+        cause = _STRAY_QUOTE
         if "limit" in str(error):
             cause = f"a cell is over {TEXT_CHARACTERS:,} characters, or a quote is never closed"
         raise PlacedError(f"row {number + 1}: {cause}") from error
