@@ -20,7 +20,7 @@ def main() -> None:
     parser.add_argument("--after", type=int, default=200)
     options = parser.parse_args()
     for run in options.runs:
-        marks = defaultdict(list)
+        marks: dict[str, list[bool]] = defaultdict(list)
         for item in read_items(run / "items.jsonl"):
             if item.set in SETS and item.panel in ("recall", "interference"):
                 number = int(item.id.partition("/")[0].removeprefix("record-"))

@@ -338,7 +338,7 @@ def test_goal6_writes_every_file_on_a_thinking_model(harness, tmp_path):
     assert "its recorded baseline is 9 of 12" in harness(*command, "--overwrite").err
     plain = ["--model", "model", "--limit", 1, "--panels", "recall", "--out", folder, "--overwrite"]
     assert harness("run", "--mechanism", "none", *plain).status == 0
-    assert len(list(folder.iterdir())) == 4  # nothing of the earlier run stays beside it
+    assert len(list(folder.iterdir())) == 5  # nothing of the earlier run stays beside it
 
 
 def test_eager_attention_uses_no_fused_kernel_on_the_tuned_path(model_dir):

@@ -4,8 +4,6 @@ from collections import defaultdict, deque
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from attrs import astuple
-
 from memrig import InputError, Record, RelationStore, words
 from memrig_addressed.names import Names, NLet
 from memrig_addressed.text import ASKING, Item, is_opening, items
@@ -31,7 +29,8 @@ class Entry(NamedTuple):
         fact, key = record.triple, record.key or ("", record.id)
         questions = [example.question for example in record.examples]
         if fact and words(fact.subject) and fact.object.strip():
-            return cls(record.id, key, *astuple(fact), record.text, questions)
+            triple = fact.subject, fact.relation, fact.object
+            return cls(record.id, key, *triple, record.text, questions)
         replies = {example.reply for example in record.examples}
         if len(replies) != 1 or fact:
             raise InputError(
