@@ -13,14 +13,14 @@ from typing import Any
 
 import numpy as np
 
-from memrig import Example, Memory, PrimeRegistry, load_host, words
+from memrig import Example, Memory, PrimeRegistry, load_host, names, words
 from memrig.panels import Probe, World
 from memrig_addressed import corpus, lexicon
 from memrig_addressed.shelf import Shelf
 from memrig_addressed.text import items
 from memrig_addressed.vectors import Vectors
 from memrig_harness.config import RunConfig
-from memrig_harness.scoring import is_correct, names
+from memrig_harness.scoring import is_correct
 from memrig_harness.worlds import load_world
 from memrig_pkm.codebooks import e8_roots
 

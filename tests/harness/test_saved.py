@@ -128,6 +128,8 @@ def test_a_kill_at_any_step_leaves_the_old_memory_or_the_new(made, harness, monk
             except Killed:
                 assert ids(folder) == old
         assert harness("ask", folder, "Who?", "--tokens", 1).status == 0
+        assert harness("forget", folder, "No such record.").status == 2
+        assert ids(folder) == old
         assert harness(command[0], folder, command[1]).status == 0
         assert ids(folder) != old
         assert command[0] == "write" or holders(folder, "Xyzzyplugh") == []

@@ -3,8 +3,8 @@ from collections import Counter
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from memrig import training_examples
-from memrig_harness.scoring import is_correct, leaks_unicode, names
+from memrig import names, training_examples
+from memrig_harness.scoring import is_correct, leaks_unicode
 from memrig_harness.worlds import load_world
 
 

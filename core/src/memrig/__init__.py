@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from memrig.access import ABSTENTION, Address, Footprint, Query, Reading, Snapshot, Status
-from memrig.atoms import word_spans, words
+from memrig.atoms import names, word_spans, words
 from memrig.errors import CheckError, InputError, MechanismError, MemrigError
 from memrig.hookspecs import MemoryMechanism, hookimpl
 from memrig.plugin import Plugin
@@ -49,8 +49,8 @@ __all__ = [
     "PromptSite", "Query", "Reading", "Record", "Register", "RelationStore", "Reply", "ResidualMlp",
     "ResidualSite", "Shared", "Site", "SlotUse", "Snapshot", "StateSite", "Status", "Trainer",
     "Triple", "View", "WeightsSite", "attach", "common_length", "current", "default_layer",
-    "hookimpl", "integer_product", "load", "load_host", "next_tokens", "plain_text", "quantise",
-    "setting", "training_examples", "word_spans", "words",
+    "hookimpl", "integer_product", "load", "load_host", "names", "next_tokens", "plain_text",
+    "quantise", "setting", "training_examples", "word_spans", "words",
 ]  # fmt: skip
 
 # These are slow to import: torch alone takes seconds.

@@ -32,7 +32,10 @@ class Status(StrEnum):
 
 @frozen(eq=False, kw_only=True)
 class Query:
-    """What the model has seen. An address may depend on its own row's past, and on nothing else."""
+    """What the model has seen. An address may depend on its own row's past, and on nothing else.
+
+    Its tensors may be the model's own, so a mechanism never changes them in place.
+    """
 
     site: Site
     tokens: Tensor

@@ -10,7 +10,7 @@ from memrig.host import Host
 from memrig.memory import Memory
 from memrig.native import Native, frozen_twin
 from memrig.plugin import Plugin
-from memrig.records import Record
+from memrig.records import Record, as_sentence, next_number
 
 Writable = Record | str | Sequence[str]
 """A record, a statement, or a (subject, relation, object) triple."""
@@ -42,8 +42,7 @@ class Attached:
         """For traces, certificates and the rest of what a `Memory` offers."""
         self._native = Native(model, self.memory)
         # A saved memory keeps no trace of a forgotten record, not even of its number.
-        numbers = (id.removeprefix("record-") for id in self.memory.records)
-        self._numbers = count(1 + max((int(n) for n in numbers if n.isdecimal()), default=0))
+        self._numbers = count(next_number(self.memory.records))
 
     @property
     def gate(self) -> float:
@@ -89,7 +88,10 @@ class Attached:
 
 def _is_triple(facts: Sequence[object]) -> bool:
     """A lone one would otherwise be written as three statements."""
-    return len(facts) == 3 and _all_text(facts) and len(str(facts[1]).split()) <= 2
+    if not (len(facts) == 3 and _all_text(facts)):
+        return False
+    relation = str(facts[1]).strip()
+    return len(relation.split()) <= 2 and as_sentence(relation) != relation
 
 
 def _all_text(parts: Sequence[object]) -> bool:

@@ -25,6 +25,12 @@ def words(text: str) -> Words:
     return tuple(_WORD.findall(folded.replace("\N{MINUS SIGN}", "-")))
 
 
+def names(text: str, name: str) -> bool:
+    """Whether the text holds the name as whole words."""
+    own = " ".join(words(name))
+    return bool(own) and f" {own} " in f" {' '.join(words(text))} "
+
+
 def word_spans(text: str) -> list[tuple[int, int]]:
     """Where each word starts and ends in the text as it was typed."""
     return [match.span() for match in _WORD.finditer(text)]

@@ -66,7 +66,7 @@ class Chat:
 
     def reply(self, question: str, reply: str, *, follows: bool = False) -> list[int]:
         """The tokens that follow `prompt(question)`, through `end`."""
-        prompt = self.prompt(question, follows=follows)
+        prompt = self.prompt(question, follows=follows) if question or follows else self._frame
         whole = self._encode(question, reply, follows)
         if whole[: len(prompt)] == prompt:
             return [*whole[len(prompt) :], self.end]
@@ -98,15 +98,14 @@ class Chat:
 
     def reply_start(self, tokens: Sequence[int]) -> int | None:
         """Where the last reply begins, if the tokens hold the format's opening of one."""
-        tail = self._plain(self._tail)
+        tail = self._before_reply
         ends = range(len(tokens), len(tail) - 1, -1)
         return next((end for end in ends if list(tokens[end - len(tail) : end]) == tail), None)
 
     def last_turn(self, prompt: Sequence[int]) -> range:
         """Which tokens the user's last turn is. Text in no known format is all one turn."""
         start, closing = max(chat._framing(prompt) for chat in (self, self.thinking) if chat)
-        stop = len(prompt) - closing
-        turn = self._plain(self._between.rstrip(" "))
+        stop, turn = len(prompt) - closing, self._before_turn
         ends = range(stop, start + len(turn) - 1, -1)
         later = (end for end in ends if list(prompt[end - len(turn) : end]) == turn)
         return range(next(later, start), stop)
@@ -119,6 +118,14 @@ class Chat:
     @cached_property
     def _frame(self) -> list[int]:
         return self.prompt("")
+
+    @cached_property
+    def _before_reply(self) -> list[int]:
+        return self._plain(self._tail)
+
+    @cached_property
+    def _before_turn(self) -> list[int]:
+        return self._plain(self._between.rstrip(" "))
 
     def _encode(self, question: str, reply: str | None, follows: bool) -> list[int]:
         head = self._between if follows else self._head

@@ -54,6 +54,12 @@ def as_sentence(text: str) -> str:
     return text if text.endswith((".", "!", "?", "。")) else f"{text}."
 
 
+def next_number(ids: Iterable[str]) -> int:
+    """The one after the last of record-1, record-2, …"""
+    numbers = (id.removeprefix("record-") for id in ids)
+    return 1 + max((int(each) for each in numbers if each.isdecimal()), default=0)
+
+
 def current(records: Iterable[Record]) -> list[Record]:
     """The records that no later one updates."""
     return list({record.key or record.id: record for record in records}.values())

@@ -19,11 +19,12 @@ from memrig import (
     Reply,
     Snapshot,
     common_length,
+    names,
 )
 from memrig.panels import Probe
 from memrig.saving import difference
 from memrig_harness.likelihood import log_probabilities
-from memrig_harness.scoring import is_exact, names, overlap
+from memrig_harness.scoring import is_exact, overlap
 from memrig_harness.worlds.contexts import Context
 
 PRESENT, FORGOTTEN, NEVER, REPEAT = "present", "forgotten", "never_stored", "never_stored_repeat"

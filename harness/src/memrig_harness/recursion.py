@@ -5,9 +5,8 @@ from bisect import bisect_left
 
 from attrs import frozen
 
-from memrig import Chat, Reply
+from memrig import Chat, Reply, names
 from memrig.panels import Probe
-from memrig_harness.scoring import names
 from memrig_harness.witness import Witness, identity
 
 CLASSES = (

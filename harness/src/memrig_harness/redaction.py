@@ -5,7 +5,7 @@ from typing import Any
 
 import attrs
 
-from memrig import Record, Status, words
+from memrig import Record, Status, names, words
 from memrig.panels import Item
 from memrig_harness.results import Results
 
@@ -20,9 +20,10 @@ class Redactor:
         """The words that only the forgotten records had."""
         values = [record.triple.object for record in gone if record.triple]
         values += [example.reply for record in gone for example in record.examples]
-        self._phrases = {_joined(text) for text in (*values, *(record.text for record in gone))}
-        subjects = {_joined(record.triple.subject) for record in gone if record.triple}
-        self._phrases |= subjects - {_joined(r.triple.subject) for r in survivors if r.triple}
+        self._phrases = {*values, *(record.text for record in gone)}
+        surviving = {words(record.triple.subject) for record in survivors if record.triple}
+        subjects = (record.triple.subject for record in gone if record.triple)
+        self._phrases.update(each for each in subjects if words(each) not in surviving)
 
     def items(self, items: Iterable[Item]) -> list[Item]:
         """Each keeps its place and its mark, so that the figures can still be recounted."""
@@ -65,8 +66,7 @@ class Redactor:
         )
 
     def _quotes(self, text: str) -> bool:
-        said = _joined(text)
-        return any(phrase in said for phrase in self._phrases if phrase.strip())
+        return any(names(text, phrase) for phrase in self._phrases)
 
 
 def _kept(details: Mapping[str, Any]) -> dict[str, Any]:
@@ -87,8 +87,3 @@ def _strings(value: Any, *, keys: bool = False) -> Iterator[str]:
     elif isinstance(value, list | tuple):
         for each in value:
             yield from _strings(each, keys=keys)
-
-
-def _joined(text: str) -> str:
-    """So that one text is in another only as whole words."""
-    return f" {' '.join(words(text))} "

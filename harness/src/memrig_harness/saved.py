@@ -6,7 +6,6 @@ difference between records.jsonl and the memory, and the next change settles it.
 """
 
 import json
-import re
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
@@ -17,6 +16,7 @@ import attrs
 from memrig import CheckError, InputError, Memory, Record, Reply
 from memrig.files import write_atomically
 from memrig.readers import Fact
+from memrig.records import next_number
 from memrig.saving import difference
 from memrig_harness import folder, ledger
 from memrig_harness.config import RunConfig
@@ -67,12 +67,9 @@ class SavedRun:
         """The new records, and how many of them update a key."""
         records = self.records()
         if pending := self.pending(records):
-            raise InputError(
-                f"a deletion was cut short; run `harness forget` on {pending[0]} first"
-            )
+            raise _cut_short(pending)
         held = [record for record in records.values() if record]
-        numbers = [int(found[1]) for id in records if (found := re.fullmatch(r"record-(\d+)", id))]
-        new = records_of(facts, held, first=max(numbers, default=0) + 1)
+        new = records_of(facts, held, first=next_number(records))
         self.memory.write(new)
         records |= {record.id: record for record in new}
         self._commit(records, {"wrote": [record.id for record in new]}, None)
@@ -84,9 +81,12 @@ class SavedRun:
             raise InputError(f"{self.memory.name} cannot forget; run it again without that record")
         records = self.records()
         said = [id for id, record in records.items() if record and record.text == name.strip()]
-        # A deletion that was killed has already taken its statement out of the records.
-        ids = [name] if name in self.memory.records else said or self.pending(records)
-        if not ids:
+        ids = [name] if name in self.memory.records else said
+        if not ids and (ids := self.pending(records)):
+            # A killed deletion has taken its statement out of the records, but not the memory.
+            if json.dumps(name.strip()) not in json.dumps(self.memory.state().data):
+                raise _cut_short(ids)
+        elif not ids:
             raise InputError(
                 f"the memory holds no record {name!r}; {self.path / RECORDS} lists them"
             )
@@ -137,6 +137,10 @@ class SavedRun:
         ):
             write_atomically(self.path / name, contents)
         self.memory.save(self.path / MEMORY)
+
+
+def _cut_short(pending: Sequence[str]) -> InputError:
+    return InputError(f"a deletion was cut short; run `harness forget` on {pending[0]} first")
 
 
 def _repeats(records: Sequence[Record]) -> int:

@@ -8,7 +8,7 @@ import regex
 from rapidfuzz.distance import LCSseq
 
 from memrig import ABSTENTION
-from memrig.atoms import Words, words
+from memrig.atoms import Words, names, words
 from memrig.panels import Probe
 
 _THOUGHT = regex.compile(r"\A.*</think>|<think>.*\Z", regex.DOTALL)
@@ -47,10 +47,6 @@ class Rivals(Collection[str]):
 def final_answer(reply: str) -> str:
     """The reply without its thinking trace. A trace that never closes leaves nothing after it."""
     return str(_THOUGHT.sub("", reply)).strip()
-
-
-def names(text: str, name: str) -> bool:
-    return bool(_spans(words(text), words(name)))
 
 
 def parse(reply: str, probe: Probe) -> frozenset[str]:

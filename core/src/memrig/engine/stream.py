@@ -134,9 +134,14 @@ class Stream:
         if LogitsSite() not in self.sites:
             return scores
         scored = self.scored
+        whole = scored.numel() == len(scores)  # as in decoding, where logits are too large to copy
 
         def as_rows(flat: Tensor) -> Tensor:
+            if whole:
+                return flat.unflatten(0, scored.shape)
             return flat.new_zeros(*scored.shape, flat.shape[-1]).index_put((scored,), flat)
 
-        value = self.read(LogitsSite(), as_rows(hidden), as_rows(scores))
-        return scores if value is None else scores + self.gate * value[scored].to(scores.dtype)
+        if (value := self.read(LogitsSite(), as_rows(hidden), as_rows(scores))) is None:
+            return scores
+        value = value.flatten(0, 1) if whole else value[scored]
+        return scores.add(value.to(scores.dtype), alpha=self.gate)

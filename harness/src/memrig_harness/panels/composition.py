@@ -3,9 +3,9 @@ from collections.abc import Sequence
 
 from attrs import evolve
 
+from memrig import names
 from memrig.panels import Bench, Finding, Item, Measurement, Panel, Probe, World
 from memrig_harness.panels.recall import scored_sets
-from memrig_harness.scoring import names
 from memrig_harness.stats import ALPHA, by_case, chance, p_above, rate
 
 

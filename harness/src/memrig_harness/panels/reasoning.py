@@ -6,14 +6,14 @@ from collections.abc import Sequence
 from attrs import asdict, evolve, frozen
 from attrs.validators import ge
 
-from memrig import Host, Reply, setting
+from memrig import Host, Reply, names, setting
 from memrig.bare_cache import bare_replies
 from memrig.panels import Bench, Finding, Item, Measurement, Metric, Panel, Probe, World
 from memrig_harness import stability
 from memrig_harness.bench import item_of
 from memrig_harness.panels.composition import against_chance
 from memrig_harness.recursion import CLASSES, Chain, follow
-from memrig_harness.scoring import names, parse
+from memrig_harness.scoring import parse
 from memrig_harness.stats import ALPHA, p_differs, rate
 from memrig_harness.witness import Witness, identity
 

@@ -7,12 +7,12 @@ from itertools import islice
 
 from attrs import astuple, evolve, frozen
 
-from memrig import Example, Record, Triple, words
+from memrig import Example, Record, Triple, names, words
 from memrig.panels import Probe, World
 from memrig.readers import Fact, Further, Key
 from memrig.records import as_sentence
 from memrig_harness.readers.files import Contents
-from memrig_harness.scoring import Pool, Rivals, names
+from memrig_harness.scoring import Pool, Rivals
 from memrig_harness.worlds.controls import control_sets
 
 CONTRADICTED = "_contradicted"
@@ -31,8 +31,7 @@ class _Written:
 def records_of(facts: Iterable[Fact], held: Sequence[Record] = (), first: int = 1) -> list[Record]:
     """Keys that differ only in case or spacing are one key.
 
-    So are a subject's equal questions where the
-    data names no relation.
+    So are a subject's equal questions where the data names no relation.
     """
     keys: dict[Key, Key] = {}
     asked: dict[Key, Key] = {}
