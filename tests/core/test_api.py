@@ -200,3 +200,8 @@ def test_a_memory_for_another_model_is_refused_and_leaves_nothing_attached(held)
     with pytest.raises(InputError, match="another model"):
         memrig.load(other, held[1], "facts.safetensors")
     assert "generate" not in vars(other)
+
+
+def test_three_short_statements_are_not_taken_for_a_triple(held):
+    with memrig.attach(*held, "bm25") as memory:
+        assert len(memory.write(["Ana sings.", "Bo hums.", "Cy whistles."])) == 3

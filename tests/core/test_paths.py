@@ -4,11 +4,11 @@ import attrs
 import pytest
 import torch
 
-from memrig import Example, Host, Memory, ModelState
+from memrig import Example, Host, Memory, ModelState, Reading, hookimpl
 from memrig.conformance import Trial, tiny_host
 from memrig.conformance.tiny import RECORDS
 from memrig.engine import linear, runner, tuned
-from toys import Counting, InPlaceOfMlp, InState, Learned, Nothing, Stateful, TwoSite
+from toys import Counting, InPlaceOfMlp, InState, Learned, Nothing, Parrot, Stateful, TwoSite
 
 FAMILIES = ["llama", "qwen3", "gpt2"]
 QUESTIONS = [
@@ -53,6 +53,29 @@ def test_both_paths_decode_as_generate_does(family, template, device):
         for size in (1, 4, 64):
             runner = attrs.evolve(host.bare(path), batch_size=size)
             assert [reply.tokens for reply in runner.generate(QUESTIONS, 20)] == expected
+
+
+class Sparse(Parrot):
+    @hookimpl
+    def read(self, address, query):
+        return Reading(super().read(address, query).value.to_sparse())
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize("stepwise", [False, True])
+def test_a_sparse_reading_at_the_logits_is_the_dense_one(stepwise, dtype):
+    tiny = tiny_host()
+    host = Host(tiny.model.to(dtype), tiny.chat.tokenizer)
+    examples = [Example(question, "x" * n) for n, question in enumerate(QUESTIONS)]
+    found = [host.bare().logits(examples, stepwise=stepwise)]
+    for mechanism in (Parrot, Sparse):
+        memory = Memory(host, mechanism)
+        memory.write(RECORDS)
+        memory.gate = 0.5
+        found.append(memory.runner.logits(examples, stepwise=stepwise))
+    bare, dense, sparse = map(torch.cat, found)
+    assert torch.equal(dense, sparse)
+    assert not torch.equal(dense, bare)
 
 
 @pytest.mark.parametrize("family", FAMILIES)

@@ -1,5 +1,7 @@
 import random
 import re
+from itertools import chain
+from pathlib import Path
 
 import pytest
 import torch
@@ -9,12 +11,13 @@ from hypothesis import strategies as st
 
 from memrig import ABSTENTION, Example, InputError, Memory, Record, Status, Triple, View, words
 from memrig.conformance import as_pytest, tiny_host
-from memrig.saving import digest
+from memrig.saving import digest, read
 from memrig_addressed import corpus, lexicon
 from memrig_addressed.addressing import Plan, Style
 from memrig_addressed.channel import Says
 from memrig_addressed.names import Names
-from memrig_addressed.text import items
+from memrig_addressed.sorts import Sort, sort_of
+from memrig_addressed.text import items, kinds
 from memrig_harness.worlds import WORLDS, phrasings
 
 SMALL = {"drills": 16, "rehearsals": 8}
@@ -94,8 +97,8 @@ def test_a_cue_of_the_past_raises_the_channels_say_for_the_previous_value(taught
         taught.copy(),
         [f"What is Pell's {w} anthem?" for w in ("current", "former")],
     )
-    judge = memory.plugin.speaker.addresser._judge
-    now, before = (judge(each)[0].says[Says.PREVIOUS] for each in questions)
+    own = memory.plugin.speaker.addresser
+    now, before = (own._judge(own._find(each))[0].says[Says.PREVIOUS] for each in questions)
     assert before > now + 1
     memory.plugin.channel.layers[-1].bias.detach()[Says.PREVIOUS] -= (now + before) / 2
     assert [said(memory, each).text[-10:].strip() for each in questions] == [
@@ -110,6 +113,85 @@ def test_a_loose_match_quotes_the_record_and_gives_no_bare_value(taught):
     memory.write([Record.of("Ada", "favourite colour", "teal", id="a")])
     loose = said(memory.copy(threshold=-9), "What is the favourite food of Ada?")
     assert loose.text == "The favourite colour of Ada is teal."
+
+
+def addressed(memory, prompt):
+    plan = memory.plugin.speaker.addresser.of_prompt(prompt, as_turn=True)
+    return plan and str(plan.keys[-1])
+
+
+def holding(taught, *facts, **settings):
+    memory = taught.blank().copy(**settings)
+    memory.write(Record.of(*fact, id=str(number)) for number, fact in enumerate(facts))
+    return memory
+
+
+def test_a_label_needs_the_records_own_words_where_a_question_may_be_loose(taught):
+    memory = holding(taught, ("Ada", "date of birth", "1815"), threshold=-9)
+    expected = {
+        "The date of birth of Ada is": True,
+        "Ada's birth year is": True,
+        "Ada birth date": True,
+        "What is the certificate of birth of Ada?": True,
+        "The place of birth of Ada is": False,
+        "Ada's birth weight was": False,
+        "Ada place of birth": False,
+    }
+    assert {prompt: bool(addressed(memory, prompt)) for prompt in expected} == expected
+
+
+def test_the_sort_of_answer_tells_relations_of_one_verb_apart(taught):
+    facts = ("Pell", "year founded", "1402"), ("Pell", "place founded", "Tull")
+    for order in (facts, facts[::-1]):
+        memory = holding(taught, *order)
+        assert addressed(memory, "When was Pell founded?") == "Pell / year founded"
+        assert addressed(memory, "Where was Pell founded?") == "Pell / place founded"
+
+
+@pytest.mark.parametrize(
+    ("sentence", "sort"),
+    [
+        ("Where did she live when she died?", Sort.PLACE),
+        ("How much does a year there cost?", Sort.AMOUNT),
+        ("In which year did the man who built it die?", Sort.TIME),
+        ("How long is it?", None),
+        ("What does it eat?", None),
+    ],
+)
+def test_the_first_question_word_decides_the_sort(sentence, sort):
+    assert sort_of(kinds(sentence)) is sort
+
+
+def test_nothing_is_volunteered_of_a_name_inside_a_longer_one(taught):
+    memory, example = taught.blank(), Example("Pell lies in", "Tull.")
+    memory.write([Record("a", "Pell lies in Tull.", (example,), Triple("Pell", "", "Tull"))])
+    longer = ["Pell 2", "Port Pell", "Bank of Pell", "Pell of Orvane", "Orvane, Pell"]
+    found = [name for name in ("Pell", *longer) if addressed(memory, f"{name} was hummed by")]
+    assert found == ["Pell"]
+
+
+def test_a_places_title_is_no_relation(taught):
+    memory = holding(taught, ("Pell", "twin town", "Tull"))
+    assert addressed(memory, "Which ferry serves the town of Pell?") is None
+    assert addressed(memory, "Which town is the twin of the town of Pell?") == "Pell / twin town"
+
+
+def test_a_loose_match_is_never_met_with_an_abstention_about_the_past(taught):
+    memory = holding(taught, ("Pell", "first climber", "Ada"), threshold=-9)
+    memory.plugin.channel.layers[-1].bias.detach()[Says.PREVIOUS] += 100
+    assert said(memory, "Give the climber of Pell.").text == "The first climber of Pell is Ada."
+    assert said(memory, "Give the first climber of Pell.").text == f"{ABSTENTION}."
+
+
+def test_a_memory_that_0_2_saved_opens_whole():
+    """Not by `Memory.load`, since a random model's last bits need not repeat on every machine."""
+    manifest, snapshot = read(Path(__file__).parent / "released/addressed-0.2.0.safetensors")
+    memory = Memory(tiny_host(), manifest.mechanism, manifest.settings)
+    memory._restored(snapshot, manifest.records)
+    assert [list(entry)[4] for entry in memory.state().data] == [e[4] for e in snapshot.data]
+    assert said(memory, "What is the source of the river of Orvane?").text == "Mount Essary."
+    memory.forget(["3"])
+    assert said(memory.copy(), "Give Pell's anthem.").text == "High Tide."
 
 
 def test_an_evicted_fact_gets_an_abstention(taught):
@@ -258,5 +340,5 @@ def test_the_corpus_shares_no_relation_name_or_phrasing_with_a_world():
     theirs = [*phrasings.TRAINED, phrasings.TWO_HOP]
     for held_out in (phrasings.DEVELOPMENT, phrasings.REPORTING):
         theirs += [*held_out.questions, *held_out.previous]
-    ours = [*corpus.BY_NOUN, *corpus.BY_SORT, *corpus.BY_VERB[True], *corpus.BY_VERB[False]]
+    ours = [*corpus.BY_NOUN, *corpus.BY_SORT, *chain(*corpus.BY_VERB.values())]
     assert {*map(shape, ours)}.isdisjoint(map(shape, theirs))

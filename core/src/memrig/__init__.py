@@ -9,7 +9,7 @@ from memrig.errors import CheckError, InputError, MechanismError, MemrigError
 from memrig.hookspecs import MemoryMechanism, hookimpl
 from memrig.plugin import Plugin
 from memrig.primes import PrimeRegistry
-from memrig.records import Example, Record, Triple, current, training_examples
+from memrig.records import Example, Record, Triple, as_sentence, current, training_examples
 from memrig.settings import setting
 from memrig.sites import (
     LogitsSite,
@@ -48,9 +48,9 @@ __all__ = [
     "MemoryMechanism", "MemrigError", "MlpSite", "ModelState", "Plugin", "PrimeRegistry",
     "PromptSite", "Query", "Reading", "Record", "Register", "RelationStore", "Reply", "ResidualMlp",
     "ResidualSite", "Shared", "Site", "SlotUse", "Snapshot", "StateSite", "Status", "Trainer",
-    "Triple", "View", "WeightsSite", "attach", "common_length", "current", "default_layer",
-    "hookimpl", "integer_product", "load", "load_host", "names", "next_tokens", "plain_text",
-    "quantise", "setting", "training_examples", "word_spans", "words",
+    "Triple", "View", "WeightsSite", "as_sentence", "attach", "common_length", "current",
+    "default_layer", "hookimpl", "integer_product", "load", "load_host", "names", "next_tokens",
+    "plain_text", "quantise", "setting", "training_examples", "word_spans", "words",
 ]  # fmt: skip
 
 # These are slow to import: torch alone takes seconds.

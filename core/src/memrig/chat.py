@@ -66,7 +66,7 @@ class Chat:
 
     def reply(self, question: str, reply: str, *, follows: bool = False) -> list[int]:
         """The tokens that follow `prompt(question)`, through `end`."""
-        prompt = self.prompt(question, follows=follows) if question or follows else self._frame
+        prompt = self.prompt(question, follows=follows)
         whole = self._encode(question, reply, follows)
         if whole[: len(prompt)] == prompt:
             return [*whole[len(prompt) :], self.end]

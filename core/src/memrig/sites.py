@@ -61,7 +61,10 @@ class MlpSite:
 
 @frozen
 class LogitsSite:
-    """scores + g·r, only where a token of the reply is predicted. r is [B, T, V]."""
+    """scores + g·r, only where a token of the reply is predicted. r is [B, T, V].
+
+    It may be a sparse COO tensor, which costs far less where it changes few tokens.
+    """
 
     def __str__(self) -> str:
         return "logits"

@@ -13,7 +13,16 @@ from torch import Tensor
 from memrig.access import Address, Query, Reading
 from memrig.errors import InputError, MechanismError
 from memrig.plugin import offers
-from memrig.sites import LowRank, MlpSite, ModelState, PromptSite, Site, TokenSite, WeightsSite
+from memrig.sites import (
+    LogitsSite,
+    LowRank,
+    MlpSite,
+    ModelState,
+    PromptSite,
+    Site,
+    TokenSite,
+    WeightsSite,
+)
 from memrig.trace import Tracer
 
 MAX_HOPS = 8
@@ -75,7 +84,7 @@ class Link:
         if isinstance(site, TokenSite):
             if isinstance(site, MlpSite) and site.replace and (earlier is None or later is None):
                 raise self._broken("in an MLP's place, every hop must read a value")
-            earlier, later = (0.0 if value is None else value for value in (earlier, later))
+            earlier, later = (0.0 if each is None else each.to_dense() for each in (earlier, later))
             return torch.where(mask[..., None], later, earlier)
         earlier, later = (value or [None] * len(mask) for value in (earlier, later))
         return [later[b] if hopped else earlier[b] for b, hopped in enumerate(mask[:, 0].tolist())]
@@ -91,6 +100,8 @@ def _misfit(query: Query, value: Any) -> str | None:
         like = query.hidden if query.scores is None else query.scores
         assert like is not None
         fits = isinstance(value, Tensor) and value.shape == like.shape
+        if fits and value.is_sparse and not isinstance(site, LogitsSite):
+            return "a dense tensor"
         return None if fits else f"a tensor of shape {list(like.shape)}"
     if isinstance(site, WeightsSite):
         fits = isinstance(value, Mapping) and set(value) == set(site.modules)

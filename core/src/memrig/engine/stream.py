@@ -130,7 +130,10 @@ class Stream:
         return value
 
     def finish(self, scores: Tensor, hidden: Tensor) -> Tensor:
-        """Apply the logits site. Both are given at the scored positions only: [K, V] and [K, D]."""
+        """Apply the logits site. Both are given at the scored positions only: [K, V] and [K, D].
+
+        It may overwrite `scores`.
+        """
         if LogitsSite() not in self.sites:
             return scores
         scored = self.scored
@@ -141,7 +144,11 @@ class Stream:
                 return flat.unflatten(0, scored.shape)
             return flat.new_zeros(*scored.shape, flat.shape[-1]).index_put((scored,), flat)
 
-        if (value := self.read(LogitsSite(), as_rows(hidden), as_rows(scores))) is None:
+        value: Tensor | None = self.read(LogitsSite(), as_rows(hidden), as_rows(scores))
+        if value is None:
             return scores
-        value = value.flatten(0, 1) if whole else value[scored]
-        return scores.add(value.to(scores.dtype), alpha=self.gate)
+        if value.is_sparse and whole and not scores.requires_grad:
+            as_rows(scores).add_(value.to(scores.dtype), alpha=self.gate)
+            return scores
+        value = value.to_dense().to(scores.dtype)
+        return scores.add(value.flatten(0, 1) if whole else value[scored], alpha=self.gate)

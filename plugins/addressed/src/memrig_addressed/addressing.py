@@ -1,5 +1,6 @@
 """From a text to the keys that it asks for, or to nothing."""
 
+from collections.abc import Sequence
 from enum import Enum, auto
 from itertools import accumulate, islice
 from math import inf
@@ -11,7 +12,8 @@ from attrs import field, frozen
 
 from memrig import View
 from memrig_addressed.channel import Channel, IntegerChannel, Says, batched
-from memrig_addressed.evidence import REACH, Candidate, Question
+from memrig_addressed.evidence import Candidate, Evidence
+from memrig_addressed.question import REACH
 from memrig_addressed.settings import AddressedSettings
 from memrig_addressed.shelf import Place, Shelf
 from memrig_addressed.text import is_opening, items
@@ -48,12 +50,21 @@ class Plan:
     """If not, the records are quoted. That is true even where the question was misread."""
 
 
-class _Judged(NamedTuple):
+class _Found(NamedTuple):
     sentence: int
     wording: float
     """Of its weakest hop."""
-    says: list[float]
+    evidence: Evidence
     candidate: Candidate
+
+
+class _Judged(NamedTuple):
+    found: _Found
+    says: list[float]
+
+    def rank(self, syntax: float) -> tuple[int, float]:
+        sentence, wording, evidence, candidate = self.found
+        return sentence, syntax + wording / 2 + evidence.named(candidate)
 
 
 @frozen
@@ -67,85 +78,88 @@ class Addresser:
         """A statement is volunteered only `as_turn`: it would not continue a running text."""
         if self.settings.verbatim and (place := self.shelf.asked(text)):
             return Plan((self.key(place),))
-        judged = self._judge(text)
-        if plan := self._best(judged):
+        found = self._find(text)
+        if (plan := self._best(found)) or not (as_turn and self.settings.volunteer):
             return plan
-        if as_turn and self.settings.volunteer:
-            # What was written as a sentence to finish is taken to bear on any other about it.
-            apt = [
-                each
-                for each in judged
-                if len(path := each.candidate.path) == 1
-                and each.candidate.plainly_named
-                and (each.says[Says.OPEN] > 0 or (is_opening(text) and self._opens(path[0])))
-            ]
-            if best := max(apt, key=lambda each: (each.sentence, each.wording), default=None):
-                return Plan((self.key(best.candidate.path[0]),), sure=False)
-        return None
+        return self._volunteered(found, opening=is_opening(text))
 
     def of_opening(self, sentence: str) -> Plan | None:
         """For the reply's own unfinished sentence."""
-        plan = self._best(self._judge(sentence))
+        plan = self._best(self._find(sentence))
         return plan if plan and plan.sure else None
 
     def key(self, place: Place, view: View = View.CURRENT) -> Key:
         return Key(place, view, self.shelf.label(place))
 
-    def _opens(self, place: Place) -> bool:
-        return self.shelf.relation(place).opens
-
-    def _best(self, judged: list[_Judged]) -> Plan | None:
-        threshold = self.settings.threshold
-        meant = [
-            each for each in judged if each.wording > threshold and each.says[Says.MEANT] > VETO
-        ]
-        if (best := max(meant, key=_rank, default=None)) is None:
+    def _best(self, found: Sequence[_Found]) -> Plan | None:
+        meant = self._judge([each for each in found if each.wording > self.settings.threshold])
+        meant = [each for each in meant if each.says[Says.MEANT] > VETO]
+        if not meant:
             return None
-        path, past = best.candidate.path, best.says[Says.PREVIOUS]
+        chosen = max(meant, key=lambda each: each.rank(each.says[Says.MEANT]))
+        if len(chosen.found.candidate.hops) == 1:  # they all have one shape, so the words decide
+            single = (each for each in meant if len(each.found.candidate.hops) == 1)
+            chosen = max(single, key=lambda each: each.rank(min(each.says[Says.MEANT], SURE)))
+        best, says = chosen
+        path, past, covered = best.candidate.path, says[Says.PREVIOUS], best.candidate.covered
         if len(path) > 1 and past > SURE:  # which of the hops it means cannot be told
             return None
-        # A faint hint of the past is not worth an abstention.
+        # A faint hint of the past, or one in a loose match, is not worth an abstention.
         has_past = len(path) == 1 and self.shelf.store.read(path[0], View.PREVIOUS).assertion
-        doubtful = 0 < past <= SURE and not has_past
+        doubtful = past > 0 and not has_past and not (past > SURE and covered)
         view = View.PREVIOUS if past > 0 and not doubtful else View.CURRENT
         style = Style.BRIEF
-        if best.says[Says.SENTENCE] > 0:
-            style = Style.MORE if best.says[Says.MORE] > 0 else Style.SENTENCE
-        clear = [each.candidate.path for each in meant if each.says[Says.MEANT] > SURE]
+        if says[Says.SENTENCE] > 0:
+            style = Style.MORE if says[Says.MORE] > 0 else Style.SENTENCE
+        clear = [each.found.candidate.path for each in meant if each.says[Says.MEANT] > SURE]
         further = any(each[:-1] == path for each in clear)
-        sure = best.candidate.covered and best.says[Says.MEANT] > SURE and not (doubtful or further)
+        sure = covered and says[Says.MEANT] > SURE and not (doubtful or further)
         return Plan((*map(self.key, path[:-1]), self.key(path[-1], view)), style, sure)
 
-    @torch.no_grad()
-    def _judge(self, text: str) -> list[_Judged]:
-        seen = items(text)
+    def _volunteered(self, found: Sequence[_Found], *, opening: bool) -> Plan | None:
+        apt = [e for e in found if len(e.candidate.hops) == 1 and e.evidence.question.plainly_named]
+        # What was written as a sentence to finish is taken to bear on any other about it.
+        alike = [each for each in apt if opening and each.candidate.hops[0].relation.opens]
+        best = max(alike or apt, key=lambda each: (each.sentence, each.wording), default=None)
+        if best and (alike or self._judge([best])[0].says[Says.OPEN] > 0):
+            return Plan((self.key(best.candidate.path[0]),), sure=False)
+        return None
+
+    @torch.inference_mode()
+    def _find(self, text: str) -> list[_Found]:
+        """The paths that the text could mean, as the judge of wording scores them."""
+        seen, settings = items(text), self.settings
         # What goes on long after a name is about something else.
         mentions = [
             each
             for each in self.shelf.names.within(seen)
             if len(seen) - each.places[-1] <= REACH and self.shelf.about(each.name)
         ]
-        if self.settings.relation == "none" or not mentions:
+        if settings.relation == "none" or not mentions:
             return []
-        sentences = list(accumulate(item.ends_sentence for item in seen))
-        found = []
+        sentences, found = list(accumulate(item.ends_sentence for item in seen)), []
         for mention in mentions[-MENTIONS:]:
-            own = Question(seen, mention, self.shelf, self.vectors).candidates(self.settings.hops)
-            if self.settings.relation == "latest":
-                own = [own[0]._replace(path=(self.shelf.about(mention.name)[0],))]
-            found += [(sentences[mention.places[-1]], each) for each in own]
-        says = self.channel.syntax(*batched([each.features for _, each in found])).tolist()
-        fits = torch.from_numpy(np.concatenate([each.fits for _, each in found]))
-        wordings = iter(self.channel.wording(fits).tolist())
-        judged = []
-        for (sentence, candidate), said in zip(found, says, strict=True):
-            wording = min(islice(wordings, len(candidate.fits)))
-            wording = -inf if candidate.outnamed else wording
-            if self.settings.relation == "latest":
-                wording = said[Says.MEANT] = inf
-            judged.append(_Judged(sentence, wording, said, candidate))
-        return judged
+            evidence = Evidence(seen, mention, self.shelf, self.vectors)
+            sentence = sentences[mention.places[-1]]
+            if settings.relation == "latest":
+                (latest,) = evidence.candidates(1, evidence.places[:1])
+                found.append(_Found(sentence, inf, evidence, latest))
+                continue
+            candidates = evidence.candidates(settings.hops)
+            fits = np.array([fit for each in candidates for fit in each.fits])
+            scores = iter(self.channel.wording(torch.from_numpy(fits)).tolist())
+            for each in candidates:
+                wording = min(islice(scores, len(each.fits)))
+                found.append(_Found(sentence, -inf if each.outnamed else wording, evidence, each))
+        return found
 
-
-def _rank(judged: _Judged) -> tuple[int, float]:
-    return judged.sentence, judged.says[Says.MEANT] + judged.wording / 2 + judged.candidate.named
+    @torch.inference_mode()
+    def _judge(self, found: Sequence[_Found]) -> list[_Judged]:
+        """What the judge of syntax says of each. It costs the most, so it sees the fewest."""
+        if not found:
+            return []
+        features = [each.evidence.features(each.candidate) for each in found]
+        says = self.channel.syntax(*batched(features)).tolist()
+        if self.settings.relation == "latest":
+            says = [[inf, *each[1:]] for each in says]
+        return [_Judged(*each) for each in zip(found, says, strict=True)]

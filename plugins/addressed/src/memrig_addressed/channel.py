@@ -6,16 +6,16 @@ items, which says whether the question has this path's hops, in this order, and 
 Neither has a softmax, and the integer form runs the same steps on int8 weights.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from enum import IntEnum
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
-from torch.nn.utils.rnn import pad_sequence
 
 from memrig import integer_product, quantise
-from memrig_addressed.evidence import FIT, WIDTH
+from memrig_addressed.evidence import WIDTH, Fit
 from memrig_addressed.vectors import ONE, Integers
 
 NARROW, WIDE = 32, 64
@@ -46,7 +46,7 @@ class Channel(nn.Module):
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(seed)
             self.layers = nn.ModuleList(nn.Linear(*size) for size in sizes)
-            self.weights = nn.Linear(FIT, 1)
+            self.weights = nn.Linear(len(Fit._fields), 1)
 
     def wording(self, fits: Tensor) -> Tensor:
         scores: Tensor = self.weights(fits / ONE)[:, 0]
@@ -70,11 +70,22 @@ class IntegerChannel:
         return _network(self._layers, features.long(), mask) / ONE
 
 
+def upgraded(tensors: Mapping[str, Tensor]) -> Mapping[str, Tensor]:
+    """A memory from 0.2 weighs agreement on "who" apart, and has no weights for disagreement."""
+    name = "channel.weights.weight"
+    if (old := tensors[name]).shape[1] != 7:
+        return tensors
+    merged = torch.cat([old[:, :5], old[:, 5:].mean(1, keepdim=True)], 1)
+    return {**tensors, name: functional.pad(merged, (0, 2))}
+
+
 def batched(features: Sequence[Integers]) -> tuple[Tensor, Tensor]:
     """[paths, items, WIDTH], and [paths, items, 1] which items are there."""
-    padded = pad_sequence([torch.from_numpy(each) for each in features], batch_first=True)
-    lengths = torch.tensor([len(each) for each in features])
-    return padded, (torch.arange(padded.shape[1]) < lengths[:, None])[..., None]
+    padded = np.zeros((len(features), max(map(len, features)), WIDTH), features[0].dtype)
+    mask = np.zeros((*padded.shape[:2], 1), bool)
+    for row, each in enumerate(features):
+        padded[row, : len(each)], mask[row, : len(each)] = each, True
+    return torch.from_numpy(padded), torch.from_numpy(mask)
 
 
 def _network(layers: Sequence[Layer], x: Tensor, mask: Tensor) -> Tensor:

@@ -43,39 +43,52 @@ BY_NOUN = _frames("""
     Would you know {s}'s {n}? | Do they mention the {n} of {s}? | Did anyone find out {s}'s {n}?
     The one who's {s}'s {n}, {w}'s that? | In what way did the {n} of {s} get decided?
     What would {s}'s {n}'s name be? | What was {s}'s {n} name? | What name has {s}'s {n} got?
+    Which {t} gets named as {s}'s {n}? | {w}'s the {n} at {s} these days? | {w} is {n} over at {s}?
+    Which {t} does {s} count as its {n}? | What {n} would {s} be filed under?
+    Does {s} have a {n}, and if so {w}? | What {n} shows up on the papers of {s}?
+    {w} lies behind {s} as {n}?
+    Pull up the {n} on file for {s}. | How good a {n} has {s} got? | {s} goes by which {n}?
 """)
 BY_VERB = {
-    False: _frames("""
+    "": _frames("""
         {w} did {s} {v}? | {w} would {s} {v}? | What {t} does {s} {v}? | Which {t} did {s} {v}?
         {s} {ved} which {t}? | {s} {vs} {w}? | Give the {t} that {s} {vs}.
         What was the {t} that {s} {ved}? | Which kind of {t} has {s} {ved}?
         What {t} is {s} known to {v}? | People around {s} say it {vs} which {t}?
         What sort of {t} was used by {s} to {v}? | In the end, {w} did {s} decide to {v}?
+        {w} does {s} usually {v}? | {w} did {s} last {v}? | Tell me {w} {s} {vs}.
     """),
-    True: _frames("""
+    "<": _frames("""
         {w} {ved} {s}? | {w} {vs} {s}? | Which {t} {ved} {s}? | What {t} came to {v} {s}?
         {s} was {ved} by {w}? | By which {t} was {s} {ved}? | Give the {t} that {vs} {s}.
         What was the {t} that {ved} {s}? | Which {t} was asked to {v} {s}?
         Who is the one who {ved} {s}? | What {t} was used to {v} {s}? | {w} has been {ved} {s}?
+        Find out {w} {vs} {s}. | Tell me {w} {ved} {s}. | {w} last {ved} {s}? | {w} {vs} for {s}?
+    """),
+    "@": _frames("""
+        {w} was {s} {ved}? | {w} did they {v} {s}? | At which {t} was {s} {ved}?
+        {s} got {ved} {w}? | Give the {t} at which {s} was {ved}. | {w} was {s} last {ved}?
+        Tell me {w} {s} gets {ved}. | What {t} did people {v} {s} at? | {w} do you {v} {s}?
     """),
 }
 BY_SORT = _frames("""
     Which {t} suits {s}? | {s} gets linked with what {t}? | What {t} matters to {s}?
-    Visitors to {s} come across which {t}? | What was {s}'s {t}?
+    Visitors to {s} come across which {t}? | What was {s}'s {t}? | How {t} is {s}?
 """)
 NOUN_OPENINGS = _frames("""
     The {n} of {s} was | The {n} for {s} would be | {s}'s {n} was | The usual {n} of {s} was
     {s}, {n} | {n} of {s} | {s} - {n} | The name of the {n} of {s} was
 """)
 VERB_OPENINGS = {
-    False: _frames("""
+    "": _frames("""
         {s} {vs} | {s} {ved} | {s} often {vs} | {s} was known to {v} | {s}, who {ved}
         {s} {vs} the {t} of | {w} did {s} {v}? It {vs} | At {s}, folk {v} | {s} can {v}
     """),
-    True: _frames("""
+    "<": _frames("""
         {s} was {ved} by | {s}, {ved} by | {s} is often {ved} by | {s}, which was {ved} by
         {s} is {ved} by the {t} of | The {t} that {ved} {s} was
     """),
+    "@": _frames("{s} was {ved} at | {s}, {ved} in | {s} got {ved} in the {t} | They {ved} {s} at"),
 }
 ABOUT = _frames("""
     Tell me about {s}. | What do you know about {s}? | Who is {s}? | What is {s}?
@@ -85,13 +98,17 @@ ASIDES = _frames("""
     How do you spell {s}? | Translate "{s} is late" into Dutch. | How many letters are in {s}?
     I met {s} yesterday. What is six times seven? | Write a poem about {s}. | Thanks, {s}!
     Does {s} rhyme with anything? | {s} says hello. | Sort these words: plum, {s}, oak.
-    How tall is {s}? | How famous is {s}? | Where is {s}? | When was {s}? | Why is {s} sad?
-    Is {s} real? | What is {s} doing? | Who likes {s}? | How does {s} feel? | What is {s} for?
+    Why is {s} sad? | Is {s} real? | What is {s} doing? | What is {s} for?
+""")
+UNWRITTEN = _frames("""
+    How loud is {s}? | How famous is {s}? | Where is {s}? | When was {s}? | Who likes {s}?
+    How does {s} feel? | Who kicked {s}?
 """)
 BRIDGES = _frames("the {n} of {s} | the {n} of {s} | {s}'s {n} | {s}'s {n} | the {n} for {s}")
 VERB_BRIDGES = {
-    False: _frames("the {t} that {s} {vs} | the {t} {s} {ved} | the {t} which {s} {ved}"),
-    True: _frames("the {t} that {vs} {s} | whoever {ved} {s} | the {t} which {ved} {s}"),
+    "": _frames("the {t} that {s} {vs} | the {t} {s} {ved} | the {t} which {s} {ved}"),
+    "<": _frames("the {t} that {vs} {s} | whoever {ved} {s} | the {t} which {ved} {s}"),
+    "@": _frames("the {t} at which {s} was {ved} | the {t} that {s} got {ved} at"),
 }
 STATEMENTS = _frames("The {n} of {s} was | {s}'s {n} remains | {s} has as its {n}")
 BEFORE = _frames("""
@@ -144,17 +161,19 @@ def drill(rng: random.Random) -> Drill:
     if rng.random() < 0.15:
         chain[1] = chain[0]
     held = _graph(rng, chain[: max(hops, rng.choice((1, 1, 2, 3)))])
-    names = [lexicon.name(rng) for _ in range(len(held) + 1)]
+    names = [lexicon.name(rng), *(lexicon.figure(rng, r) or lexicon.name(rng) for _, r in held)]
     sorts = [rng.choice(SORTS), *(rng.choice(relation.sorts) for _, relation in held)]
-    rich = rng.random() < 0.45
+    rich = rng.random() < 0.55
     facts = tuple(
         _entry(rng, str(n), relation, names[about], sorts[about], names[n + 1], rich=rich)
         for n, (about, relation) in enumerate(held)
     )
     if hops == 1 and rng.random() < 0.1:
-        frames = rng.choice((ABOUT, ASIDES))
+        frames = rng.choices((ABOUT, ASIDES, UNWRITTEN), (3, 2, 1))[0]
         prompt = _noisy(rng, rng.choice(frames).format(s=names[0]))
-        return Drill(facts=facts, question=prompt, open=frames is ABOUT)
+        return Drill(
+            facts=facts, question=prompt, open=frames is ABOUT, unwritten=frames is UNWRITTEN
+        )
     subject, answerable = names[0], rng.random() > (0.25 if hops == 1 else 0.35)
     if not answerable:
         link = rng.randrange(hops)
@@ -167,7 +186,7 @@ def drill(rng: random.Random) -> Drill:
             rng.choice((f"the {sort} ", f"the {sort} of ", f"a {portion} of ", "the ")) + subject
         )
     for relation in chain[: hops - 1]:
-        frames = BRIDGES if rng.random() < 0.65 else VERB_BRIDGES[relation.passive]
+        frames = BRIDGES if rng.random() < 0.65 else VERB_BRIDGES[relation.voice]
         subject = worded(rng, rng.choice(frames), relation, subject)
     asked = _asked(rng, Drill(facts=facts, question=""), chain[hops - 1], subject)
     if other or not answerable:
@@ -184,15 +203,14 @@ def _graph(rng: random.Random, chain: list[Relation]) -> list[tuple[int, Relatio
     if len(chain) > 1 and chain[0] != chain[1] and rng.random() < 0.6:
         held += [(0, chain[1]), (len(held) + 1, chain[0])]  # the same hops, in the other order
     for about in range(len(chain) + 1):
-        for relation in rng.choices(
-            [*chain, *rng.sample(RELATIONS, 3)], k=rng.choice((0, 0, 1, 3))
-        ):
+        others = [*chain, *rng.sample(RELATIONS, 2), *(_unlike(rng, chain) for _ in range(2))]
+        for relation in rng.choices(others, k=rng.choice((0, 0, 1, 3))):
             held += [(about, relation)] * ((about, relation) not in held)
     return held
 
 
 def question(rng: random.Random, relation: Relation, subject: str, adjective: str = "") -> str:
-    frames = BY_NOUN if adjective or rng.random() < 0.55 else BY_VERB[relation.passive]
+    frames = BY_NOUN if adjective or rng.random() < 0.55 else BY_VERB[relation.voice]
     return _capitalised(worded(rng, rng.choice(frames), relation, subject, adjective))
 
 
@@ -232,13 +250,15 @@ def rehearsal(rng: random.Random) -> tuple[str, str, str]:
     )
     if rng.random() < 0.25:
         subject = worded(rng, rng.choice(BRIDGES), rng.choice(RELATIONS), subject)
-    frame = rng.choice(BY_NOUN if rng.random() < 0.6 else BY_VERB[relation.passive])
+    frame = rng.choice(BY_NOUN if rng.random() < 0.6 else BY_VERB[relation.voice])
     asked = _capitalised(worded(rng, frame, relation, subject))
     if rng.random() < 0.25:
         return asked, "", lexicon.value(rng)
     if "{n}" in frame:
         lead = "{s}'s {n} is" if "{s}'s" in frame else "The {n} of {s} is"
-    elif relation.passive:
+    elif relation.voice == "@":
+        lead = "{s} was {ved} at"
+    elif relation.voice:
         lead = "The {t} that {ved} {s} is" if "{t}" in frame else "{s} was {ved} by"
     else:
         lead = rng.choice(("{s} {vs}", "{s} {ved}", "The {t} that {s} {vs} is"))
@@ -249,7 +269,7 @@ def rehearsal(rng: random.Random) -> tuple[str, str, str]:
 def _asked(rng: random.Random, empty: Drill, relation: Relation, subject: str) -> Drill:
     if (draw := rng.random()) < 0.25:
         by_verb = draw < 0.1
-        frame = rng.choice(VERB_OPENINGS[relation.passive] if by_verb else NOUN_OPENINGS)
+        frame = rng.choice(VERB_OPENINGS[relation.voice] if by_verb else NOUN_OPENINGS)
         opening = _capitalised(worded(rng, frame, relation, subject))
         return evolve(empty, question=_noisy(rng, opening, unfinished=True))
     previous, adjective, adverb = rng.random() < 0.15, "", ""
@@ -311,7 +331,7 @@ def _entry(
     def subject() -> str:
         return rng.choice((f"the {sort} {name}", f"the {sort} of {name}", *[name] * 6))
 
-    frames = rng.choice((STATEMENTS, VERB_OPENINGS[relation.passive]))
+    frames = rng.choice((STATEMENTS, VERB_OPENINGS[relation.voice]))
     opening = worded(rng, rng.choice(frames), relation, subject())
     questions = [
         question(rng, relation, subject()) for _ in range(rng.randint(1, 3) if rich else 1)

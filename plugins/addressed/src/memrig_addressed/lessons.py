@@ -28,7 +28,7 @@ from memrig import (
 )
 from memrig_addressed import corpus
 from memrig_addressed.channel import Channel, Says, batched
-from memrig_addressed.evidence import TRACE, Question
+from memrig_addressed.evidence import TRACE, Evidence, Fit
 from memrig_addressed.reader import Reader, normalised
 from memrig_addressed.settings import MOST_HOPS
 from memrig_addressed.shelf import Shelf
@@ -45,7 +45,7 @@ class Lesson(NamedTuple):
     plain: bool
     """False where the words decide, which is for the judge of wording."""
     drill: corpus.Drill
-    fits: list[tuple[Integers, bool]]
+    fits: list[tuple[Fit, bool]]
     """Of its one-hop paths, if that is all that it asks for, and whether each is meant."""
 
 
@@ -54,19 +54,19 @@ def lesson(drill: corpus.Drill, vectors: Vectors) -> Lesson | None:
     shelf, seen = Shelf(), items(drill.question)
     for entry in drill.facts:
         shelf.write(entry)
-    candidates = [
-        candidate
-        for mention in shelf.names.within(seen)
-        for candidate in Question(seen, mention, shelf, vectors).candidates(MOST_HOPS)
-    ]
+    mentions = (Evidence(seen, each, shelf, vectors) for each in shelf.names.within(seen))
+    found = [(own, each) for own in mentions for each in own.candidates(MOST_HOPS)]
+    candidates = [candidate for _, candidate in found]
     paths = [(), *(candidate.path for candidate in candidates)]
     meant = tuple(tuple(drill.facts[number].key) for number in drill.path)
     if not candidates or meant not in paths:
         return None
     fits = [(each.fits[0], each.path == meant) for each in candidates if len(each.path) == 1]
-    faint = len(meant) > 1 and candidates[paths.index(meant) - 1].fits[:, 2].min() < 2 * TRACE
+    faint = len(meant) > 1 and any(
+        fit.best < 2 * TRACE for fit in candidates[paths.index(meant) - 1].fits
+    )
     return Lesson(
-        features=[each.features.astype(np.int8) for each in candidates],
+        features=[own.features(each).astype(np.int8) for own, each in found],
         right=paths.index(meant),
         plain=not (drill.unwritten or faint),
         drill=drill,

@@ -4,7 +4,8 @@ import random
 from typing import NamedTuple
 
 # question word | nouns for it | kinds of value | verbs, as base/past
-# A verb after < is done to the subject by the value. Any other is done by the subject.
+# A verb after < is done to the subject by the value, and one after @ is done to it at the value.
+# Any other is done by the subject. Neighbours in the list are the hardest to tell apart.
 _RELATIONS = """
 who | dentist, dental surgeon | clinic, doctor | < treat/treated, examine/examined
 who | barber, hairdresser, stylist | salon, person | < shave/shaved, trim/trimmed
@@ -13,17 +14,32 @@ who | lawyer, attorney, solicitor | practice, counsel | < defend/defended, advis
 who | gardener, groundskeeper | person, crew | < weed/weeded, tend/tended
 who | cleaner, janitor, housekeeper | agency, person | < clean/cleaned, scrub/scrubbed
 who | mechanic, repairer, technician | garage, workshop | < repair/repaired, fix/fixed, mend/mended
+when | repair date, day of the repair | day, year | @ repair/repaired, fix/fixed
+where | repair site, place of repair | yard, town | @ repair/repaired, mend/mended
+how much | repair bill, cost of the repair | sum, price | @ repair/repaired, fix/fixed
 who | insurer, underwriter | broker, society | < insure/insured, cover/covered
 who | inspector, examiner, reviewer | board, official | < inspect/inspected, review/reviewed
+when | inspection year, date of inspection | year, month | @ inspect/inspected, review/reviewed
+where | place of inspection, inspection site | port, district | @ inspect/inspected
 who | caterer, cook, chef | kitchen, restaurant | < cater/catered, serve/served
 who | courier, carrier, shipper | service, driver | < deliver/delivered, transport/transported
+when | delivery day, time of delivery | day, week | @ deliver/delivered
+where | delivery address, drop-off point | street, building | @ deliver/delivered, unload/unloaded
+how many | number of deliveries, delivery count | total, figure | receive/received
 who | babysitter, nanny, carer | person, nursery | < mind/minded, babysit/babysat
 who | rescuer, saviour | person, crew | < rescue/rescued, save/saved
+where | rescue location, scene of the rescue | coast, island | @ rescue/rescued, save/saved
+when | year of rescue, rescue date | year, decade | @ rescue/rescued, save/saved
 who | thief, robber | gang, criminal | < steal/stole, rob/robbed
 who | buyer, purchaser, customer | client, shop | < buy/bought, purchase/purchased
+when | purchase date, year of purchase | year, date | @ buy/bought, purchase/purchased
+where | place of purchase, point of sale | market, city | @ buy/bought, purchase/purchased
+how much | purchase price, cost | sum, price | @ buy/bought, purchase/purchased
 who | guard, protector, watchman | patrol, officer | < guard/guarded, protect/protected
 who | tailor, dressmaker | shop, person | < dress/dressed, clothe/clothed
 who | valuer, appraiser | expert, dealer | < appraise/appraised, value/valued
+how much | valuation, estimated worth | sum, figure | @ appraise/appraised, value/valued
+when | valuation date, year of appraisal | year, day | @ appraise/appraised, value/valued
 who | pen pal, correspondent | friend, person | write to/wrote to, contact/contacted
 who | neighbour, next-door resident | person, household | greet/greeted, wave to/waved to
 who | chess rival, opponent, adversary | player, person | challenge/challenged, oppose/opposed
@@ -77,6 +93,9 @@ how much | profit, gain | sum, amount | earn/earned, gain/gained
 how much | loss, deficit | sum, amount | lose/lost, waste/wasted
 how many | number of windows, window count | total, quantity | glaze/glazed
 how many | number of stairs, step count | total, quantity | climb/climbed
+how long | nap length, duration of the nap | span, period | nap/napped, doze/dozed
+how far | walking distance, range on foot | distance, stretch | walk/walked, stroll/strolled
+how high | jump height, leap | height, mark | jump/jumped, leap/leaped
 where | parking spot, parking place | street, bay | park in/parked in, stop in/stopped in
 where | hiding place, hideout | cave, room | hide in/hid in, shelter in/sheltered in
 where | holiday spot, vacation destination | resort, beach | travel to/travelled to, visit/visited
@@ -110,14 +129,16 @@ class Relation(NamedTuple):
     asks: str
     nouns: list[str]
     sorts: list[str]
-    passive: bool
+    voice: str
+    """<, @ or nothing."""
     verbs: list[list[str]]
 
 
 def _parsed(line: str) -> Relation:
     asks, nouns, sorts, verbs = line.split(" | ")
-    forms = [verb.split("/") for verb in verbs.removeprefix("< ").split(", ")]
-    return Relation(asks, nouns.split(", "), sorts.split(", "), verbs.startswith("<"), forms)
+    forms = [verb.split("/") for verb in verbs.lstrip("<@ ").split(", ")]
+    voice = verbs[0] if verbs[0] in "<@" else ""
+    return Relation(asks, nouns.split(", "), sorts.split(", "), voice, forms)
 
 
 RELATIONS = [_parsed(line) for line in _RELATIONS.strip().splitlines()]
@@ -130,6 +151,13 @@ def name(rng: random.Random) -> str:
         )
 
     return " ".join(word().capitalize() for _ in range(rng.choice((1, 2, 2))))
+
+
+def figure(rng: random.Random, relation: Relation) -> str | None:
+    """The value of this relation if, as times and amounts mostly are, it is a figure."""
+    counted = relation.asks.startswith(("when", "how"))
+    likelihood = 0.8 if counted else 0.1 if relation.asks == "what" else 0.01
+    return str(rng.randrange(3000)) if rng.random() < likelihood else None
 
 
 def value(rng: random.Random) -> str:

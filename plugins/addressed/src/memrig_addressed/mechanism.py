@@ -27,14 +27,14 @@ from memrig import (
 )
 from memrig_addressed import lessons
 from memrig_addressed.addressing import Addresser, Key, Plan
-from memrig_addressed.channel import Channel, IntegerChannel
+from memrig_addressed.channel import Channel, IntegerChannel, upgraded
 from memrig_addressed.reader import Reader
 from memrig_addressed.settings import AddressedSettings
 from memrig_addressed.shelf import Entry, Shelf
 from memrig_addressed.turn import IDLE, Speaker, Turn
 from memrig_addressed.vectors import Vectors
 
-INSISTENCE = 100.0
+INSISTENCE = 100
 """Added to the logit of a token that is spelt."""
 
 Turns = Sequence[Sequence[Turn]]
@@ -142,7 +142,7 @@ class Addressed(Plugin):
 
     @hookimpl
     def restore(self, snapshot: Snapshot) -> None:
-        self.parts.load_state_dict(snapshot.tensors)
+        self.parts.load_state_dict(upgraded(snapshot.tensors))
         self._rewrite(Entry(*entry) for entry in snapshot.data)
 
     @hookimpl
@@ -221,17 +221,19 @@ class Addressed(Plugin):
 
     def _boost(self, query: Query) -> Tensor | None:
         assert query.scores is not None
-        width, stops = query.scores.shape[1], list(self.host.chat.stops)
-        boost = None
-        for b, row in enumerate(cast(Turns, query.upstream[self.site].carry)):
-            for t, turn in enumerate(row[-width:]):
-                if turn.spelling or turn.goes_on or turn.waiting:
-                    boost = torch.zeros_like(query.scores) if boost is None else boost
-                    if turn.spelling:
-                        boost[b, t, turn.spelling[0]] = INSISTENCE
-                    else:
-                        boost[b, t, stops] = -INSISTENCE
-        return boost
+        width, stops = query.scores.shape[1], self.host.chat.stops
+        boosts = [
+            (b, t, token, INSISTENCE if turn.spelling else -INSISTENCE)
+            for b, row in enumerate(cast(Turns, query.upstream[self.site].carry))
+            for t, turn in enumerate(row[-width:])
+            for token in turn.spelling[:1] or (stops if turn.goes_on or turn.waiting else ())
+        ]
+        if not boosts:
+            return None
+        table = query.tokens.new_tensor(boosts).T
+        return torch.sparse_coo_tensor(
+            table[:3], table[3].float(), query.scores.shape, check_invariants=True
+        )
 
 
 def _key(turn: Turn, hop: int) -> Key | None:

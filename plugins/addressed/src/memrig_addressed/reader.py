@@ -35,9 +35,11 @@ class Reader(nn.Module):
 
     def forward(self, hidden: Tensor, waiting: Tensor, tokens: Tensor) -> Tensor:
         """[N, D] from [N, D] states. `tokens` is -1 where nothing is spelt."""
-        leading = self.lead + functional.gelu(normalised(hidden) @ self.down.T) @ self.up.T / 8
         embedded = functional.normalize(self._embeddings[tokens].float() - self.centre, dim=-1)
-        added = waiting[:, None] * leading + (tokens >= 0)[:, None] * embedded @ self.projection.T
+        added = (tokens >= 0)[:, None] * embedded @ self.projection.T
+        if waiting.any():
+            bent = functional.gelu(normalised(hidden) @ self.down.T) @ self.up.T / 8
+            added = added + waiting[:, None] * (self.lead + bent)
         return added * hidden.float().square().mean(1, keepdim=True).sqrt()
 
 

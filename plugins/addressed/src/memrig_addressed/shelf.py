@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from memrig import InputError, Record, RelationStore, words
 from memrig_addressed.names import Names, NLet
-from memrig_addressed.text import ASKING, Item, is_opening, items
+from memrig_addressed.sorts import Sort, is_figure, sort_of
+from memrig_addressed.text import ASKING, OPEN, is_opening, items, kinds
 
 Place = tuple[str, ...]
 WORDINGS = 4
@@ -48,6 +49,9 @@ class Relation(NamedTuple):
     """The open words of each."""
     asks: frozenset[str]
     """Which of who, where, when and how its questions use."""
+    sorts: frozenset[Sort]
+    figure: bool
+    """Whether its value is a number or a date."""
     name: str
     opens: bool
     """Whether it was written as a sentence to finish, and not as a question."""
@@ -62,7 +66,8 @@ class Shelf:
         self._about: dict[NLet, dict[Place, None]] = defaultdict(dict)
         self._told: dict[Place, deque[Entry]] = defaultdict(lambda: deque(maxlen=WORDINGS))
         self._asked: dict[tuple[str, ...], Place] = {}
-        self._relations: dict[Place, Relation] = {}
+        self.relations: dict[Place, Relation] = {}
+        self._distinct: dict[Relation, Relation] = {}
 
     def write(self, entry: Entry) -> None:
         place = tuple(entry.key)
@@ -71,7 +76,8 @@ class Shelf:
         if place in self._told and words(self.subject(place)) != words(entry.subject):
             self._disown(place)
         self._told[place].append(entry)
-        self._relations.pop(place, None)
+        relation = _worded(self._told[place])
+        self.relations[place] = self._distinct.setdefault(relation, relation)
         self._asked.update(dict.fromkeys(filter(None, map(words, entry.questions)), place))
         self.relation_names.register(items(entry.relation))
         if name := self.names.register(items(entry.subject)):
@@ -106,35 +112,33 @@ class Shelf:
             filter(None, (entry.subject, entry.relation or next(iter(entry.questions), "")))
         )
 
-    def relation(self, place: Place) -> Relation:
-        if place not in self._relations:
-            self._relations[place] = _worded(self._told[place])
-        return self._relations[place]
-
 
 def _worded(entries: Sequence[Entry]) -> Relation:
-    wordings, asks = [], set[str]()
+    wordings, asks, sorts = [], set[str](), set[Sort | None]()
     for entry in entries:
-        subject, asked = words(entry.subject), [items(each) for each in entry.questions]
-        stated = _without(items(entry.statement), words(entry.value))
-        own = [items(entry.relation), *(_without(each, subject) for each in (*asked, stated))]
+        subject, stated = words(entry.subject), _without(kinds(entry.statement), words(entry.value))
+        asked = [_without(kinds(each), subject) for each in entry.questions]
+        own = [kinds(entry.relation), *asked]
         wordings += [
-            tuple(dict.fromkeys(item.word for item in each if item.is_open)) for each in own
+            tuple({word: None for word, kind in each if kind in OPEN})
+            for each in (*own, _without(stated, subject))
         ]
-        asks.update(item.kind for each in asked for item in each)
-    opens = any(is_opening(each) for entry in entries for each in entry.questions)
+        asks.update(kind for each in asked for _, kind in each)
+        sorts.update(map(sort_of, own))
     return Relation(
-        tuple(dict.fromkeys(filter(None, wordings))),
-        frozenset(ASKING) & asks,
-        entries[-1].relation,
-        opens,
+        wordings=tuple(dict.fromkeys(filter(None, wordings))),
+        asks=frozenset(ASKING) & asks,
+        sorts=frozenset(each for each in sorts if each),
+        figure=is_figure(words(entries[-1].value)),
+        name=entries[-1].relation,
+        opens=any(is_opening(each) for entry in entries for each in entry.questions),
     )
 
 
-def _without(text: Sequence[Item], name: tuple[str, ...]) -> list[Item]:
+def _without(text: list[tuple[str, str]], name: tuple[str, ...]) -> list[tuple[str, str]]:
     """Less the last place where the name stands, since its words may do other work elsewhere."""
-    own = [item for item in text if item.word]
+    own = tuple(word for word, _ in text)
     for start in reversed(range(len(own) - len(name) + 1)):
-        if tuple(item.word for item in own[start : start + len(name)]) == name:
-            return own[:start] + own[start + len(name) :]
-    return [item for item in own if item.word not in name]
+        if own[start : start + len(name)] == name:
+            return text[:start] + text[start + len(name) :]
+    return [each for each in text if each[0] not in name]

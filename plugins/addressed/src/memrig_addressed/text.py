@@ -6,6 +6,7 @@ the channel learns is tied to one relation.
 
 import re
 import unicodedata
+from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -75,9 +76,9 @@ def items(text: str) -> list[Item]:
     return found
 
 
-def says(text: str, name: str) -> bool:
-    """Whether it holds the name as whole words."""
-    return f" {' '.join(words(name))} " in f" {' '.join(words(text))} "
+def kinds(text: str) -> list[tuple[str, str]]:
+    """Its words and their kinds, more cheaply than `items`: without marks, and without case."""
+    return [(word, _kind(word, False)) for word in words(text)]
 
 
 def is_opening(text: str) -> bool:
@@ -85,6 +86,7 @@ def is_opening(text: str) -> bool:
     return text.rstrip()[-1:].isalnum()
 
 
+@lru_cache(2**14)
 def _kind(word: str, capital: bool) -> str:
     if word in _KIND_OF:
         return _KIND_OF[word]

@@ -11,9 +11,8 @@ from collections.abc import Sequence
 
 from attrs import evolve, frozen
 
-from memrig import ABSTENTION, Chat, Register, View
+from memrig import ABSTENTION, Chat, Register, View, as_sentence, names
 from memrig_addressed.addressing import Addresser, Key, Plan, Style
-from memrig_addressed.text import says
 
 PATIENCE, SENTENCE_TOKENS = 40, 48
 _STOPS = (".", "!", "?", "。")
@@ -64,10 +63,10 @@ class Speaker:
         if held and plan.sure and plan.style is not Style.BRIEF:
             return evolve(turn, waiting=True, style=plan.style)
         said = self._value(plan.keys) if plan.sure else self._quoted(plan.keys)
-        tokens = self.chat.reply("", said + "." * (not said.endswith(_STOPS)))
+        tokens = self.chat.literal(" " * (not self.chat.templated) + as_sentence(said))
         if held and plan.style is Style.MORE:
-            return evolve(turn, spelling=tuple(tokens[:-1]), style=Style.MORE)
-        return evolve(turn, spelling=tuple(tokens))
+            return evolve(turn, spelling=tuple(tokens), style=Style.MORE)
+        return evolve(turn, spelling=(*tokens, self.chat.end))
 
     def following(self, turn: Turn, reply: Sequence[int], *, due: bool) -> Turn:
         """After the reply's latest token. `due` is the reader's sense that a value comes next."""
@@ -104,7 +103,8 @@ class Speaker:
         journal, value = self.addresser.shelf.journal, self._value(keys)
         found = [self.read(key).assertion for key in keys]
         text = " ".join(journal[each.record].statement for each in found if each)
-        return text if keys[-1].view is View.CURRENT and all(found) and says(text, value) else value
+        quotable = keys[-1].view is View.CURRENT and all(found) and names(text, value)
+        return text if quotable else value
 
     def _spelt(self, turn: Turn, before: Sequence[int], text: str | None = None) -> Turn:
         space = "" if self._text(before[-1:]).endswith((" ", "\n", "(")) else " "
@@ -114,7 +114,7 @@ class Speaker:
 
     def _has_value(self, text: str, keys: Sequence[Key]) -> bool:
         """The Paris of Paris Hilton does not count."""
-        return says(
+        return names(
             text.replace(self.addresser.shelf.subject(keys[0].place), ""), self._value(keys)
         )
 

@@ -4,7 +4,6 @@ The states of later layers told relations apart no better, and would cost a forw
 fact that is written.
 """
 
-from collections.abc import Sequence
 from functools import lru_cache
 from math import isqrt
 
@@ -17,6 +16,8 @@ from memrig import Host, common_length
 
 ONE = 64
 """A cosine of 1, and every other feature's 1."""
+AKIN = 3 * ONE // 4
+"""The likeness of words that are related, but not the same."""
 _LENGTH, _SHRINK, _STEM = 1024, 0.05, 4
 _ENDINGS = (
     *(("s", ""), ("es", ""), ("ies", "y"), ("ied", "y")),
@@ -48,6 +49,7 @@ class Vectors(nn.Module):
 
     def clear(self) -> None:
         self.of = lru_cache(2**14)(self._vector)
+        self.alike = lru_cache(2**16)(self._alike)
         self.cues = lru_cache(2**14)(self._cues)
 
     def fit(self) -> None:
@@ -57,17 +59,11 @@ class Vectors(nn.Module):
         self.whitening.copy_(axes * (spreads + _SHRINK * spreads.mean()) ** -0.5)
         self.clear()
 
-    def alike(self, first: Sequence[str], second: Sequence[str]) -> Integers:
-        """[first, second], from 0 to ONE. Two forms of a word get ONE."""
-        if not (first and second):
-            return np.zeros((len(first), len(second)), np.int64)
-        ours, theirs = (np.stack([self.of(word) for word in each]) for each in (first, second))
-        found: Integers = (ours @ theirs.T * ONE // _LENGTH**2).clip(0, ONE - 1).astype(np.int64)
-        for row, one in enumerate(first):
-            for column, other in enumerate(second):
-                if one[:2] == other[:2]:
-                    found[row, column] = max(found[row, column], _spelt_alike(one, other))
-        return found
+    def _alike(self, first: str, second: str) -> int:
+        """From 0 to ONE, which two forms of a word get."""
+        cosine = int(self.of(first) @ self.of(second)) * ONE // _LENGTH**2
+        spelling = _spelt_alike(first, second) if first[:2] == second[:2] else 0
+        return max(min(cosine, ONE - 1), spelling)
 
     def _vector(self, word: str) -> NDArray[np.int32]:
         """A row of the table, filled in when it is first needed."""
@@ -78,7 +74,7 @@ class Vectors(nn.Module):
 
     def _cues(self, word: str) -> list[int]:
         """A mere likeness counts half, so that it stands well apart from a cue itself."""
-        found = (int(self.alike([word], each.split()).max()) for each in CUES)
+        found = (max(self._alike(word, cue) for cue in each.split()) for each in CUES)
         return [each if each == ONE else each // 2 for each in found]
 
 
@@ -88,7 +84,7 @@ def _spelt_alike(first: str, second: str) -> int:
         return ONE
     shared, (shorter, longer) = common_length(first, second), sorted(map(len, (first, second)))
     related = first.isalpha() and shared >= max(_STEM, shorter - 2, longer - 4)
-    return 3 * ONE // 4 * related
+    return AKIN * related
 
 
 def _stems(word: str) -> set[str]:

@@ -1,0 +1,104 @@
+"""A text as seen from one mention of a subject in it: which of its words could name a relation.
+
+Where was X born?                a question, of the sort PLACE
+The place of birth of X is       a label: unfinished, and with no word but a relation's name
+X place of birth                 a label too
+"""
+
+from collections.abc import Sequence
+from itertools import accumulate, pairwise, takewhile
+
+from memrig_addressed.names import Mention
+from memrig_addressed.sorts import sort_of
+from memrig_addressed.text import ASKING, SUBJECT, Item
+
+REACH = 28
+"""Items on each side of the subject that are looked at."""
+_TITLES = ("city", "town", "village", "island", "state", "province")
+_IN_A_NAME = ("the", "of", "s", "at", "by", "and", "name", ",")
+_IN_A_CLAUSE = ("the", "a", "be", "do", "modal", "it", "i", "that", "to", "what", *ASKING)
+
+
+class Question:
+    def __init__(self, text: Sequence[Item], mention: Mention, subject: str) -> None:
+        items, at = _around(text, mention, dotted=subject.endswith("."))
+        self.title = _title(items[:at])
+        if self.title:
+            items, at = [*items[: at - 3], *items[at:]], at - 3
+        self.items, self.at = items, at
+        ends = [0, *accumulate(item.ends_sentence for item in items[:-1])]
+        self.sentences = [(each > ends[at]) - (each < ends[at]) for each in ends]
+        """-1 before the subject's own, 0 in it, and 1 after it."""
+        nearest = sorted(_by_binding(items, at), key=lambda n: self.sentences[n] != 0)
+        self.open = [n for n in nearest if items[n].is_open]
+        """In the order in which they bind to the name."""
+        self.own = [n for n in self.open if not self.sentences[n]] or self.open
+        """Those of the subject's own sentence, if it has any."""
+        sentence = [n for n, each in enumerate(self.sentences) if not each]
+        self.sort = sort_of([(items[n].word, items[n].kind) for n in sentence])
+        unfinished = not any(
+            items[n].ends_sentence or items[n].kind in ("what", *ASKING) for n in sentence
+        )
+        self.is_label = unfinished and bool(self.own) and {*self.own} <= {*_bound(items, at)}
+        self.loose = mention.loose
+        written = any(char.isupper() for char in subject)
+        self.recased = written and not any(text[n].capital for n in mention.places)
+        within = _in_longer_name(items, at, unfinished=not items[-1].ends_sentence)
+        self.plainly_named = not (self.recased or self.loose or within)
+        """Exactly, in its own case, and not as part of a longer name."""
+
+    def is_link(self, places: Sequence[int]) -> bool:
+        """Whether these words stand as a relation does: after a possessive, or before "of"."""
+        before, after = self.items[: places[0]][-1:], self.items[places[-1] + 1 :][:1]
+        return any(item.kind == "s" for item in before) or any(item.kind == "of" for item in after)
+
+
+def _around(text: Sequence[Item], mention: Mention, *, dotted: bool) -> tuple[list[Item], int]:
+    """The items near a mention, with one in its place, and where that is."""
+    first, last = mention.places[0], mention.places[-1]
+    before = text[max(first - REACH, 0) : first]
+    inside = [text[n] for n in range(first, last) if n not in mention.places and text[n].is_open]
+    start = last + 1 + (dotted and any(each.kind == "." for each in text[last + 1 : last + 2]))
+    return [*before, Item("", SUBJECT, True), *inside, *text[start : start + REACH]], len(before)
+
+
+def _title(before: Sequence[Item]) -> str:
+    """In "Which river crosses the town of X?", the town is X itself, and not a relation."""
+    asks_for_other = any(a.kind == "what" and b.is_open for a, b in pairwise(before))
+    last = [item.word for item in before[-3:]]
+    return last[1] if asks_for_other and last[::2] == ["the", "of"] and last[1] in _TITLES else ""
+
+
+def _by_binding(text: Sequence[Item], subject: int) -> list[int]:
+    """Possessives bind first, as in "the colour of X's kettle", and then what leads to the name."""
+    after = range(subject + 1, len(text))
+    owned = [*takewhile(lambda n: text[n].kind == "s" or text[n].is_open, after)]
+    owned *= bool(owned) and text[owned[0]].kind == "s"
+    return [*owned, *reversed(range(subject)), *after[len(owned) :]]
+
+
+def _bound(text: Sequence[Item], subject: int) -> list[int]:
+    """The noun phrase that the name is part of: "the R of X", "X's R", or "X R" with no clause."""
+
+    def in_name(n: int) -> bool:
+        return text[n].is_open or text[n].kind in _IN_A_NAME
+
+    before, after = [*takewhile(in_name, reversed(range(subject)))], range(subject + 1, len(text))
+    links = [text[n].kind for n in before if text[n].kind != "the"]
+    before *= links[:1] == ["of"]
+    if [text[n].kind for n in after[:1]] == ["s"]:
+        return [*before, *takewhile(in_name, after)]
+    keywords = not subject and (text[-1].is_open or text[-1].kind == "name")
+    return [*after] if keywords and all(e.kind not in _IN_A_CLAUSE for e in text) else before
+
+
+def _in_longer_name(text: Sequence[Item], subject: int, *, unfinished: bool) -> bool:
+    """Such as Port X, X 2, Bank of X, X of Tull, or Pell, X.
+
+    A capital that opens a whole sentence shows nothing: "Describe X."
+    """
+    kinds = ["capital" if unfinished and e.is_open and e.capital else e.kind for e in text]
+    return any(
+        side[:1] in (["capital"], ["number"]) or side[:2] in (["of", "capital"], [",", "capital"])
+        for side in (kinds[:subject][::-1], kinds[subject + 1 :])
+    )
