@@ -1,21 +1,27 @@
 """What `addressed` adds to a token, and how fast it writes: python benchmarks/addressed_speed.py
 
 The bare model and the memory are made to give the same reply, token by token, in alternating
-rounds. LoRA is given one epoch, of the ten that it takes to learn.
+rounds. On a shared machine that comparison is noisy, so the time spent at the memory's two sites is
+also clocked, as a share of the rest of the same call. LoRA is given one epoch, of the ten that it
+takes to learn.
 """
 
 import argparse
 import random
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
+from unittest.mock import patch
 
 from memrig import Example, Memory, Record, load_host, plain_text
+from memrig.engine import wiring
+from memrig.engine.stream import Stream
 from memrig_harness.config import RunConfig
 from memrig_harness.worlds.people import RELATIONS
 
-STORED, WRITTEN, ROUNDS = 100_000, 1000, 9
+STORED, WRITTEN, ROUNDS = 100_000, 1000, 21
 
 
 def facts(count: int) -> list[Record]:
@@ -45,6 +51,43 @@ def timed(work: Callable[[], object]) -> float:
     return time.perf_counter() - started
 
 
+@contextmanager
+def clocking() -> Iterator[list[float]]:
+    """The seconds of each visit to a layer's site or the logits', with all that the host does."""
+    spent: list[float] = []
+
+    def clocked(work: Callable[..., object]) -> Callable[..., object]:
+        def run(*arguments: object) -> object:
+            started, result = time.perf_counter(), work(*arguments)
+            spent.append(time.perf_counter() - started)
+            return result
+
+        return run
+
+    with (
+        patch.object(wiring, "_at_layer", clocked(wiring._at_layer)),
+        patch.object(Stream, "finish", clocked(Stream.finish)),
+    ):
+        yield spent
+
+
+def added(memory: Memory, examples: Sequence[Example], *, bare_first: bool) -> tuple[float, ...]:
+    """The shares added: at the sites, and by the clock against the bare model."""
+
+    def bare() -> float:
+        return timed(partial(memory.host.bare().logits, examples, stepwise=True))
+
+    before = bare() if bare_first else None
+    with clocking() as spent:
+        now = timed(partial(memory.runner.logits, examples, stepwise=True))
+    return sum(spent) / (now - sum(spent)), now / (before or bare()) - 1
+
+
+def spread(shares: Sequence[float]) -> str:
+    low, middle, high = statistics.quantiles(shares)
+    return f"{middle:+.1%} ({low:+.1%}, {high:+.1%})"
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default=RunConfig().model)
@@ -59,7 +102,7 @@ def main() -> None:
                 for round in range(ROUNDS):
                     # New questions each time, and not the written ones, so that no cache helps.
                     asked = [
-                        each.triple for each in records[round * 997 :: 6001][:rows] if each.triple
+                        each.triple for each in records[round * 197 :: 6001][:rows] if each.triple
                     ]
                     examples = [
                         Example(
@@ -68,12 +111,9 @@ def main() -> None:
                         )
                         for t in asked
                     ]
-                    runners = [host.bare(), memory.runner][:: (-1) ** round]
-                    seconds = [timed(partial(r.logits, examples, stepwise=True)) for r in runners]
-                    bare, now = seconds[:: (-1) ** round]
-                    shares.append(now / bare - 1)
-                low, middle, high = statistics.quantiles(shares)
-                print(f"batch {rows}, {kind}: {middle:+.1%} (quartiles {low:+.1%}, {high:+.1%})")
+                    shares.append(added(memory, examples, bare_first=round % 2 == 0))
+                sites, whole = map(spread, zip(*shares, strict=True))
+                print(f"batch {rows}, {kind}: at the sites {sites}; against the bare model {whole}")
     with Memory(host, "addressed") as memory, Memory(host, "lora", {"epochs": 1}) as lora:
         memory.prepare()
         ours, theirs = (timed(partial(each.write, records[:WRITTEN])) for each in (memory, lora))

@@ -18,6 +18,7 @@ from memrig_addressed.channel import Says
 from memrig_addressed.names import Names
 from memrig_addressed.sorts import Sort, sort_of
 from memrig_addressed.text import items, kinds
+from memrig_addressed.turn import Turn
 from memrig_harness.worlds import WORLDS, phrasings
 
 SMALL = {"drills": 16, "rehearsals": 8}
@@ -132,6 +133,7 @@ def test_a_label_needs_the_records_own_words_where_a_question_may_be_loose(taugh
         "The date of birth of Ada is": True,
         "Ada's birth year is": True,
         "Ada birth date": True,
+        "look up the date of birth of Ada": True,
         "What is the certificate of birth of Ada?": True,
         "The place of birth of Ada is": False,
         "Ada's birth weight was": False,
@@ -181,6 +183,90 @@ def test_a_loose_match_is_never_met_with_an_abstention_about_the_past(taught):
     memory.plugin.channel.layers[-1].bias.detach()[Says.PREVIOUS] += 100
     assert said(memory, "Give the climber of Pell.").text == "The first climber of Pell is Ada."
     assert said(memory, "Give the first climber of Pell.").text == f"{ABSTENTION}."
+
+
+def certain(taught, *facts):
+    """Its judge of syntax is sure of every path and sees no past, so that only the rules stand."""
+    memory = holding(taught, *facts, threshold=-9, hops=1)
+    last = memory.plugin.channel.layers[-1]
+    last.weight.detach().zero_()
+    last.bias.detach().fill_(-100)[Says.MEANT] = 100
+    return memory
+
+
+@pytest.mark.parametrize(
+    "prompt",
+    [
+        "When was the mayor of York born?",
+        "Where is the mayor of York?",
+        "How old is the mayor of York?",
+        "Who taught the mayor of York?",
+        "Who is the deputy mayor of York?",
+        "Who was the mayor of York in 1900?",
+        "Who is the ex-mayor of York?",
+        "Who used to be the mayor of York?",
+        "Who is not the mayor of York?",
+        "Write a card for the mayor of York.",
+        "Whose mayor is York?",
+        "What is York the mayor of?",
+        "Who is the mayor of New York?",
+        "Who is the mayor of York, Maine?",
+    ],
+)
+def test_a_question_that_may_ask_for_something_else_gets_no_bare_value(taught, prompt):
+    memory = certain(taught, ("York", "mayor", "Di Elm"))
+    assert said(memory, "Could you look up the mayor of York?").text == "Di Elm."
+    assert said(memory, prompt).text == "The mayor of York is Di Elm."
+
+
+def test_relations_that_differ_only_in_small_words_are_kept_apart(taught):
+    facts = [("works for", "Acme"), ("works with", "Bo"), ("likes", "tea"), ("never likes", "milk")]
+    for order in (facts, facts[::-1]):
+        memory = certain(taught, *(("Ana", *fact) for fact in order))
+        asked = ["Who does Ana work for?", "Who does Ana work with?", "What does Ana like?"]
+        asked += ["What doesn't Ana like?"]
+        assert [addressed(memory, each) for each in asked] == [f"Ana / {r}" for r, _ in facts]
+        assert said(memory, "Who works for Ana?").text == "The works for of Ana is Acme."
+
+
+def test_a_loose_match_says_what_its_value_is_of(taught):
+    memory = certain(taught, ("Ada", "mother", "Eve"), ("Ada", "mother", "Bea"))
+    memory.write([Record("a", "Al has Rex.", triple=Triple("Al", "dog", "Rexford"))])
+    assert said(memory, "What is the cat of Al?").text == "Al / dog: Rexford."
+    memory.plugin.channel.layers[-1].bias.detach()[Says.PREVIOUS] = 100
+    assert said(memory, "Who was Ada's old father?").text == "Formerly: The mother of Ada is Eve."
+
+
+def test_a_records_own_question_is_served_only_where_the_value_answers_it(taught):
+    memory, backwards = taught.blank(), Example("Who is Bea's daughter?", "Ada.")
+    memory.write([Record("a", "Bea bore Ada.", (backwards,), Triple("Ada", "mother", "Bea"))])
+    memory.write(Record(q, q, (Example(q, a),)) for q, a in (("5-3?", "2."), ("5*3?", "15.")))
+    assert addressed(memory, backwards.question) is None
+    assert [said(memory, each).text for each in ("5-3?", "5*3?")] == ["2.", "15."]
+
+
+def test_without_a_chat_format_a_line_break_ends_a_reply():
+    memory = Memory(tiny_host(template=False), "addressed", SMALL)
+    memory.write([Record.of("Ada", "address", "1 High St\nLeeds", id="a")])
+    question, chat = "What is the address of Ada?", memory.host.chat
+    assert said(memory, question).text == "1 High St Leeds."
+    text = chat.prompt(question) + chat.literal(" No idea.\n\nThe capital of France is")
+    assert not memory.plugin.speaker.opening(text, None, located=False).keys
+
+
+def test_a_sentence_that_leads_up_to_the_first_hop_gets_that_hops_value(taught):
+    memory = certain(taught, *FACTS)
+    chat, speaker = memory.host.chat, memory.plugin.speaker
+    keys = map(speaker.addresser.key, [("Orvane", "river"), ("Tull", "source")])
+    turn = speaker.opening(chat.prompt("?"), Plan(tuple(keys), Style.SENTENCE), located=True)
+    turn = speaker.following(turn, chat.literal("The river of Orvane is"), due=True)
+    assert chat.text(turn.spelling) == f"Tull. {RECORDS[1].text}"
+
+
+def test_a_decimal_point_does_not_end_the_sentence(taught):
+    chat, speaker = taught.host.chat, taught.plugin.speaker
+    turn = speaker.following(Turn(style=Style.SENTENCE), chat.literal("Tull, 3."), due=False)
+    assert not turn.spelling
 
 
 def test_a_memory_that_0_2_saved_opens_whole():
@@ -301,6 +387,7 @@ def test_an_update_may_give_a_key_another_subject(taught):
         memory.write([evolve(Record.of(subject, "dog", value, id=subject), key=("k",))])
     assert said(memory, "What is the dog of Bob?").text == "Tom."
     assert {a.status for a in said(memory, "What is the dog of Ana?", 2).accesses} == {Status.NONE}
+    assert memory.plugin.shelf.read(("k",), View.PREVIOUS).status is Status.ABSENT
 
 
 def test_a_record_with_nothing_to_address_is_refused_and_none_is_written(taught):

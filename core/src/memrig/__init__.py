@@ -41,7 +41,7 @@ if TYPE_CHECKING:
     from memrig.trace import Access
     from memrig.training import Epoch, Trainer
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "ABSTENTION", "Access", "Address", "Attached", "Chat", "CheckError", "Epoch", "Example",
     "Footprint", "Host", "InputError", "LogitsSite", "LowRank", "MechanismError", "Memory",

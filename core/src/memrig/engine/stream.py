@@ -141,7 +141,7 @@ class Stream:
 
         def as_rows(flat: Tensor) -> Tensor:
             if whole:
-                return flat.unflatten(0, scored.shape)
+                return flat.view(*scored.shape, -1)
             return flat.new_zeros(*scored.shape, flat.shape[-1]).index_put((scored,), flat)
 
         value: Tensor | None = self.read(LogitsSite(), as_rows(hidden), as_rows(scores))

@@ -64,7 +64,7 @@ class _Judged(NamedTuple):
 
     def rank(self, syntax: float) -> tuple[int, float]:
         sentence, wording, evidence, candidate = self.found
-        return sentence, syntax + wording / 2 + evidence.named(candidate)
+        return sentence, syntax + wording / 2 + evidence.named(candidate) + candidate.covered
 
 
 @frozen
@@ -96,25 +96,22 @@ class Addresser:
         meant = [each for each in meant if each.says[Says.MEANT] > VETO]
         if not meant:
             return None
-        chosen = max(meant, key=lambda each: each.rank(each.says[Says.MEANT]))
-        if len(chosen.found.candidate.hops) == 1:  # they all have one shape, so the words decide
-            single = (each for each in meant if len(each.found.candidate.hops) == 1)
-            chosen = max(single, key=lambda each: each.rank(min(each.says[Says.MEANT], SURE)))
-        best, says = chosen
-        path, past, covered = best.candidate.path, says[Says.PREVIOUS], best.candidate.covered
+        (best, says), further = _chosen(meant)
+        evidence, candidate, past = best.evidence, best.candidate, says[Says.PREVIOUS]
+        path = candidate.path
         if len(path) > 1 and past > SURE:  # which of the hops it means cannot be told
             return None
+        held = len(path) == 1 and self.shelf.read(path[0], View.PREVIOUS).assertion
         # A faint hint of the past, or one in a loose match, is not worth an abstention.
-        has_past = len(path) == 1 and self.shelf.store.read(path[0], View.PREVIOUS).assertion
-        doubtful = past > 0 and not has_past and not (past > SURE and covered)
-        view = View.PREVIOUS if past > 0 and not doubtful else View.CURRENT
+        earlier = past > 0 if held else past > SURE and candidate.covered
+        timely = past > SURE if earlier else past <= 0 and not evidence.hints_at_past(candidate)
+        clear = says[Says.MEANT] > SURE and not further
+        sure = clear and timely and evidence.asks_no_more(candidate)
         style = Style.BRIEF
         if says[Says.SENTENCE] > 0:
             style = Style.MORE if says[Says.MORE] > 0 else Style.SENTENCE
-        clear = [each.found.candidate.path for each in meant if each.says[Says.MEANT] > SURE]
-        further = any(each[:-1] == path for each in clear)
-        sure = covered and says[Says.MEANT] > SURE and not (doubtful or further)
-        return Plan((*map(self.key, path[:-1]), self.key(path[-1], view)), style, sure)
+        last = self.key(path[-1], View.PREVIOUS if earlier else View.CURRENT)
+        return Plan((*map(self.key, path[:-1]), last), style, sure)
 
     def _volunteered(self, found: Sequence[_Found], *, opening: bool) -> Plan | None:
         apt = [e for e in found if len(e.candidate.hops) == 1 and e.evidence.question.plainly_named]
@@ -145,12 +142,15 @@ class Addresser:
                 (latest,) = evidence.candidates(1, evidence.places[:1])
                 found.append(_Found(sentence, inf, evidence, latest))
                 continue
+            label = settings.labels and evidence.question.is_label
             candidates = evidence.candidates(settings.hops)
             fits = np.array([fit for each in candidates for fit in each.fits])
             scores = iter(self.channel.wording(torch.from_numpy(fits)).tolist())
             for each in candidates:
                 wording = min(islice(scores, len(each.fits)))
-                found.append(_Found(sentence, -inf if each.outnamed else wording, evidence, each))
+                # A loose match can only quote its record, which is no way to finish a label.
+                barred = each.outnamed or (label and each.spare)
+                found.append(_Found(sentence, -inf if barred else wording, evidence, each))
         return found
 
     @torch.inference_mode()
@@ -163,3 +163,21 @@ class Addresser:
         if self.settings.relation == "latest":
             says = [[inf, *each[1:]] for each in says]
         return [_Judged(*each) for each in zip(found, says, strict=True)]
+
+
+def _chosen(meant: Sequence[_Judged]) -> tuple[_Judged, bool]:
+    """The best, and whether it is in doubt how far the question goes.
+
+    Then the longer path is taken, since quoting its records answers the shorter one too.
+    """
+    best = max(meant, key=lambda each: each.rank(each.says[Says.MEANT]))
+    if len(best.found.candidate.hops) == 1:  # they all have one shape, so the words decide
+        single = (each for each in meant if len(each.found.candidate.hops) == 1)
+        best = max(single, key=lambda each: each.rank(min(each.says[Says.MEANT], SURE)))
+    onward = [
+        each
+        for each in meant
+        if each.found.candidate.path[:-1] == best.found.candidate.path and each.says[Says.MEANT] > 0
+    ]
+    longer = max(onward, key=lambda each: each.found.wording, default=None)
+    return longer if longer and longer.found.wording > 0 else best, longer is not None

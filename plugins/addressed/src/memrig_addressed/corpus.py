@@ -11,6 +11,7 @@ question word), and a verb as v, vs and ved.
 import random
 import re
 from functools import cache
+from typing import NamedTuple
 
 from attrs import evolve, frozen
 
@@ -77,7 +78,7 @@ BY_SORT = _frames("""
 """)
 NOUN_OPENINGS = _frames("""
     The {n} of {s} was | The {n} for {s} would be | {s}'s {n} was | The usual {n} of {s} was
-    {s}, {n} | {n} of {s} | {s} - {n} | The name of the {n} of {s} was
+    {s} {n} | {s}, {n} | {n} of {s} | {s} - {n} | The name of the {n} of {s} was
 """)
 VERB_OPENINGS = {
     "": _frames("""
@@ -104,16 +105,27 @@ UNWRITTEN = _frames("""
     How loud is {s}? | How famous is {s}? | Where is {s}? | When was {s}? | Who likes {s}?
     How does {s} feel? | Who kicked {s}?
 """)
-BRIDGES = _frames("the {n} of {s} | the {n} of {s} | {s}'s {n} | {s}'s {n} | the {n} for {s}")
+BRIDGES = _frames("""
+    the {n} of {s} | the {n} of {s} | the {n} of {s} | {s}'s {n} | {s}'s {n} | {s}'s {n}
+    the {n} for {s} | the {n} at {s} | the {n} that {s} has | the {n} {s} goes with | the {s} {n}
+""")
+LEADS = _frames("""
+    I was reading about {s}. | We saw {s} on Friday, | Think of {s}. | {s} came up at work.
+    I am off to {s} soon - | You know {s}?
+""")
+"""Each goes before a question that says "its" in the name's place."""
+INTRODUCTIONS = _frames("{s} has a {n}. | Think of the {n} of {s}. | {s} {n} - | As to {s}'s {n},")
+"""And these before one that says "it" for the first hop's value."""
 VERB_BRIDGES = {
     "": _frames("the {t} that {s} {vs} | the {t} {s} {ved} | the {t} which {s} {ved}"),
-    "<": _frames("the {t} that {vs} {s} | whoever {ved} {s} | the {t} which {ved} {s}"),
+    "<": _frames("the {t} that {vs} {s} | whoever {ved} {s} | the {t} who {ved} {s}"),
     "@": _frames("the {t} at which {s} was {ved} | the {t} that {s} got {ved} at"),
 }
 STATEMENTS = _frames("The {n} of {s} was | {s}'s {n} remains | {s} has as its {n}")
 BEFORE = _frames("""
     Remind me, | Quick question: | Any idea | Hello there. | Out of curiosity, | Help me recall
     Sorry to bother you, but | Can you check | I was wondering: | According to your notes,
+    Before I forget, | One last thing: | I need this before noon, | An old friend wants to know:
 """)
 AFTER = _frames("""
     Thanks. | I lost my notes. | Be brief. | Just the answer. | One word will do. | No rush.
@@ -125,10 +137,18 @@ NOW_ADJECTIVES = _frames("current | present | new | latest | actual | official |
 EARLIER = _frames("""
     previously | formerly | earlier on | before now | before the latest one | in the past
     last time | until the switch | back then | before it changed
-    until lately | up until now | until last week | before the swap | originally | a while ago
-    before | before that | earlier | at first
+    until lately | up until now | until last week | before the swap | a while ago
+    before | before that | earlier | before this one | before switching
 """)
-EARLIER_ADJECTIVES = _frames("previous | former | earlier | old | prior | preceding | past")
+EARLIER_ADJECTIVES = _frames("previous | former | earlier | old | prior | preceding | past | ex")
+ONCE = _frames("""
+    {w} used to count as {s}'s {n}? | Which {n} did {s} use to have? | {w} used to be {n} to {s}?
+    {w} did the {n} of {s} use to be? | {s} used to have which {n}? | What used to be {s}'s {n}?
+""")
+SINCE = _frames("""
+    {s} got rid of the old {n}, so {w} has it now? | Never mind the former {n} of {s}. {w} now?
+    The previous {n} of {s} left. {w} is the current one?
+""")
 SENTENCE = _frames("""
     Answer in a full sentence. | Reply with a complete sentence. | Use a whole sentence.
     Put it in a sentence. | Say it as a statement. | In one sentence, please. | Phrase it fully.
@@ -153,6 +173,15 @@ class Drill:
     sentence: bool = False
     more: bool = False
     open: bool = False
+
+
+class Rehearsal(NamedTuple):
+    prompt: str
+    lead: str
+    """The words of the reply that lead up to the value."""
+    value: str
+    more: bool = False
+    """Whether more than a sentence is asked for."""
 
 
 def drill(rng: random.Random) -> Drill:
@@ -185,10 +214,16 @@ def drill(rng: random.Random) -> Drill:
         subject = (
             rng.choice((f"the {sort} ", f"the {sort} of ", f"a {portion} of ", "the ")) + subject
         )
-    for relation in chain[: hops - 1]:
+    lead = ""
+    if not other and (draw := rng.random()) < 0.1:
+        pronoun = hops > 1 and draw < 0.04
+        lead = worded(rng, rng.choice(INTRODUCTIONS if pronoun else LEADS), chain[0], subject)
+        subject = "it"
+    for number, relation in enumerate(chain[: hops - 1]):
         frames = BRIDGES if rng.random() < 0.65 else VERB_BRIDGES[relation.voice]
-        subject = worded(rng, rng.choice(frames), relation, subject)
-    asked = _asked(rng, Drill(facts=facts, question=""), chain[hops - 1], subject)
+        if not (lead and pronoun and number == 0):
+            subject = worded(rng, rng.choice(frames), relation, subject)
+    asked = _asked(rng, Drill(facts=facts, question=""), chain[hops - 1], subject, lead)
     if other or not answerable:
         return evolve(asked, unwritten=hops == 1 and not other)
     if rng.random() < 0.03:  # it has been answered, and the question now is another
@@ -225,6 +260,7 @@ def worded(
     base, past = relation.verbs[usual(relation.verbs)]
     verb, space, rest = base.partition(" ")
     if subject.startswith(("the ", "a ", "whoever ")):
+        frame = frame.replace("the {s} {n}", "the {n} of {s}")
         # "The kettle of X's colour" would be read the other way round.
         frame = frame.replace("{s}'s {n}'s name", "the name of the {n} of {s}")
         frame = re.sub(r"{s}'s ({[nt]})", r"the \1 of {s}", frame)
@@ -239,8 +275,7 @@ def worded(
     )
 
 
-def rehearsal(rng: random.Random) -> tuple[str, str, str]:
-    """A prompt, the words that lead up to the value in its reply, and the value."""
+def rehearsal(rng: random.Random) -> Rehearsal:
     relation, subject = rng.choice(RELATIONS), lexicon.name(rng)
     # One wording of each part, so that the reply repeats the question's.
     relation = relation._replace(
@@ -253,7 +288,7 @@ def rehearsal(rng: random.Random) -> tuple[str, str, str]:
     frame = rng.choice(BY_NOUN if rng.random() < 0.6 else BY_VERB[relation.voice])
     asked = _capitalised(worded(rng, frame, relation, subject))
     if rng.random() < 0.25:
-        return asked, "", lexicon.value(rng)
+        return Rehearsal(asked, "", lexicon.value(rng))
     if "{n}" in frame:
         lead = "{s}'s {n} is" if "{s}'s" in frame else "The {n} of {s} is"
     elif relation.voice == "@":
@@ -263,29 +298,34 @@ def rehearsal(rng: random.Random) -> tuple[str, str, str]:
     else:
         lead = rng.choice(("{s} {vs}", "{s} {ved}", "The {t} that {s} {vs} is"))
     lead = _capitalised(worded(rng, lead, relation, subject))
-    return _with(rng, asked, rng.choice(SENTENCE + MORE)), lead, lexicon.value(rng)
+    request = rng.choice(SENTENCE + MORE)
+    return Rehearsal(_with(rng, asked, request), lead, lexicon.value(rng), request in MORE)
 
 
-def _asked(rng: random.Random, empty: Drill, relation: Relation, subject: str) -> Drill:
-    if (draw := rng.random()) < 0.25:
-        by_verb = draw < 0.1
-        frame = rng.choice(VERB_OPENINGS[relation.voice] if by_verb else NOUN_OPENINGS)
-        opening = _capitalised(worded(rng, frame, relation, subject))
-        return evolve(empty, question=_noisy(rng, opening, unfinished=True))
-    previous, adjective, adverb = rng.random() < 0.15, "", ""
+def _asked(rng: random.Random, empty: Drill, relation: Relation, subject: str, lead: str) -> Drill:
+    previous, adjective, adverb = rng.random() < 0.17, "", ""
     if previous or rng.random() < 0.2:
         if rng.random() < 0.5:
             adjective = rng.choice(EARLIER_ADJECTIVES if previous else NOW_ADJECTIVES)
         else:
             adverb = rng.choice(EARLIER if previous else NOW)
+    if (draw := rng.random()) < 0.25 and not lead:
+        by_verb = draw < 0.1 and not adjective
+        frame = rng.choice(VERB_OPENINGS[relation.voice] if by_verb else NOUN_OPENINGS)
+        opening = f"{adverb}, {worded(rng, frame, relation, subject, adjective)}".lstrip(", ")
+        opening = _noisy(rng, _capitalised(opening), unfinished=True)
+        return evolve(empty, question=opening, previous=previous)
     text = question(rng, relation, subject, adjective)
     if draw > 0.94 and not adjective:
         text = _capitalised(worded(rng, rng.choice(BY_SORT), relation, subject))
-    if previous and adverb and rng.random() < 0.25:
-        frames = "{w} used to count as {s}'s {n}?", "Which {n} did {s} use to have?"
-        text = _capitalised(worded(rng, rng.choice(frames), relation, subject))
+    if adverb and rng.random() < (0.35 if previous else 0.1):
+        text = _capitalised(worded(rng, rng.choice(ONCE if previous else SINCE), relation, subject))
+    elif adverb and rng.random() < 0.25:
+        text = _capitalised(f"{adverb}, {text[0].lower()}{text[1:]}")
     elif adverb:
         text = f"{text[:-1]} {adverb}{text[-1]}"
+    if lead:
+        text = _capitalised(f"{lead} {text}").replace("it's", "its").replace("It's", "Its")
     sentence, more = (style := rng.random()) < 0.16, style < 0.08
     if sentence:
         text = _with(rng, text, rng.choice(MORE if more else SENTENCE))

@@ -21,7 +21,7 @@ from memrig_addressed.question import Question
 from memrig_addressed.settings import MOST_HOPS
 from memrig_addressed.shelf import Place, Relation, Shelf
 from memrig_addressed.sorts import NAMED_BY, Sort
-from memrig_addressed.text import ASKING, KINDS, Item
+from memrig_addressed.text import ASKING, KINDS, Item, is_negated
 from memrig_addressed.vectors import AKIN, CUES, ONE, Integers, Vectors
 
 BRANCHES = 8
@@ -66,7 +66,9 @@ class Candidate(NamedTuple):
     """[hops][items]"""
     fits: Sequence[Fit]
     outnamed: bool
-    """The question names a relation that this path leaves unexplained."""
+    """The question names a stored relation that this path leaves unexplained."""
+    spare: Sequence[int]
+    """The words of the subject's sentence that are not this path's."""
     covered: bool
     """The question has the exact name, all of some wording of each hop, and no other relation."""
 
@@ -97,6 +99,24 @@ class Evidence:
         """How many of its relations the question names in full, small words included."""
         text = " ".join(item.word for item in self.question.items)
         return sum(names(text, hop.relation.name) for hop in candidate.hops)
+
+    def asks_no_more(self, candidate: Candidate) -> bool:
+        """Whether the path's value is the whole answer, as far as the words can show."""
+        question, hops = self.question, candidate.hops
+        matched = [n for n in question.own if any(row[n] == ONE for row in candidate.alike)]
+        return (
+            candidate.covered
+            and question.whole
+            and question.sort in (None, Sort.PERSON, *hops[-1].relation.sorts)
+            and not question.goes_beyond(matched, candidate.spare)
+            and not question.is_reversed(hops[0].relation.name)
+        )
+
+    def hints_at_past(self, candidate: Candidate) -> bool:
+        free = (
+            n for n, column in enumerate(zip(*candidate.alike, strict=True)) if ONE not in column
+        )
+        return any(self._cues(n)[0] == ONE or self.question.items[n].kind == "used" for n in free)
 
     def features(self, candidate: Candidate) -> Integers:
         """[items, WIDTH] for the judge of syntax."""
@@ -183,9 +203,7 @@ class Evidence:
         for n, (item, row) in enumerate(zip(question.items, shape, strict=True)):
             row[KINDS[item.kind]] = row[sentence + 1 + question.sentences[n]] = ONE
             row[distance + bisect(_DISTANCES, n - question.at)] = ONE
-            # The "old" of "how old" says nothing about time.
-            if item.word and not (n and question.items[n - 1].word == "how"):
-                row[sentence + 3 : -4] = self._vectors.cues(item.word)
+            row[sentence + 3 : -4] = self._cues(n)
         for places in self._repeated:
             shape[places, -4] = ONE
         shape[-1, -3] = ONE
@@ -201,17 +219,22 @@ class Evidence:
             for hop, row in zip(path, alike, strict=True)
         ]
         outnamed = any(not covered or question.is_link(each) for each in unexplained)
-        # A loose match can only quote its record, which answers a question but ends no phrase.
-        outnamed |= question.is_label and any(
-            best[n] < ONE and not self._is_implied(question.items[n].word, path[-1].relation)
-            for n in question.own
-        )
+        last = path[-1].relation
+        spare = [n for n in question.own if best[n] < ONE and not self._is_implied(n, last)]
         covered &= not (unexplained or question.loose)
-        return Candidate(path, alike, fits, outnamed, covered)
+        covered &= all(hop.relation.particles <= question.words for hop in path)
+        covered &= is_negated(question.words) == any(hop.relation.negated for hop in path)
+        return Candidate(path, alike, fits, outnamed, spare, covered)
 
-    def _is_implied(self, word: str, relation: Relation) -> bool:
+    def _is_implied(self, n: int, relation: Relation) -> bool:
         """A generic noun of the relation's sort, or a cue such as "former"."""
-        return NAMED_BY.get(word) in relation.sorts or ONE in self._vectors.cues(word)
+        return NAMED_BY.get(self.question.items[n].word) in relation.sorts or ONE in self._cues(n)
+
+    def _cues(self, n: int) -> Sequence[int]:
+        """The "old" of "how old" says nothing about time."""
+        items = self.question.items
+        silent = not items[n].word or (n and items[n - 1].word == "how")
+        return [0] * len(CUES) if silent else self._vectors.cues(items[n].word)
 
     def _overlap(self, hop: _Hop, row: Sequence[int], best: Sequence[int]) -> tuple[int, ...]:
         # A word that another hop explains better counts neither way.

@@ -1,4 +1,4 @@
-"""The one-off training of the channel and the reader, on generated texts alone."""
+"""The one-off training of the channel, on generated texts alone."""
 
 import math
 import random
@@ -12,24 +12,12 @@ from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 
 from memrig import (
-    Address,
-    Example,
     Host,
-    Memory,
-    Plugin,
-    Query,
-    Reading,
-    Record,
-    ResidualSite,
-    Site,
-    Trainer,
-    common_length,
-    hookimpl,
 )
 from memrig_addressed import corpus
 from memrig_addressed.channel import Channel, Says, batched
 from memrig_addressed.evidence import TRACE, Evidence, Fit
-from memrig_addressed.reader import Reader, normalised
+from memrig_addressed.logistic import logistic
 from memrig_addressed.settings import MOST_HOPS
 from memrig_addressed.shelf import Shelf
 from memrig_addressed.text import items
@@ -79,7 +67,7 @@ def train_channel(host: Host, size: int, seed: int) -> Mapping[str, Tensor]:
     vectors.fit()
     taught = [found for _ in range(size) if (found := lesson(corpus.drill(rng), vectors))]
     fits, meant = zip(*(pair for each in taught for pair in each.fits), strict=True)
-    bias, weights = _logistic(torch.tensor(np.array(fits)) / ONE, torch.tensor(meant), 1.0, 1e-3)
+    bias, weights = logistic(torch.tensor(np.array(fits)) / ONE, torch.tensor(meant), 1.0, 1e-3)
     channel.weights.load_state_dict({"weight": weights[None], "bias": bias[None]})
     optimizer = torch.optim.AdamW(channel.layers.parameters(), weight_decay=0.1, fused=True)
     steps, step = EPOCHS * math.ceil(len(taught) / BATCH), 0
@@ -110,79 +98,3 @@ def _loss(channel: Channel, lessons: Sequence[Lesson]) -> Tensor:
     wanted = torch.tensor([[d.previous, d.sentence, d.more, d.open] for d in drills]).float()
     others = functional.binary_cross_entropy_with_logits(says[rows, 1:], wanted, reduction="none")
     return loss + (others[:, :-1].sum(1) * (right > 0) + others[:, -1]).mean()
-
-
-def train_reader(host: Host, site: ResidualSite, size: int, seed: int) -> Mapping[str, Tensor]:
-    """It is told the right value and when it is due, so no gradient crosses a store."""
-    reader, rng, chat = Reader(host, seed).to(host.device), random.Random(seed), host.chat
-    examples, scripts = [], {}
-    for asked, lead, value in {
-        each[0]: each for each in (corpus.rehearsal(rng) for _ in range(size))
-    }.values():
-        examples.append(Example(asked, f"{lead} {value}.".strip()))
-        reply = chat.reply(asked, examples[-1].reply)
-        start = common_length(chat.reply(asked, lead), reply) if lead else 0
-        scripts[tuple(chat.prompt(asked))] = start, reply[start : len(reply) - 2 * bool(lead)]
-    states: list[Tensor] = []
-    due: list[Tensor] = []
-
-    class Rehearsal(Plugin):
-        @hookimpl
-        def attach(self) -> list[Site]:
-            return [site]
-
-        @hookimpl
-        def write(self, trainer: Trainer) -> None:
-            learned = [each for each in reader.parameters() if each is not reader.probe]
-            trainer.fit(learned, examples, epochs=1, learning_rate=0.01, cooldown=0.5)
-
-        @hookimpl
-        def address(self) -> Address:
-            return Address()
-
-        @hookimpl
-        def read(self, query: Query) -> Reading:
-            assert query.hidden is not None
-            live = []
-            for b, last in enumerate(query.step[:, -1].tolist()):
-                tokens = query.tokens[b][query.token_mask[b]].tolist()
-                start, spelt = scripts[tuple(tokens[: len(tokens) - last])]
-                for step, token in enumerate([-1] * start + spelt):
-                    live.append((b, step - last - 1, token, 0 < step <= start, step == start))
-            b_, t, tokens, judged, arrived = query.tokens.new_tensor(live).T
-            hidden = query.hidden[b_, t]
-            states.append(normalised(hidden[judged.bool()].detach()))
-            due.append(arrived[judged.bool()])
-            added = reader(hidden, tokens < 0, tokens)
-            return Reading(added.new_zeros(query.hidden.shape).index_put((b_, t), added))
-
-        @hookimpl
-        def detach(self) -> None:
-            pass
-
-    with Memory(host, Rehearsal, seed=seed) as memory:
-        memory.write([Record("rehearsals", "")])
-    bias, weights = _logistic(torch.cat(states), torch.cat(due), 4.0, 0.02)
-    reader.probe.detach().copy_(torch.cat([bias[None], weights]))
-    return reader.state_dict(prefix="reader.")
-
-
-def _logistic(x: Tensor, wanted: Tensor, favour: float, decay: float) -> tuple[Tensor, Tensor]:
-    """A bias and weights. `favour` is how many noes a yes is worth."""
-    centre, spread = x.mean(0), x.std(0, correction=0) + 1e-3
-    x, wanted = functional.pad((x - centre) / spread, (1, 0), value=1.0), wanted.to(x)
-    fitted = x.new_zeros(x.shape[1], requires_grad=True)
-    optimizer = torch.optim.LBFGS([fitted], max_iter=100, line_search_fn="strong_wolfe")
-
-    def loss() -> Tensor:
-        optimizer.zero_grad()
-        found = functional.binary_cross_entropy_with_logits(
-            x @ fitted, wanted, pos_weight=x.new_tensor(favour)
-        )
-        found = found + decay * fitted[1:].square().sum()
-        torch.autograd.backward(found)
-        return found
-
-    optimizer.step(loss)
-    weights = fitted.detach()[1:] / spread
-    return fitted.detach()[0] - weights @ centre, weights

@@ -25,7 +25,7 @@ from memrig import (
     View,
     hookimpl,
 )
-from memrig_addressed import lessons
+from memrig_addressed import lessons, rehearsals
 from memrig_addressed.addressing import Addresser, Key, Plan
 from memrig_addressed.channel import Channel, IntegerChannel, upgraded
 from memrig_addressed.reader import Reader
@@ -74,7 +74,7 @@ class Addressed(Plugin):
         reader = shared.get(
             "reader",
             {"layer": own.layer, "rehearsals": own.rehearsals, "seed": seed},
-            lambda: lessons.train_reader(host, self.site, own.rehearsals, seed),
+            lambda: rehearsals.train_reader(host, self.site, own.rehearsals, seed),
         )
         self.restore(Snapshot({**channel, **reader}, []))
 
@@ -167,7 +167,7 @@ class Addressed(Plugin):
         for place, id in (
             (tuple(self.shelf.journal[id].key), id) for id in ids if id in self.shelf.journal
         ):
-            before = self.shelf.store.read(place, View.PREVIOUS).assertion
+            before = self.shelf.read(place, View.PREVIOUS).assertion
             view = View.PREVIOUS if before and before.record == id else View.CURRENT
             keys.append(self.speaker.addresser.key(place, view))
         return Plan(tuple(keys)) if keys else None

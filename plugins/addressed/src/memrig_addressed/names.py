@@ -97,8 +97,10 @@ class Names:
 
 def _could_name(text: Sequence[Item], place: int) -> bool:
     """A word such as "it" or "who" does only with a capital that the sentence does not explain."""
-    item = text[place]
-    return item.is_open or (item.capital and place > 0 and not text[place - 1].ends_sentence)
+    item, following = text[place], [each.kind for each in text[place + 1 : place + 2]]
+    inside = place > 0 and not text[place - 1].ends_sentence
+    owns = item.kind == "modal" and following == ["s"]  # Will's, May's
+    return item.is_open or (item.capital and (inside or owns))
 
 
 def _words(name: Sequence[Item]) -> list[Item]:

@@ -8,6 +8,7 @@ X place of birth                 a label too
 from collections.abc import Sequence
 from itertools import accumulate, pairwise, takewhile
 
+from memrig import words
 from memrig_addressed.names import Mention
 from memrig_addressed.sorts import sort_of
 from memrig_addressed.text import ASKING, SUBJECT, Item
@@ -35,6 +36,7 @@ class Question:
         self.own = [n for n in self.open if not self.sentences[n]] or self.open
         """Those of the subject's own sentence, if it has any."""
         sentence = [n for n, each in enumerate(self.sentences) if not each]
+        self.words = frozenset(items[n].word for n in sentence)
         self.sort = sort_of([(items[n].word, items[n].kind) for n in sentence])
         unfinished = not any(
             items[n].ends_sentence or items[n].kind in ("what", *ASKING) for n in sentence
@@ -44,8 +46,34 @@ class Question:
         written = any(char.isupper() for char in subject)
         self.recased = written and not any(text[n].capital for n in mention.places)
         within = _in_longer_name(items, at, unfinished=not items[-1].ends_sentence)
-        self.plainly_named = not (self.recased or self.loose or within)
+        self.whole = not (self.loose or within)
+        self.plainly_named = self.whole and not self.recased
         """Exactly, in its own case, and not as part of a longer name."""
+
+    def goes_beyond(self, matched: Sequence[int], spare: Sequence[int]) -> bool:
+        """Whether a spare word stands where it would change what is asked for.
+
+        That is anywhere but in a request that leads up to the relation or the name: "the deputy
+        mayor of X", "When was X's mayor born?", "Who taught X's mayor?", "a card for X's mayor".
+        """
+        start = min([self.at, *matched])
+        before = [n for n in range(start) if self.items[n].kind != "the"]
+        if start < self.at and start - 1 in spare:
+            return True
+        if spare and before and self.items[before[-1]].word in ("for", "to", "with", "from"):
+            return True
+        asked = ("what", *ASKING)
+        return any(n >= start or (n and self.items[n - 1].kind in asked) for n in spare)
+
+    def is_reversed(self, relation: str) -> bool:
+        """Whether the name stands as the value: "Whose aunt is X?", "Who works for X?"."""
+        last, before = words(relation)[-1:], self.items[: self.at][-1:]
+        ending = next(item for item in reversed(self.items) if not item.ends_sentence)
+        return (
+            "whose" in self.words
+            or (ending.kind == "of" and last != ("of",))
+            or any((item.word,) == last and item.kind in ("at", "to", "by") for item in before)
+        )
 
     def is_link(self, places: Sequence[int]) -> bool:
         """Whether these words stand as a relation does: after a possessive, or before "of"."""
@@ -84,8 +112,11 @@ def _bound(text: Sequence[Item], subject: int) -> list[int]:
         return text[n].is_open or text[n].kind in _IN_A_NAME
 
     before, after = [*takewhile(in_name, reversed(range(subject)))], range(subject + 1, len(text))
+    # It begins at a "the" that follows no "of", so a request before it is no part of it.
+    begins = (n for n in before if text[n].kind == "the" and n < subject - 1)
+    start = next((n for n in begins if not n or text[n - 1].kind != "of"), 0)
     links = [text[n].kind for n in before if text[n].kind != "the"]
-    before *= links[:1] == ["of"]
+    before = [n for n in before if n >= start] * (links[:1] == ["of"])
     if [text[n].kind for n in after[:1]] == ["s"]:
         return [*before, *takewhile(in_name, after)]
     keywords = not subject and (text[-1].is_open or text[-1].kind == "name")

@@ -18,6 +18,7 @@ class AddressedSettings:
     )
     verbatim: bool = setting(True, "A question that was written with a record goes straight to it")
     interrupted: bool = setting(True, "A name of three words or more may have small words inside")
+    labels: bool = setting(True, 'A prompt such as "The R of X is" needs the record\'s own words')
     volunteer: bool = setting(True, "State a fact when a prompt is about its subject, but open")
     in_reply: bool = setting(True, "Address the reply's own sentences too")
     integer: bool = setting(False, "Form addresses with the channel's integer form")
@@ -26,6 +27,6 @@ class AddressedSettings:
     steer: bool = setting(True, "Add the reading to the residual stream")
     insist: bool = setting(True, "Add it to the logits too")
 
-    drills: int = setting(24000, "Generated questions that the channel learns from", ge(8))
+    drills: int = setting(48000, "Generated questions that the channel learns from", ge(8))
     rehearsals: int = setting(800, "Generated replies that the reader learns from", ge(8))
     shared_seed: int = setting(0, "Seeds the channel and the reader, which all runs share", ge(0))

@@ -4,10 +4,10 @@ from collections import defaultdict, deque
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from memrig import InputError, Record, RelationStore, words
+from memrig import InputError, Record, Register, RelationStore, Status, View, names, words
 from memrig_addressed.names import Names, NLet
 from memrig_addressed.sorts import Sort, is_figure, sort_of
-from memrig_addressed.text import ASKING, OPEN, is_opening, items, kinds
+from memrig_addressed.text import ASKING, OPEN, is_negated, is_opening, items, kinds
 
 Place = tuple[str, ...]
 WORDINGS = 4
@@ -28,8 +28,9 @@ class Entry(NamedTuple):
     @classmethod
     def of(cls, record: Record) -> "Entry":
         fact, key = record.triple, record.key or ("", record.id)
-        questions = [example.question for example in record.examples]
         if fact and words(fact.subject) and fact.object.strip():
+            # An example may ask the other way round, and then the value is not its answer.
+            questions = [e.question for e in record.examples if _gives(e.reply, fact.object)]
             triple = fact.subject, fact.relation, fact.object
             return cls(record.id, key, *triple, record.text, questions)
         replies = {example.reply for example in record.examples}
@@ -39,6 +40,7 @@ class Entry(NamedTuple):
                 f"one reply, and {record.id!r} has neither"
             )
         # With no subject, only its own questions reach it.
+        questions = [example.question for example in record.examples]
         return cls(record.id, key, "", "", replies.pop(), record.text, questions)
 
 
@@ -53,6 +55,9 @@ class Relation(NamedTuple):
     figure: bool
     """Whether its value is a number or a date."""
     name: str
+    particles: frozenset[str]
+    """The "for" of "works for"."""
+    negated: bool
     opens: bool
     """Whether it was written as a sentence to finish, and not as a question."""
 
@@ -73,22 +78,30 @@ class Shelf:
         place = tuple(entry.key)
         self.journal[entry.id] = entry
         self.store.write(place, entry.value, entry.id)
-        if place in self._told and words(self.subject(place)) != words(entry.subject):
+        if place in self._told and _topic(self._told[place][-1]) != _topic(entry):
             self._disown(place)
         self._told[place].append(entry)
         relation = _worded(self._told[place])
         self.relations[place] = self._distinct.setdefault(relation, relation)
-        self._asked.update(dict.fromkeys(filter(None, map(words, entry.questions)), place))
+        self._asked.update(dict.fromkeys(filter(None, map(_verbatim, entry.questions)), place))
         self.relation_names.register(items(entry.relation))
         if name := self.names.register(items(entry.subject)):
             self._about[name].pop(place, None)
             self._about[name][place] = None
 
     def _disown(self, place: Place) -> None:
-        """The key is about someone else now."""
+        """The key is about something else now."""
         self._about[self.names.find(items(self.subject(place)))].pop(place, None)
         self._asked = {words: own for words, own in self._asked.items() if own != place}
         self._told[place].clear()
+
+    def read(self, place: Place, view: View = View.CURRENT) -> Register:
+        """What a key held while it was about something else is no previous value."""
+        found = self.store.read(place, view)
+        held = found.assertion if view is View.PREVIOUS else None
+        if held and _topic(self.journal[held.record]) != _topic(self._told[place][-1]):
+            return Register(Status.ABSENT)
+        return found
 
     def about(self, name: NLet) -> list[Place]:
         """The latest first."""
@@ -100,7 +113,7 @@ class Shelf:
         return self.about(self.names.find(items(held.value))) if held else []
 
     def asked(self, question: str) -> Place | None:
-        return self._asked.get(words(question))
+        return self._asked.get(_verbatim(question))
 
     def subject(self, place: Place) -> str:
         return self._told[place][-1].subject
@@ -111,6 +124,19 @@ class Shelf:
         return " / ".join(
             filter(None, (entry.subject, entry.relation or next(iter(entry.questions), "")))
         )
+
+
+def _gives(reply: str, value: str) -> bool:
+    return names(reply, value) or value in reply
+
+
+def _topic(entry: Entry) -> tuple[tuple[str, ...], ...]:
+    return words(entry.subject), words(entry.relation)
+
+
+def _verbatim(question: str) -> tuple[str, ...]:
+    """With the signs that are no words, so that 5-3 is not 5*3."""
+    return (*words(question), *(char for char in question if char in "-*/%"))
 
 
 def _worded(entries: Sequence[Entry]) -> Relation:
@@ -131,6 +157,8 @@ def _worded(entries: Sequence[Entry]) -> Relation:
         sorts=frozenset(each for each in sorts if each),
         figure=is_figure(words(entries[-1].value)),
         name=entries[-1].relation,
+        particles=frozenset(word for word, kind in own[0] if kind in ("at", "to", "by")),
+        negated=is_negated(word for each in own for word, _ in each),
         opens=any(is_opening(each) for entry in entries for each in entry.questions),
     )
 

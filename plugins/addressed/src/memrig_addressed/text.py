@@ -6,7 +6,7 @@ the channel learns is tied to one relation.
 
 import re
 import unicodedata
-from functools import lru_cache
+from collections.abc import Iterable
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -24,7 +24,7 @@ _CLOSED = {
     "to": "to",
     "used": "used use",
     "at": "in on at for from with as into under over about after before until during up out off",
-    "and": "and or but if so then also not no t",
+    "and": "and or but if so then also not no never t",
     "that": "that",
     "it": "it its he him his she her they them their there",
     "i": "i me my we us our you your m ve re please",
@@ -77,8 +77,12 @@ def items(text: str) -> list[Item]:
 
 
 def kinds(text: str) -> list[tuple[str, str]]:
-    """Its words and their kinds, more cheaply than `items`: without marks, and without case."""
-    return [(word, _kind(word, False)) for word in words(text)]
+    """Its words and their kinds, more cheaply than `items`: no marks, and one kind of open word."""
+    return [(word, _KIND_OF.get(word, "plain")) for word in words(text)]
+
+
+def is_negated(said: Iterable[str]) -> bool:
+    return not {"not", "no", "t", "never"}.isdisjoint(said)
 
 
 def is_opening(text: str) -> bool:
@@ -86,7 +90,6 @@ def is_opening(text: str) -> bool:
     return text.rstrip()[-1:].isalnum()
 
 
-@lru_cache(2**14)
 def _kind(word: str, capital: bool) -> str:
     if word in _KIND_OF:
         return _KIND_OF[word]

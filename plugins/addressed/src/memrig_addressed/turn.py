@@ -16,7 +16,7 @@ from memrig_addressed.addressing import Addresser, Key, Plan, Style
 
 PATIENCE, SENTENCE_TOKENS = 40, 48
 _STOPS = (".", "!", "?", "。")
-_BREAK = re.compile(r"(?<=[.?!])(?<!\b[A-Z]\.)(?<!\b[A-Z][a-z]\.) |\n")
+_BREAK = re.compile(r"(?<=[.?!])(?<!\b[A-Z]\.)(?<!\b[A-Z][a-z]\.) |(?<=。)|\n")
 
 
 @frozen
@@ -45,6 +45,8 @@ class Speaker:
     def opening(self, prompt: Sequence[int], known: Plan | None, *, located: bool) -> Turn:
         """At the last prompt token. With `located`, the plan is given."""
         start = self.chat.reply_start(prompt)
+        if start and not self.chat.templated and "\n" in self._text(prompt[start:]):
+            start = None  # that reply has ended, and the text runs on
         own = self.chat.last_turn(prompt[:start])
         text = self._text(prompt[own.start : own.stop])
         text = text if start else _ending(text)
@@ -63,9 +65,9 @@ class Speaker:
         if held and plan.sure and plan.style is not Style.BRIEF:
             return evolve(turn, waiting=True, style=plan.style)
         said = self._value(plan.keys) if plan.sure else self._quoted(plan.keys)
-        tokens = self.chat.literal(" " * (not self.chat.templated) + as_sentence(said))
+        tokens = self._tokens(" " * (not self.chat.templated) + as_sentence(said))
         if held and plan.style is Style.MORE:
-            return evolve(turn, spelling=tuple(tokens), style=Style.MORE)
+            return evolve(turn, spelling=tokens, style=Style.MORE)
         return evolve(turn, spelling=(*tokens, self.chat.end))
 
     def following(self, turn: Turn, reply: Sequence[int], *, due: bool) -> Turn:
@@ -75,7 +77,7 @@ class Speaker:
         if turn.waiting:
             turn = Turn(turn.keys, style=turn.style)
             if due:
-                return self._spelt(turn, reply)
+                return self._spelt(turn, reply, self._due(turn.keys, reply))
             if len(reply) >= PATIENCE or self._has_ended(reply, turn.keys):
                 return self._spelt(turn, reply, self._quoted(turn.keys))
             return evolve(turn, waiting=True)
@@ -92,25 +94,38 @@ class Speaker:
         return idle
 
     def read(self, key: Key) -> Register:
-        return self.addresser.shelf.store.read(key.place, key.view)
+        return self.addresser.shelf.read(key.place, key.view)
 
     def _value(self, keys: Sequence[Key]) -> str:
         held = self.read(keys[-1]).assertion
         return held.value if held else ABSTENTION
 
+    def _due(self, keys: Sequence[Key], reply: Sequence[int]) -> str:
+        """The value, unless the model has led up to another, such as the first hop's."""
+        plan = self.addresser.of_opening(self._sentence(reply))
+        if plan is None or plan.keys[-1].place == keys[-1].place:
+            return self._value(keys)
+        return f"{as_sentence(self._value(plan.keys))} {self._quoted(keys[-1:])}"
+
     def _quoted(self, keys: Sequence[Key]) -> str:
-        """The records' own statements, unless they lack the value, or it is a past one."""
-        journal, value = self.addresser.shelf.journal, self._value(keys)
-        found = [self.read(key).assertion for key in keys]
-        text = " ".join(journal[each.record].statement for each in found if each)
-        quotable = keys[-1].view is View.CURRENT and all(found) and names(text, value)
-        return text if quotable else value
+        """The records' own statements, which say what they are about."""
+        journal, lines = self.addresser.shelf.journal, []
+        for key in keys:
+            if (held := self.read(key).assertion) is None:
+                return ABSTENTION
+            said = journal[held.record].statement
+            lines.append(
+                said if names(said, held.value) else as_sentence(f"{key.label}: {held.value}")
+            )
+        return "Formerly: " * (keys[-1].view is View.PREVIOUS) + " ".join(lines)
+
+    def _tokens(self, text: str) -> tuple[int, ...]:
+        """Without a chat format, a line's end would end the reply."""
+        return tuple(self.chat.literal(text if self.chat.templated else re.sub(r"\s+", " ", text)))
 
     def _spelt(self, turn: Turn, before: Sequence[int], text: str | None = None) -> Turn:
         space = "" if self._text(before[-1:]).endswith((" ", "\n", "(")) else " "
-        return evolve(
-            turn, spelling=tuple(self.chat.literal(space + (text or self._value(turn.keys))))
-        )
+        return evolve(turn, spelling=self._tokens(space + (text or self._value(turn.keys))))
 
     def _has_value(self, text: str, keys: Sequence[Key]) -> bool:
         """The Paris of Paris Hilton does not count."""
@@ -119,10 +134,11 @@ class Speaker:
         )
 
     def _has_ended(self, reply: Sequence[int], keys: Sequence[Key]) -> bool:
-        """A full stop that is part of a subject's name ends nothing."""
+        """A full stop that is part of a subject's name, or may be of a number, ends nothing."""
         last = "".join(self._text(reply[-4:]).split()[-1:])
         subjects = (self.addresser.shelf.subject(key.place).split() for key in keys)
-        return last.endswith(_STOPS) and not any(last in each for each in subjects)
+        inside = re.search(r"\d\.$", last) or any(last in each for each in subjects)
+        return last.endswith(_STOPS) and not inside
 
     def _sentence(self, reply: Sequence[int]) -> str:
         text = self._text(reply[-SENTENCE_TOKENS:])

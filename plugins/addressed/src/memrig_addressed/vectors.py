@@ -24,7 +24,7 @@ _ENDINGS = (
     *(("ed", ""), ("ed", "e"), ("ing", ""), ("ing", "e")),
 )
 CUES = (
-    "previous previously earlier former formerly before prior until old last ago past",
+    "previous previously earlier former formerly before prior until old last ago past ex",
     "now current currently present today latest",
     "sentence sentences phrase statement",
     "explain describe why story paragraph detail elaborate",

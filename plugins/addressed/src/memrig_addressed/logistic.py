@@ -1,0 +1,24 @@
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+
+def logistic(x: Tensor, wanted: Tensor, favour: float, decay: float) -> tuple[Tensor, Tensor]:
+    """A bias and weights. `favour` is how many noes a yes is worth."""
+    centre, spread = x.mean(0), x.std(0, correction=0) + 1e-3
+    x, wanted = functional.pad((x - centre) / spread, (1, 0), value=1.0), wanted.to(x)
+    fitted = x.new_zeros(x.shape[1], requires_grad=True)
+    optimizer = torch.optim.LBFGS([fitted], max_iter=100, line_search_fn="strong_wolfe")
+
+    def loss() -> Tensor:
+        optimizer.zero_grad()
+        found = functional.binary_cross_entropy_with_logits(
+            x @ fitted, wanted, pos_weight=x.new_tensor(favour)
+        )
+        found = found + decay * fitted[1:].square().sum()
+        torch.autograd.backward(found)
+        return found
+
+    optimizer.step(loss)
+    weights = fitted.detach()[1:] / spread
+    return fitted.detach()[0] - weights @ centre, weights
