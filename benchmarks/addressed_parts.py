@@ -26,12 +26,13 @@ from memrig_pkm.codebooks import e8_roots
 
 ADDRESSING: list[dict[str, Any]] = [
     *({}, {"integer": True}, {"verbatim": False}, {"interrupted": False}, {"volunteer": False}),
-    *({"hops": 1}, {"relation": "latest"}, {"relation": "none", "volunteer": False}),
-    *({"threshold": -1.5}, {"threshold": 1.0}, {"threshold": 4.0}),
+    *({"labels": False}, {"hops": 1}, {"relation": "latest"}),
+    *({"relation": "none", "volunteer": False}, {"threshold": -1.5}, {"threshold": 1.0}),
 ]
 READING: list[dict[str, Any]] = [{}, {"steer": False}, {"insist": False}, {"in_reply": False}]
 SETS = ("recall", "paraphrase", "reworded", "composition", "unknown", "locality")
 SENTENCE = " Could you make that a proper sentence?"
+MORE, GOES_ON = " Then go into some detail.", 6
 Lookup = Callable[[str], str | None]
 """From a question to the value at its address, or None where none is formed."""
 
@@ -112,12 +113,12 @@ def readings(memory: Memory, world: World) -> None:
     probes, chat = world.probes["paraphrase"], memory.host.chat
     facts = [world.history(probe.records[0])[0].triple for probe in probes]
     leads = [(f"The {t.relation} of {t.subject} is", t.object) for t in facts if t]
-    print(f"\n{'':<24} asked plainly, asked for a sentence, is one, finishes its own sentence")
+    print(f"\n{'':<24} asked plainly, asked for a sentence, is one, goes on, finishes its own")
     for settings in READING:
         with memory.copy(**settings) as other:
-            plain, worded = (
+            plain, worded, longer = (
                 other.generate([probe.question + ending for probe in probes], max_new_tokens=32)
-                for ending in ("", SENTENCE)
+                for ending in ("", SENTENCE, MORE)
             )
             examples = [Example("Say something.", f"{lead} {value}") for lead, value in leads]
             finished = []
@@ -131,6 +132,11 @@ def readings(memory: Memory, world: World) -> None:
             [is_correct(reply.text, probe) for reply, probe in zip(plain, probes, strict=True)],
             [is_correct(reply.text, probe) for reply, probe in zip(worded, probes, strict=True)],
             [bool(t) and names(r.text, t.subject) for r, t in zip(worded, facts, strict=True) if t],
+            [
+                len(words(reply.text.partition(probe.answer)[2])) >= GOES_ON
+                and is_correct(reply.text, probe)
+                for reply, probe in zip(longer, probes, strict=True)
+            ],
             finished,
         )
         print(f"{settings!s:<24}", *map(share, columns), repr(worded[0].text))
