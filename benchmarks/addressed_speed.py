@@ -21,7 +21,7 @@ from memrig.engine.stream import Stream
 from memrig_harness.config import RunConfig
 from memrig_harness.worlds.people import RELATIONS
 
-STORED, WRITTEN, ROUNDS = 100_000, 1000, 21
+STORED, WRITTEN, ROUNDS = 100_000, 1000, 11
 
 
 def facts(count: int) -> list[Record]:

@@ -4,7 +4,7 @@ import attrs
 import pytest
 import torch
 
-from memrig import Example, Host, Memory, ModelState, Reading, hookimpl
+from memrig import Example, Host, MechanismError, Memory, ModelState, Reading, hookimpl
 from memrig.conformance import Trial, tiny_host
 from memrig.conformance.tiny import RECORDS
 from memrig.engine import linear, runner, tuned
@@ -59,6 +59,17 @@ class Sparse(Parrot):
     @hookimpl
     def read(self, address, query):
         return Reading(super().read(address, query).value.to_sparse())
+
+
+def test_a_mechanism_that_writes_to_the_models_logits_is_stopped():
+    class Scribbles(Parrot):
+        @hookimpl
+        def read(self, address, query):
+            query.scores[..., 0] = -torch.inf
+            return Reading()
+
+    with pytest.raises(MechanismError, match="in place; clone"):
+        Memory(tiny_host(), Scribbles).generate(["Hi"])
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])

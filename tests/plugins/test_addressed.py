@@ -219,6 +219,14 @@ def test_a_question_that_may_ask_for_something_else_gets_no_bare_value(taught, p
     assert said(memory, prompt).text == "The mayor of York is Di Elm."
 
 
+def test_syntax_alone_never_withholds_a_fact_that_the_last_question_names(taught):
+    memory = certain(taught, ("York", "lord mayor", "Di Elm"))
+    memory.plugin.channel.layers[-1].bias.detach()[Says.MEANT] = -100
+    assert said(memory, "Give York's lord mayor.").text == "The lord mayor of York is Di Elm."
+    assert addressed(memory, "Give York's mayor.") is None
+    assert addressed(memory, "Give York's lord mayor. Di Elm. And who won?") is None
+
+
 def test_relations_that_differ_only_in_small_words_are_kept_apart(taught):
     facts = [("works for", "Acme"), ("works with", "Bo"), ("likes", "tea"), ("never likes", "milk")]
     for order in (facts, facts[::-1]):

@@ -40,6 +40,7 @@ class Link:
         self, query: Query, known: Sequence[tuple[str, ...]] | None
     ) -> tuple[Any, list[Address]]:
         """The value to apply, and the address of each hop."""
+        before = _versions(query)
         address, reading = self._access(query, known)
         value, addresses = reading.value, [address]
         while reading.follow_up is not None and reading.follow_up.mask.any():
@@ -51,6 +52,8 @@ class Link:
             address, reading = self._access(follow_up, None)
             value = self._merge(follow_up, value, reading.value)
             addresses.append(address)
+        if _versions(query) != before:
+            raise self._broken("it changed a query's hidden or scores in place; clone them first")
         return value, addresses
 
     def _access(
@@ -91,6 +94,12 @@ class Link:
 
     def _broken(self, message: str) -> MechanismError:
         return MechanismError(f"{self.name}: {message}")
+
+
+def _versions(query: Query) -> list[int]:
+    """torch counts each write to a tensor, except in inference mode."""
+    given = (each for each in (query.hidden, query.scores) if each is not None)
+    return [each._version for each in given if not each.is_inference()]
 
 
 def _misfit(query: Query, value: Any) -> str | None:

@@ -62,6 +62,13 @@ class _Judged(NamedTuple):
     found: _Found
     says: list[float]
 
+    @property
+    def vetoed(self) -> bool:
+        """What the last question names in full is at worst quoted, however odd its syntax."""
+        question = self.found.evidence.question
+        named = self.found.candidate.covered and question.whole and question.is_last
+        return self.says[Says.MEANT] <= VETO and not named
+
     def rank(self, syntax: float) -> tuple[int, float]:
         sentence, wording, evidence, candidate = self.found
         return sentence, syntax + wording / 2 + evidence.named(candidate) + candidate.covered
@@ -93,7 +100,7 @@ class Addresser:
 
     def _best(self, found: Sequence[_Found]) -> Plan | None:
         meant = self._judge([each for each in found if each.wording > self.settings.threshold])
-        meant = [each for each in meant if each.says[Says.MEANT] > VETO]
+        meant = [each for each in meant if not each.vetoed]
         if not meant:
             return None
         (best, says), further = _chosen(meant)

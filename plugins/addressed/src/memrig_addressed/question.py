@@ -42,6 +42,8 @@ class Question:
             items[n].ends_sentence or items[n].kind in ("what", *ASKING) for n in sentence
         )
         self.is_label = unfinished and bool(self.own) and {*self.own} <= {*_bound(items, at)}
+        later = (item for item, each in zip(items, self.sentences, strict=True) if each > 0)
+        self.is_last = not any(item.kind in ("?", "what", *ASKING) for item in later)
         self.loose = mention.loose
         written = any(char.isupper() for char in subject)
         self.recased = written and not any(text[n].capital for n in mention.places)
