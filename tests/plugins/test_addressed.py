@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from memrig import ABSTENTION, Example, InputError, Memory, Record, Status, Triple, View, words
 from memrig.conformance import as_pytest, tiny_host
 from memrig.saving import digest, read
-from memrig_addressed import corpus, lexicon
+from memrig_addressed import frames, lexicon
 from memrig_addressed.addressing import Plan, Style
 from memrig_addressed.channel import Says
 from memrig_addressed.names import Names
@@ -435,5 +435,5 @@ def test_the_corpus_shares_no_relation_name_or_phrasing_with_a_world():
     theirs = [*phrasings.TRAINED, phrasings.TWO_HOP]
     for held_out in (phrasings.DEVELOPMENT, phrasings.REPORTING):
         theirs += [*held_out.questions, *held_out.previous]
-    ours = [*corpus.BY_NOUN, *corpus.BY_SORT, *chain(*corpus.BY_VERB.values())]
+    ours = [*frames.BY_NOUN, *frames.BY_SORT, *chain(*frames.BY_VERB.values())]
     assert {*map(shape, ours)}.isdisjoint(map(shape, theirs))

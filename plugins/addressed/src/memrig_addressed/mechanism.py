@@ -31,7 +31,7 @@ from memrig_addressed.channel import Channel, IntegerChannel, upgraded
 from memrig_addressed.reader import Reader
 from memrig_addressed.settings import AddressedSettings
 from memrig_addressed.shelf import Entry, Shelf
-from memrig_addressed.turn import IDLE, Speaker, Turn
+from memrig_addressed.turn import IDLE, Speaker, Turn, unpadded
 from memrig_addressed.vectors import Vectors
 
 INSISTENCE = 100
@@ -185,13 +185,14 @@ class Addressed(Plugin):
         steps, speaker = query.step.tolist(), self.speaker
         replying = max(max(row[-1] for row in steps), 1)
         due = (self.reader.due(query.hidden[:, -replying:]) > 0).tolist()
-        turns = []
+        turns, histories = [], list[list[int]]()
         for b, own in enumerate(steps):
             turn = IDLE if query.carry is None else cast(Turns, query.carry)[b][-1]
             if turn is IDLE and own[0] > 0 and not any(due[b]):  # nearly every token
                 turns.append([IDLE] * len(own))
                 continue
-            tokens, row = query.tokens[b][query.token_mask[b]].tolist(), []
+            histories = histories or unpadded(query)
+            tokens, row = histories[b], []
             prompt = len(tokens) - own[-1]
             for t, step in enumerate(own, start=-len(own)):
                 if step == 0:

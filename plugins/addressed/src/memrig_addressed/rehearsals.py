@@ -26,6 +26,7 @@ from memrig import (
 from memrig_addressed import corpus
 from memrig_addressed.logistic import logistic
 from memrig_addressed.reader import Reader, normalised
+from memrig_addressed.turn import unpadded
 
 REMARK_TOKENS = 28
 
@@ -137,8 +138,6 @@ def _continued(host: Host, examples: Sequence[Example]) -> list[Example]:
 
 def _prompts(query: Query) -> list[tuple[tuple[int, ...], int]]:
     """Each row's prompt, and how many tokens of the reply follow it."""
-    rows = (
-        tokens[real].tolist() for tokens, real in zip(query.tokens, query.token_mask, strict=True)
-    )
+    rows = unpadded(query)
     steps = query.step[:, -1].tolist()
     return [(tuple(row[: len(row) - step]), step) for row, step in zip(rows, steps, strict=True)]

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 
 from attrs import evolve, frozen
 
-from memrig import ABSTENTION, Chat, Register, View, as_sentence, names
+from memrig import ABSTENTION, Chat, Query, Register, View, as_sentence, names
 from memrig_addressed.addressing import Addresser, Key, Plan, Style
 
 PATIENCE, SENTENCE_TOKENS = 40, 48
@@ -146,6 +146,12 @@ class Speaker:
 
     def _text(self, tokens: Sequence[int]) -> str:
         return str(self.chat.tokenizer.decode(list(tokens), clean_up_tokenization_spaces=False))
+
+
+def unpadded(query: Query) -> list[list[int]]:
+    """Each row's tokens so far."""
+    lengths = query.token_mask.sum(1).tolist()
+    return [row[-length:] for row, length in zip(query.tokens.tolist(), lengths, strict=True)]
 
 
 def _ending(text: str) -> str:
