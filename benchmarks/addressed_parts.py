@@ -16,6 +16,7 @@ import numpy as np
 from memrig import Example, Memory, PrimeRegistry, load_host, names, words
 from memrig.panels import Probe, World
 from memrig_addressed import corpus, lexicon
+from memrig_addressed.addressing import Prompt
 from memrig_addressed.shelf import Shelf
 from memrig_addressed.text import items
 from memrig_addressed.vectors import Vectors
@@ -41,7 +42,7 @@ def addressed(memory: Memory) -> Lookup:
     plugin: Any = memory.plugin
 
     def lookup(question: str) -> str | None:
-        plan = plugin.speaker.addresser.of_prompt(question, as_turn=True)
+        (plan,) = plugin.speaker.addresser.of_prompts([Prompt(question)])
         held = plan and plugin.speaker.read(plan.keys[-1]).assertion
         return (held.value if held else "") if plan else None
 

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from memrig import Memory, Record, load_host
+from memrig_addressed.addressing import Prompt
 from memrig_harness.config import RunConfig
 from memrig_harness.worlds import load_world
 
@@ -35,7 +36,8 @@ def trials(split: str) -> Iterator[tuple[Sequence[Record], list[Asked]]]:
 
 
 def outcome(speaker: Any, question: str, answer: str | None) -> str:
-    if (plan := speaker.addresser.of_prompt(question, as_turn=True)) is None:
+    (plan,) = speaker.addresser.of_prompts([Prompt(question)])
+    if plan is None:
         return "nothing" if answer else "right"
     if (held := speaker.read(plan.keys[-1]).assertion) and held.value == answer:
         return "right"

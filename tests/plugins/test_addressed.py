@@ -13,7 +13,7 @@ from memrig import ABSTENTION, Example, InputError, Memory, Record, Status, Trip
 from memrig.conformance import as_pytest, tiny_host
 from memrig.saving import digest, read
 from memrig_addressed import frames, lexicon
-from memrig_addressed.addressing import Plan, Style
+from memrig_addressed.addressing import Plan, Prompt, Style
 from memrig_addressed.channel import Says
 from memrig_addressed.names import Names
 from memrig_addressed.sorts import Sort, sort_of
@@ -68,6 +68,20 @@ def test_it_hops_as_far_as_the_question_asks_and_in_its_order(taught, integer):
         assert reply.text.endswith(FACTS[int(path[-1])][2] + ".")
 
 
+def test_a_question_gets_the_same_reply_in_any_batch(taught):
+    questions = [
+        "Who is the aunt of Ada Quill's boss?",
+        "What is the river of Orvane?",
+        "What is the anthem of Orvane?",
+        "Tell me about Pell.",
+        "Thank you.",
+        "Sorry to bother you so late in the day, but who might be the boss of Cy Dorn?",
+    ]
+    alone = [said(taught, question).text for question in questions]
+    assert len(set(alone)) >= len(questions) - 1
+    assert [reply.text for reply in taught.generate(questions, max_new_tokens=40)] == alone
+
+
 def test_without_a_hit_the_model_is_bit_for_bit_the_bare_one(taught):
     examples = [
         Example(question, "No idea, sorry.")
@@ -88,7 +102,7 @@ def test_previous_values_and_their_absence_come_from_the_store(taught):
     chat, speaker = taught.host.chat, taught.plugin.speaker
     assert taught.generate(["?"], known=[("7",)])[0].text == "High Tide."
     plan = Plan((speaker.addresser.key(("Orvane", "river"), View.PREVIOUS),))
-    turn = speaker.opening(chat.prompt("?"), plan, located=True)
+    (turn,) = speaker.openings([chat.prompt("?")], [plan])
     assert chat.text(turn.spelling) == f"{ABSTENTION}."
 
 
@@ -117,7 +131,7 @@ def test_a_loose_match_quotes_the_record_and_gives_no_bare_value(taught):
 
 
 def addressed(memory, prompt):
-    plan = memory.plugin.speaker.addresser.of_prompt(prompt, as_turn=True)
+    (plan,) = memory.plugin.speaker.addresser.of_prompts([Prompt(prompt)])
     return plan and str(plan.keys[-1])
 
 
@@ -259,14 +273,14 @@ def test_without_a_chat_format_a_line_break_ends_a_reply():
     question, chat = "What is the address of Ada?", memory.host.chat
     assert said(memory, question).text == "1 High St Leeds."
     text = chat.prompt(question) + chat.literal(" No idea.\n\nThe capital of France is")
-    assert not memory.plugin.speaker.opening(text, None, located=False).keys
+    assert not memory.plugin.speaker.openings([text])[0].keys
 
 
 def test_a_sentence_that_leads_up_to_the_first_hop_gets_that_hops_value(taught):
     memory = certain(taught, *FACTS)
     chat, speaker = memory.host.chat, memory.plugin.speaker
     keys = map(speaker.addresser.key, [("Orvane", "river"), ("Tull", "source")])
-    turn = speaker.opening(chat.prompt("?"), Plan(tuple(keys), Style.SENTENCE), located=True)
+    (turn,) = speaker.openings([chat.prompt("?")], [Plan(tuple(keys), Style.SENTENCE)])
     turn = speaker.following(turn, chat.literal("The river of Orvane is"), due=True)
     assert chat.text(turn.spelling) == f"Tull. {RECORDS[1].text}"
 
@@ -301,7 +315,7 @@ def test_only_the_last_turn_of_a_chat_is_addressed(taught):
 
     def keys(earlier, question):
         prompt = chat.prompt(earlier) + chat.reply(earlier, "So.")[:-1]
-        turn = speaker.opening(prompt + chat.prompt(question, follows=True), None, located=False)
+        (turn,) = speaker.openings([prompt + chat.prompt(question, follows=True)])
         return [str(key) for key in turn.keys]
 
     assert (keys(first, second), keys(first, "Thank you.")) == (["Pell / anthem"], [])
@@ -311,7 +325,7 @@ def test_only_the_last_turn_of_a_chat_is_addressed(taught):
 def test_own_words_wait_for_the_value_and_then_stop_or_go_on(taught, style):
     chat, speaker = taught.host.chat, taught.plugin.speaker
     plan = Plan((speaker.addresser.key(("Orvane", "river")),), style)
-    turn = speaker.opening(chat.prompt("?"), plan, located=True)
+    (turn,) = speaker.openings([chat.prompt("?")], [plan])
     reply, turns = chat.literal("It is Tull, I hear."), []
     for stop in range(1, len(reply) + 1):
         turns.append(turn := speaker.following(turn, reply[:stop], due=stop == len("It is")))
@@ -325,7 +339,7 @@ def test_own_words_wait_for_the_value_and_then_stop_or_go_on(taught, style):
 def test_a_sentence_that_misses_its_value_is_followed_by_the_record(taught):
     chat, speaker = taught.host.chat, taught.plugin.speaker
     plan = Plan((speaker.addresser.key(("Orvane", "river")),), Style.SENTENCE)
-    turn = speaker.opening(chat.prompt("?"), plan, located=True)
+    (turn,) = speaker.openings([chat.prompt("?")], [plan])
     turn = speaker.following(turn, chat.literal("No idea."), due=False)
     assert chat.text(turn.spelling) == RECORDS[0].text
 
@@ -385,7 +399,7 @@ def test_a_name_far_back_or_already_answered_forms_no_address(taught):
         tuple(chat.literal("We set out. The river of Orvane is")): False,
         (*chat.prompt("What is the river of Orvane?"), *chat.literal("Well, it")): True,
     }.items():
-        turn = speaker.opening(prompt, None, located=False)
+        (turn,) = speaker.openings([prompt])
         assert (turn.waiting if turn.keys else None) == waits, chat.text(prompt)
 
 

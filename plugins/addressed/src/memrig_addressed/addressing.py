@@ -50,6 +50,12 @@ class Plan:
     """If not, the records are quoted. That is true even where the question was misread."""
 
 
+class Prompt(NamedTuple):
+    text: str
+    as_turn: bool = True
+    """False where the reply continues it. Nothing is volunteered then, since it would not fit."""
+
+
 class _Found(NamedTuple):
     sentence: int
     wording: float
@@ -81,26 +87,32 @@ class Addresser:
     channel: Channel | IntegerChannel
     settings: AddressedSettings
 
-    def of_prompt(self, text: str, *, as_turn: bool) -> Plan | None:
-        """A statement is volunteered only `as_turn`: it would not continue a running text."""
-        if self.settings.verbatim and (place := self.shelf.asked(text)):
-            return Plan((self.key(place),))
-        found = self._find(text)
-        if (plan := self._best(found)) or not (as_turn and self.settings.volunteer):
-            return plan
-        return self._volunteered(found, opening=is_opening(text))
+    def of_prompts(self, prompts: Sequence[Prompt]) -> list[Plan | None]:
+        asked = [self.settings.verbatim and self.shelf.asked(each.text) for each in prompts]
+        found = [[] if own else self._find(p.text) for p, own in zip(prompts, asked, strict=True)]
+        rows = zip(asked, self._meant(found), found, prompts, strict=True)
+        return [
+            Plan((self.key(place),))
+            if place
+            else self._best(meant) or self._volunteered(own, prompt)
+            for place, meant, own, prompt in rows
+        ]
 
     def of_opening(self, sentence: str) -> Plan | None:
         """For the reply's own unfinished sentence."""
-        plan = self._best(self._find(sentence))
+        plan = self._best(self._meant([self._find(sentence)])[0])
         return plan if plan and plan.sure else None
 
     def key(self, place: Place, view: View = View.CURRENT) -> Key:
         return Key(place, view, self.shelf.label(place))
 
-    def _best(self, found: Sequence[_Found]) -> Plan | None:
-        meant = self._judge([each for each in found if each.wording > self.settings.threshold])
-        meant = [each for each in meant if not each.vetoed]
+    def _meant(self, found: Sequence[Sequence[_Found]]) -> list[list[_Judged]]:
+        """Each text's paths that both judges pass. Syntax sees all the texts in one call."""
+        passed = [[each for each in own if each.wording > self.settings.threshold] for own in found]
+        judged = iter(self._judge([each for own in passed for each in own]))
+        return [[each for each in islice(judged, len(own)) if not each.vetoed] for own in passed]
+
+    def _best(self, meant: Sequence[_Judged]) -> Plan | None:
         if not meant:
             return None
         (best, says), further = _chosen(meant)
@@ -120,7 +132,10 @@ class Addresser:
         last = self.key(path[-1], View.PREVIOUS if earlier else View.CURRENT)
         return Plan((*map(self.key, path[:-1]), last), style, sure)
 
-    def _volunteered(self, found: Sequence[_Found], *, opening: bool) -> Plan | None:
+    def _volunteered(self, found: Sequence[_Found], prompt: Prompt) -> Plan | None:
+        if not (prompt.as_turn and self.settings.volunteer):
+            return None
+        opening = is_opening(prompt.text)
         apt = [e for e in found if len(e.candidate.hops) == 1 and e.evidence.question.plainly_named]
         # What was written as a sentence to finish is taken to bear on any other about it.
         alike = [each for each in apt if opening and each.candidate.hops[0].relation.opens]
@@ -166,7 +181,8 @@ class Addresser:
         if not found:
             return []
         features = [each.evidence.features(each.candidate) for each in found]
-        says = self.channel.syntax(*batched(features)).tolist()
+        # Rounded, so that paths which tie do so wherever they stand in the batch.
+        says = self.channel.syntax(*batched(features)).round(decimals=2).tolist()
         if self.settings.relation == "latest":
             says = [[inf, *each[1:]] for each in says]
         return [_Judged(*each) for each in zip(found, says, strict=True)]

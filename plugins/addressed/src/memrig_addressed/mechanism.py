@@ -1,7 +1,7 @@
 """The hooks. Addresses form at the residual site, and the logits site repeats what is spelt."""
 
 from collections.abc import Iterable, Sequence
-from functools import cached_property
+from functools import cache, cached_property, partial
 from typing import Any, cast
 
 import attrs
@@ -185,22 +185,23 @@ class Addressed(Plugin):
         steps, speaker = query.step.tolist(), self.speaker
         replying = max(max(row[-1] for row in steps), 1)
         due = (self.reader.due(query.hidden[:, -replying:]) > 0).tolist()
-        turns, histories = [], list[list[int]]()
+        histories = cache(partial(unpadded, query))  # an idle token has no need of them
+
+        def prompt(b: int) -> list[int]:
+            return histories()[b][: -steps[b][-1] or None]
+
+        opening = [b for b, own in enumerate(steps) if 0 in own]
+        plans = [known[b] for b in opening] if known else None
+        opened = iter(speaker.openings([prompt(b) for b in opening], plans))
+        turns = []
         for b, own in enumerate(steps):
-            turn = IDLE if query.carry is None else cast(Turns, query.carry)[b][-1]
-            if turn is IDLE and own[0] > 0 and not any(due[b]):  # nearly every token
-                turns.append([IDLE] * len(own))
-                continue
-            histories = histories or unpadded(query)
-            tokens, row = histories[b], []
-            prompt = len(tokens) - own[-1]
+            turn, row = IDLE if query.carry is None else cast(Turns, query.carry)[b][-1], []
             for t, step in enumerate(own, start=-len(own)):
                 if step == 0:
-                    turn = speaker.opening(
-                        tokens[:prompt], known[b] if known else None, located=bool(known)
-                    )
-                elif step > 0:
-                    turn = speaker.following(turn, tokens[prompt : prompt + step], due=due[b][t])
+                    turn = next(opened)
+                elif step > 0 and (turn is not IDLE or due[b][t]):
+                    reply = histories()[b][-own[-1] :][:step]
+                    turn = speaker.following(turn, reply, due=due[b][t])
                 row.append(turn)
             turns.append(row)
         return turns

@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from attrs import evolve, frozen
 
 from memrig import ABSTENTION, Chat, Query, Register, View, as_sentence, names
-from memrig_addressed.addressing import Addresser, Key, Plan, Style
+from memrig_addressed.addressing import Addresser, Key, Plan, Prompt, Style
 
 PATIENCE, SENTENCE_TOKENS = 40, 48
 _STOPS = (".", "!", "?", "。")
@@ -42,17 +42,27 @@ class Speaker:
     chat: Chat
     addresser: Addresser
 
-    def opening(self, prompt: Sequence[int], known: Plan | None, *, located: bool) -> Turn:
-        """At the last prompt token. With `located`, the plan is given."""
+    def openings(
+        self, prompts: Sequence[Sequence[int]], known: Sequence[Plan | None] | None = None
+    ) -> list[Turn]:
+        """At each prompt's last token. With `known`, the plans are given."""
+        heard = [self._heard(prompt) for prompt in prompts]
+        plans = known or self.addresser.of_prompts([asked for _, asked in heard])
+        return [
+            self._opening(prompt, start, asked.text, plan) if plan else IDLE
+            for prompt, (start, asked), plan in zip(prompts, heard, plans, strict=True)
+        ]
+
+    def _heard(self, prompt: Sequence[int]) -> tuple[int | None, Prompt]:
+        """Where its reply starts, if it has one, and the text to address."""
         start = self.chat.reply_start(prompt)
         if start and not self.chat.templated and "\n" in self._text(prompt[start:]):
             start = None  # that reply has ended, and the text runs on
         own = self.chat.last_turn(prompt[:start])
         text = self._text(prompt[own.start : own.stop])
-        text = text if start else _ending(text)
-        plan = known if located else self.addresser.of_prompt(text, as_turn=start == len(prompt))
-        if plan is None:
-            return IDLE
+        return start, Prompt(text if start else _ending(text), as_turn=start == len(prompt))
+
+    def _opening(self, prompt: Sequence[int], start: int | None, text: str, plan: Plan) -> Turn:
         turn, held = Turn(plan.keys, fresh=True), self.read(plan.keys[-1]).assertion
         if start != len(prompt):  # a running text, or a reply that was begun for the model
             if self._has_value(self._text(prompt[start:]) if start else text, plan.keys):
