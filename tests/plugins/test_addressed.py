@@ -225,12 +225,109 @@ def certain(taught, *facts):
         "What is York the mayor of?",
         "Who is the mayor of New York?",
         "Who is the mayor of York, Maine?",
+        "Who is the mayor of York I?",
+        "Who is Will York's mayor?",
+        "Who is Mrs. York's mayor?",
+        "York is the mayor of what?",
+        "Of what is York the mayor?",
+        "What is York mayor to?",
+        "Who has York as a mayor?",
+        "Is York the mayor?",
+        "Who does York mayor?",
+        "What is York's mayoring?",
+        "In 1900, who was the mayor of York?",
+        "Who will be the mayor of York?",
+        "Write a poem about York's mayor.",
+        "How is York's mayor?",
+        "Describe York's mayor.",
+        "Who is with York's mayor?",
+        "York, who is my mayor?",
+        "I saw York. Who is the mayor?",
     ],
 )
 def test_a_question_that_may_ask_for_something_else_gets_no_bare_value(taught, prompt):
     memory = certain(taught, ("York", "mayor", "Di Elm"))
     assert said(memory, "Could you look up the mayor of York?").text == "Di Elm."
     assert said(memory, prompt).text == "The mayor of York is Di Elm."
+
+
+@pytest.mark.parametrize(
+    ("relation", "plain", "turned"),
+    [
+        ("mentor", "Which mentor does Ann have?", "Who does Ann mentor?"),
+        ("mentor", "Tell me who Ann's mentor is.", "Ann is the mentor of whom?"),
+        ("mentor", "Ann mentor", "Who mentors Ann?"),
+        ("manages", "Who does Ann manage?", "Who manages Ann?"),
+        ("manages", "Ann manages whom?", "By whom is Ann managed?"),
+        ("causes", "What does Ann cause?", "What causes Ann?"),
+        ("reports to", "Who does Ann report to?", "Who reports to Ann?"),
+        ("plan A", "Give Ann's plan A.", "Give Ann's plan."),
+        ("aunt of", "Who is Ann aunt of?", "Who is Ann's aunt?"),
+    ],
+)
+def test_a_bare_value_needs_the_same_relation_the_same_way_round(taught, relation, plain, turned):
+    memory = certain(taught, ("Ann", relation, "Pip"))
+    assert said(memory, plain).text == "Pip."
+    assert said(memory, turned).text == f"The {relation} of Ann is Pip."
+
+
+def test_a_name_takes_no_relation_from_a_sentence_about_someone_else(taught):
+    memory = certain(taught, ("Mira", "phone", "1"), ("Tom", "phone", "2"))
+    for prompt, key in {
+        "What is Mira's phone? Thanks, Tom.": "Mira / phone",
+        "what is mira's phone? i already have tom's.": "Mira / phone",
+        "Give the phone of Mira. Tom needs it.": "Mira / phone",
+        "What is Zed's phone? Thanks, Tom.": None,
+        "I met Mira. What is my phone?": None,
+        "I met Mira. What is her phone, for my notes?": "Mira / phone",
+    }.items():
+        assert addressed(memory, prompt) == key, prompt
+
+
+def test_a_running_text_gets_a_value_only_where_one_is_due(taught):
+    memory = certain(taught, ("Tom", "manager", "Sue"), ("Tom", "lives in", "Hull"))
+    born = Triple("Tom", "birthplace", "Leeds")
+    memory.write([Record("b", "Tom was born in Leeds.", triple=born)])
+    chat, speaker = memory.host.chat, memory.plugin.speaker
+    for text, value in {
+        "Tom's manager is": "Sue",
+        "Tom lives in": "Hull",
+        "Tom was born in": "Leeds",
+        "Tom was born": "",
+        "Tom is a manager at": "",
+        "Tom's manager is from": "",
+        "Tom's manager and": "",
+        "I know the manager of Tom": "",
+    }.items():
+        assert chat.text(speaker.openings([chat.literal(text)])[0].spelling) == value, text
+
+
+@pytest.mark.parametrize(("value", "longer"), [("10", "0"), ("10", ".5"), ("Al", "e")])
+def test_the_model_cannot_lengthen_a_value_in_its_own_words(taught, value, longer):
+    memory = certain(taught, ("Pell", "code", value))
+    chat, lead = memory.host.chat, f"Pell's code is {value}"
+    memory.plugin.reader.probe.detach()[0] = 1e6  # a value is always due
+
+    def cost(ending):
+        example = Example("Say something.", lead + ending)
+        (ours,), (bare,) = (e.logits([example]) for e in (memory.runner, memory.host.bare()))
+        token = chat.reply(example.question, example.reply)[-2]
+        return float(bare[-2].log_softmax(-1)[token] - ours[-2].log_softmax(-1)[token])
+
+    assert cost(longer) > 50
+    assert cost(",") < 0
+
+
+def test_a_previous_value_is_never_stated_in_the_models_own_words(taught):
+    memory = certain(taught, ("Pell", "anthem", "Ebb"), ("Pell", "anthem", "Flow"))
+    memory.plugin.channel.layers[-1].bias.detach()[[Says.PREVIOUS, Says.SENTENCE]] = 100
+    assert said(memory, "Give Pell's former anthem.").text == "Formerly: The anthem of Pell is Ebb."
+
+
+def test_a_relations_own_small_word_is_no_cue_of_the_past(taught):
+    memory = certain(taught, ("Bob", "weight before", "90"))
+    (found,) = memory.plugin.speaker.addresser._find("Give Bob's weight before.")
+    assert not found.evidence.hints_at_past(found.candidate)
 
 
 def test_syntax_alone_never_withholds_a_fact_that_the_last_question_names(taught):

@@ -11,13 +11,14 @@ import torch
 from attrs import field, frozen
 
 from memrig import View
+from memrig_addressed.certainty import asks_no_more, awaits_value
 from memrig_addressed.channel import Channel, IntegerChannel, Says, batched
 from memrig_addressed.evidence import Candidate, Evidence
 from memrig_addressed.question import REACH
 from memrig_addressed.settings import AddressedSettings
 from memrig_addressed.shelf import Place, Shelf
 from memrig_addressed.text import is_opening, items
-from memrig_addressed.vectors import Vectors
+from memrig_addressed.vectors import MORE_CUES, Vectors
 
 MENTIONS = 4
 """How many of a text's last mentions are looked at."""
@@ -48,6 +49,8 @@ class Plan:
     style: Style = Style.BRIEF
     sure: bool = True
     """If not, the records are quoted. That is true even where the question was misread."""
+    due: bool = True
+    """Whether the value could be the text's next word."""
 
 
 class Prompt(NamedTuple):
@@ -101,7 +104,7 @@ class Addresser:
     def of_opening(self, sentence: str) -> Plan | None:
         """For the reply's own unfinished sentence."""
         plan = self._best(self._meant([self._find(sentence)])[0])
-        return plan if plan and plan.sure else None
+        return plan if plan and plan.sure and plan.due else None
 
     def key(self, place: Place, view: View = View.CURRENT) -> Key:
         return Key(place, view, self.shelf.label(place))
@@ -125,12 +128,17 @@ class Addresser:
         earlier = past > 0 if held else past > SURE and candidate.covered
         timely = past > SURE if earlier else past <= 0 and not evidence.hints_at_past(candidate)
         clear = says[Says.MEANT] > SURE and not further
-        sure = clear and timely and evidence.asks_no_more(candidate)
+        asked = evidence.question, candidate, self.shelf.latest(path[-1])
+        sure = clear and timely and asks_no_more(*asked)
         style = Style.BRIEF
         if says[Says.SENTENCE] > 0:
             style = Style.MORE if says[Says.MORE] > 0 else Style.SENTENCE
+        if style is Style.BRIEF:
+            sure &= evidence.question.words.isdisjoint(MORE_CUES.split())
+        else:  # in its own words, the model would state a previous value as the present one
+            sure &= not earlier
         last = self.key(path[-1], View.PREVIOUS if earlier else View.CURRENT)
-        return Plan((*map(self.key, path[:-1]), last), style, sure)
+        return Plan((*map(self.key, path[:-1]), last), style, sure, sure and awaits_value(*asked))
 
     def _volunteered(self, found: Sequence[_Found], prompt: Prompt) -> Plan | None:
         if not (prompt.as_turn and self.settings.volunteer):
@@ -171,7 +179,7 @@ class Addresser:
             for each in candidates:
                 wording = min(islice(scores, len(each.fits)))
                 # A loose match can only quote its record, which is no way to finish a label.
-                barred = each.outnamed or (label and each.spare)
+                barred = each.outnamed or (label and each.spare) or evidence.borrows(each)
                 found.append(_Found(sentence, -inf if barred else wording, evidence, each))
         return found
 

@@ -100,22 +100,17 @@ class Evidence:
         text = " ".join(item.word for item in self.question.items)
         return sum(names(text, hop.relation.name) for hop in candidate.hops)
 
-    def asks_no_more(self, candidate: Candidate) -> bool:
-        """Whether the path's value is the whole answer, as far as the words can show."""
-        question, hops = self.question, candidate.hops
-        matched = [n for n in question.own if any(row[n] == ONE for row in candidate.alike)]
-        return (
-            candidate.covered
-            and question.whole
-            and question.sort in (None, Sort.PERSON, *hops[-1].relation.sorts)
-            and not question.goes_beyond(matched, candidate.spare)
-            and not question.is_reversed(hops[0].relation.name)
-        )
+    def borrows(self, candidate: Candidate) -> bool:
+        """Whether a hop's likeliest word is said of someone else: "X's mayor? Thanks, Y." """
+        question = self.question
+        if not (question.open and any(question.sentences)):
+            return False
+        matched = [n for n in question.open if any(row[n] == ONE for row in candidate.alike)]
+        anchors = (max(question.open, key=row.__getitem__) for row in candidate.alike)
+        return any(question.is_anothers(n, matched) for n in anchors)
 
     def hints_at_past(self, candidate: Candidate) -> bool:
-        free = (
-            n for n, column in enumerate(zip(*candidate.alike, strict=True)) if ONE not in column
-        )
+        free = (n for n, own in enumerate(self._relations_own(candidate)) if not own)
         return any(self._cues(n)[0] == ONE or self.question.items[n].kind == "used" for n in free)
 
     def features(self, candidate: Candidate) -> Integers:
@@ -132,9 +127,14 @@ class Evidence:
         anchors = alike[:, opened].argmax(1) if opened else [0]
         ordered = all(first < second for first, second in pairwise(anchors))
         features[:, -len(ASKING) - 1 :] = [ONE * ordered, *(ONE * (w in asks) for w in ASKING)]
-        # The "last" of "last name" says nothing about time.
-        features[alike.max(0) == ONE, _SHAPE - 4 - len(CUES) : _SHAPE - 4] = 0
+        features[self._relations_own(candidate), _SHAPE - 4 - len(CUES) : _SHAPE - 4] = 0
         return features
+
+    def _relations_own(self, candidate: Candidate) -> list[bool]:
+        """[items] Those of "last name" or "weight before" say nothing about time."""
+        particles = {word for hop in candidate.hops for word in hop.relation.particles}
+        columns = zip(self.question.items, *candidate.alike, strict=True)
+        return [ONE in column or item.word in particles for item, *column in columns]
 
     def _extended(
         self, path: list[_Hop], places: Sequence[Place], hops: int

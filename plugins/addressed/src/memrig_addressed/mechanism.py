@@ -25,7 +25,7 @@ from memrig import (
     View,
     hookimpl,
 )
-from memrig_addressed import lessons, rehearsals
+from memrig_addressed import bounds, lessons, rehearsals
 from memrig_addressed.addressing import Addresser, Key, Plan
 from memrig_addressed.channel import Channel, IntegerChannel, upgraded
 from memrig_addressed.reader import Reader
@@ -60,6 +60,7 @@ class Addressed(Plugin):
         self.parts = nn.ModuleDict(
             {"vectors": self.vectors, "channel": self.channel, "reader": self.reader}
         )
+        self._bounds = bounds.signs(host.chat)
         self._rewrite([])
         return [self.site, LogitsSite()] if self.settings.insist else [self.site]
 
@@ -223,12 +224,12 @@ class Addressed(Plugin):
 
     def _boost(self, query: Query) -> Tensor | None:
         assert query.scores is not None
-        width, stops = query.scores.shape[1], self.host.chat.stops
+        width = query.scores.shape[1]
         boosts = [
-            (b, t, token, INSISTENCE if turn.spelling else -INSISTENCE)
+            (b, t, token, sign * INSISTENCE)
             for b, row in enumerate(cast(Turns, query.upstream[self.site].carry))
             for t, turn in enumerate(row[-width:])
-            for token in turn.spelling[:1] or (stops if turn.goes_on or turn.waiting else ())
+            for token, sign in self._signs(turn).items()
         ]
         if not boosts:
             return None
@@ -236,6 +237,13 @@ class Addressed(Plugin):
         return torch.sparse_coo_tensor(
             table[:3], table[3].float(), query.scores.shape, check_invariants=True
         )
+
+    def _signs(self, turn: Turn) -> dict[int, int]:
+        """The tokens to favour (1) and to bar (-1)."""
+        if turn.spelling:
+            return {turn.spelling[0]: 1}
+        stops = self.host.chat.stops if turn.goes_on or turn.waiting else ()
+        return (self._bounds[turn.bound] if turn.bound else {}) | dict.fromkeys(stops, -1)
 
 
 def _key(turn: Turn, hop: int) -> Key | None:

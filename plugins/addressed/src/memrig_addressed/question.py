@@ -8,7 +8,6 @@ X place of birth                 a label too
 from collections.abc import Sequence
 from itertools import accumulate, pairwise, takewhile
 
-from memrig import words
 from memrig_addressed.names import Mention
 from memrig_addressed.sorts import sort_of
 from memrig_addressed.text import ASKING, SUBJECT, Item
@@ -16,6 +15,7 @@ from memrig_addressed.text import ASKING, SUBJECT, Item
 REACH = 28
 """Items on each side of the subject that are looked at."""
 _TITLES = ("city", "town", "village", "island", "state", "province")
+_HONORIFICS = ("mr", "mrs", "ms", "dr", "prof", "st", "mt")
 _IN_A_NAME = ("the", "of", "s", "at", "by", "and", "name", ",")
 _IN_A_CLAUSE = ("the", "a", "be", "do", "modal", "it", "i", "that", "to", "what", *ASKING)
 
@@ -27,7 +27,7 @@ class Question:
         if self.title:
             items, at = [*items[: at - 3], *items[at:]], at - 3
         self.items, self.at = items, at
-        ends = [0, *accumulate(item.ends_sentence for item in items[:-1])]
+        self._ends = ends = [0, *accumulate(item.ends_sentence for item in items[:-1])]
         self.sentences = [(each > ends[at]) - (each < ends[at]) for each in ends]
         """-1 before the subject's own, 0 in it, and 1 after it."""
         nearest = sorted(_by_binding(items, at), key=lambda n: self.sentences[n] != 0)
@@ -36,6 +36,7 @@ class Question:
         self.own = [n for n in self.open if not self.sentences[n]] or self.open
         """Those of the subject's own sentence, if it has any."""
         sentence = [n for n, each in enumerate(self.sentences) if not each]
+        self.sentence = [items[n] for n in sentence if not items[n].ends_sentence]
         self.words = frozenset(items[n].word for n in sentence)
         self.sort = sort_of([(items[n].word, items[n].kind) for n in sentence])
         unfinished = not any(
@@ -52,29 +53,24 @@ class Question:
         self.plainly_named = self.whole and not self.recased
         """Exactly, in its own case, and not as part of a longer name."""
 
-    def goes_beyond(self, matched: Sequence[int], spare: Sequence[int]) -> bool:
-        """Whether a spare word stands where it would change what is asked for.
+    def is_anothers(self, n: int, matched: Sequence[int]) -> bool:
+        """Whether item n is in another sentence, which has an owner of its own for it.
 
-        That is anywhere but in a request that leads up to the relation or the name: "the deputy
-        mayor of X", "When was X's mayor born?", "Who taught X's mayor?", "a card for X's mayor".
+        That is a name, or "my". A later sentence with a pronoun may still be about this subject.
         """
-        start = min([self.at, *matched])
-        before = [n for n in range(start) if self.items[n].kind != "the"]
-        if start < self.at and start - 1 in spare:
-            return True
-        if spare and before and self.items[before[-1]].word in ("for", "to", "with", "from"):
-            return True
-        asked = ("what", *ASKING)
-        return any(n >= start or (n and self.items[n - 1].kind in asked) for n in spare)
-
-    def is_reversed(self, relation: str) -> bool:
-        """Whether the name stands as the value: "Whose aunt is X?", "Who works for X?"."""
-        last, before = words(relation)[-1:], self.items[: self.at][-1:]
-        ending = next(item for item in reversed(self.items) if not item.ends_sentence)
-        return (
-            "whose" in self.words
-            or (ending.kind == "of" and last != ("of",))
-            or any((item.word,) == last and item.kind in ("at", "to", "by") for item in before)
+        if not self.sentences[n]:
+            return False
+        others = (m for m, each in enumerate(self._ends) if each == self._ends[n])
+        sentence = [self.items[m] for m in others if m not in matched]
+        if self.sentences[n] > 0 and any(item.kind == "it" for item in sentence):
+            return False
+        edge = Item("", ".", False)
+        padded = [edge, *sentence, edge]
+        return any(
+            item.kind == "capital"
+            or item.word in ("my", "our", "your")
+            or (item.is_open and after.kind == "s" and before.kind not in ("the", "a", "that"))
+            for before, item, after in zip(padded, sentence, padded[2:], strict=False)
         )
 
     def is_link(self, places: Sequence[int]) -> bool:
@@ -131,7 +127,12 @@ def _in_longer_name(text: Sequence[Item], subject: int, *, unfinished: bool) -> 
     A capital that opens a whole sentence shows nothing: "Describe X."
     """
     kinds = ["capital" if unfinished and e.is_open and e.capital else e.kind for e in text]
-    return any(
+    before, after = text[:subject][-2:], text[subject + 1 : subject + 2]
+    if [item.kind for item in before[1:]] == ["."] and before[0].word in _HONORIFICS:
+        return True
+    # Will Henry, or Henry I
+    beside = [*before[1:], *after] if before and not before[0].ends_sentence else after
+    return any(item.capital and item.kind in ("modal", "i", "a") for item in beside) or any(
         side[:1] in (["capital"], ["number"]) or side[:2] in (["of", "capital"], [",", "capital"])
         for side in (kinds[:subject][::-1], kinds[subject + 1 :])
     )

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from memrig import InputError, Record, Register, RelationStore, Status, View, names, words
 from memrig_addressed.names import Names, NLet
 from memrig_addressed.sorts import Sort, is_figure, sort_of
-from memrig_addressed.text import ASKING, OPEN, is_negated, is_opening, items, kinds
+from memrig_addressed.text import ASKING, OPEN, PREPOSITIONS, is_negated, is_opening, items, kinds
 
 Place = tuple[str, ...]
 WORDINGS = 4
@@ -61,6 +61,11 @@ class Relation(NamedTuple):
     opens: bool
     """Whether it was written as a sentence to finish, and not as a question."""
 
+    @property
+    def ends_in_preposition(self) -> bool:
+        """Then the subject does not own it: the "mother of" Bea is Bea's child."""
+        return any(kind in PREPOSITIONS for _, kind in kinds(self.name)[-1:])
+
 
 class Shelf:
     def __init__(self, capacity: int | None = None, *, interrupted: bool = True) -> None:
@@ -78,7 +83,7 @@ class Shelf:
         place = tuple(entry.key)
         self.journal[entry.id] = entry
         self.store.write(place, entry.value, entry.id)
-        if place in self._told and _topic(self._told[place][-1]) != _topic(entry):
+        if place in self._told and _topic(self.latest(place)) != _topic(entry):
             self._disown(place)
         self._told[place].append(entry)
         relation = _worded(self._told[place])
@@ -99,7 +104,7 @@ class Shelf:
         """What a key held while it was about something else is no previous value."""
         found = self.store.read(place, view)
         held = found.assertion if view is View.PREVIOUS else None
-        if held and _topic(self.journal[held.record]) != _topic(self._told[place][-1]):
+        if held and _topic(self.journal[held.record]) != _topic(self.latest(place)):
             return Register(Status.ABSENT)
         return found
 
@@ -115,12 +120,15 @@ class Shelf:
     def asked(self, question: str) -> Place | None:
         return self._asked.get(_verbatim(question))
 
+    def latest(self, place: Place) -> Entry:
+        return self._told[place][-1]
+
     def subject(self, place: Place) -> str:
-        return self._told[place][-1].subject
+        return self.latest(place).subject
 
     def label(self, place: Place) -> str:
         """For a trace."""
-        entry = self._told[place][-1]
+        entry = self.latest(place)
         return " / ".join(
             filter(None, (entry.subject, entry.relation or next(iter(entry.questions), "")))
         )

@@ -39,6 +39,7 @@ _MARKS = {"?": "?", ".": ".", "!": ".", "。": ".", "\n": ".", ",": ",", ";": ",
 SUBJECT = "subject"
 OPEN = ("capital", "number", "ed", "ing", "plural", "plain")
 ASKING = ("who", "where", "when", "how")
+PREPOSITIONS = ("of", "at", "to", "by")
 KINDS = {kind: n for n, kind in enumerate((*_CLOSED, *"?.,:", SUBJECT, *OPEN))}
 _KIND_OF = {word: kind for kind, listed in _CLOSED.items() for word in listed.split()}
 _MARK = re.compile(r"[?!。\n,;:]|\.(?=[\"')”]*\s)")

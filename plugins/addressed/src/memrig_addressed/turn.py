@@ -13,6 +13,7 @@ from attrs import evolve, frozen
 
 from memrig import ABSTENTION, Chat, Query, Register, View, as_sentence, names
 from memrig_addressed.addressing import Addresser, Key, Plan, Prompt, Style
+from memrig_addressed.bounds import Bound
 
 PATIENCE, SENTENCE_TOKENS = 40, 48
 _STOPS = (".", "!", "?", "。")
@@ -32,6 +33,7 @@ class Turn:
     """What is to happen at the end of the present sentence: the reply stops, or must go on."""
     goes_on: bool = False
     """True at the token where it may not stop."""
+    bound: Bound | None = None
 
 
 IDLE = Turn()
@@ -71,7 +73,7 @@ class Speaker:
                 return self._spelt(turn, prompt, self._quoted(plan.keys))
             if start:
                 return evolve(turn, waiting=True) if plan.sure else IDLE
-            return self._spelt(turn, prompt) if plan.sure else IDLE
+            return self._spelt(turn, prompt) if plan.sure and plan.due else IDLE
         if held and plan.sure and plan.style is not Style.BRIEF:
             return evolve(turn, waiting=True, style=plan.style)
         said = self._value(plan.keys) if plan.sure else self._quoted(plan.keys)
@@ -91,12 +93,13 @@ class Speaker:
             if len(reply) >= PATIENCE or self._has_ended(reply, turn.keys):
                 return self._spelt(turn, reply, self._quoted(turn.keys))
             return evolve(turn, waiting=True)
-        if turn.style and self._has_ended(reply, ()):
-            return (
-                Turn(goes_on=True) if turn.style is Style.MORE else Turn(spelling=(self.chat.end,))
-            )
-        idle = Turn(style=turn.style) if turn.style else IDLE
-        if due and not turn.spelling and self.addresser.settings.in_reply:
+        bound = self._bound(turn, reply)
+        stopped = bound is Bound.FIGURE and self._text(reply[-1:]).endswith(".")
+        if turn.style and (stopped or self._has_ended(reply, ())):
+            more = turn.style is Style.MORE
+            return Turn(goes_on=True, bound=bound) if more else Turn(spelling=(self.chat.end,))
+        idle = Turn(style=turn.style, bound=bound) if turn.style or bound else IDLE
+        if due and not (turn.spelling or bound) and self.addresser.settings.in_reply:
             plan = self.addresser.of_opening(self._sentence(reply))
             held = plan and self.read(plan.keys[-1]).assertion
             if plan and held and not self._has_value(self._sentence(reply), plan.keys):
@@ -105,6 +108,14 @@ class Speaker:
 
     def read(self, key: Key) -> Register:
         return self.addresser.shelf.read(key.place, key.view)
+
+    def _bound(self, turn: Turn, reply: Sequence[int]) -> Bound | None:
+        spelt = turn.spelling == (reply[-1],) and reply[-1] != self.chat.end
+        if not (spelt or turn.bound is Bound.VALUE):
+            return None
+        if re.search(r"\d[.,:]$", tail := self._text(reply[-4:])):
+            return Bound.FIGURE
+        return Bound.VALUE if spelt and not tail.endswith(_STOPS) else None
 
     def _value(self, keys: Sequence[Key]) -> str:
         held = self.read(keys[-1]).assertion

@@ -23,11 +23,12 @@ _ENDINGS = (
     *(("s", ""), ("es", ""), ("ies", "y"), ("ied", "y")),
     *(("ed", ""), ("ed", "e"), ("ing", ""), ("ing", "e")),
 )
+MORE_CUES = "explain describe why story paragraph detail elaborate"
 CUES = (
     "previous previously earlier former formerly before prior until old last ago past ex",
     "now current currently present today latest",
     "sentence sentences phrase statement",
-    "explain describe why story paragraph detail elaborate",
+    MORE_CUES,
 )
 """The channel is shown each word's likeness to the past, the present, a sentence and more text."""
 

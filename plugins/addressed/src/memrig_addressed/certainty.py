@@ -1,0 +1,138 @@
+"""Whether a value is the whole answer, as far as the words can show.
+
+A wrong bare value is far worse than a needless quotation, so only known shapes pass. Each hop must
+be tied to the name, or to the hops before it, in one of three ways:
+
+    the R of X    X's R    X R          a noun that X owns
+    Which R does X have?                the kind of thing that is asked for
+    Who does X V?    X is V in          a verb, with X as its subject
+"""
+
+from collections.abc import Sequence
+from itertools import takewhile
+
+from memrig import names, words
+from memrig_addressed.evidence import Candidate
+from memrig_addressed.question import Question
+from memrig_addressed.shelf import Entry, Relation
+from memrig_addressed.sorts import Sort
+from memrig_addressed.text import ASKING, OPEN, PREPOSITIONS, Item, kinds
+from memrig_addressed.vectors import ONE
+
+_REQUESTS = frozenset(
+    words("""
+    answer ask check confirm find give identify know list look provide recall remember remind reply
+    respond say show state tell want need wonder wondering happen idea question quick quickly just
+    hello hey hi ok okay sorry thanks well kindly again exactly briefly complete full one whole word
+    """)
+)
+_AUXILIARIES = {"be", "do", "modal"}
+
+
+def asks_no_more(question: Question, candidate: Candidate, record: Entry) -> bool:
+    """`record` is the last hop's."""
+    # "Think of X. Who is the mayor?" may have turned to something else.
+    own = [n for n in question.own if not question.sentences[n]]
+    matched = [[n for n in own if row[n] == ONE] for row in candidate.alike]
+    if not (candidate.covered and question.whole and all(matched)):
+        return False
+    start = min(question.at, *map(min, matched))
+    as_written = len(matched) == 1 and start == question.at and _repeats(question, record)
+    return (
+        _suits(question, candidate.hops[-1].relation)
+        and not _goes_beyond(question, start, candidate.spare)
+        and (as_written or _is_tied(question, candidate, matched))
+    )
+
+
+def awaits_value(question: Question, candidate: Candidate, record: Entry) -> bool:
+    """Whether the text stops where the value would stand, unlike "X's mayor is from"."""
+    ending, relation = question.items[-1], candidate.hops[-1].relation
+    return (
+        ending.kind in ("be", ":")
+        or ending.word == "called"
+        or (_is_verb(relation) and (ending.word,) == words(relation.name)[-1:])
+        or _repeats(question, record)
+    )
+
+
+def _suits(question: Question, relation: Relation) -> bool:
+    """Unlike "Where is X's mayor?", "How is X's mayor?" and "Who will be X's mayor?"."""
+    if "will" in question.words:
+        return False
+    if question.sort is None:
+        return "how" in relation.asks or question.words.isdisjoint(("how", "why"))
+    return question.sort in (Sort.PERSON, *relation.sorts)
+
+
+def _repeats(question: Question, record: Entry) -> bool:
+    """Whether it goes on from the name just as the record's statement does, up to the value."""
+    tail = " ".join(item.word for item in question.items[question.at + 1 :])
+    unfinished = bool(tail) and not question.items[-1].ends_sentence
+    return unfinished and names(record.statement, f"{record.subject} {tail} {record.value}")
+
+
+def _goes_beyond(question: Question, start: int, spare: Sequence[int]) -> bool:
+    """Whether a spare word is anything but a request that leads up to `start`.
+
+    "The deputy mayor of X", "In 1900, who was X's mayor?" and "Who knows X's mayor?" all do.
+    """
+    items = question.items
+    before = [item for item in items[:start] if item.kind != "the"][-1:]
+    if any(item.kind in ("at", "to", "by") and item.word not in ("up", "out") for item in before):
+        return True  # "Who is with X's mayor?", but not "Look up X's mayor."
+    return any(
+        items[n].word not in _REQUESTS
+        or n >= start - (start < question.at)
+        or (n > 0 and items[n - 1].kind in ("what", *ASKING))
+        for n in spare
+    )
+
+
+def _is_tied(question: Question, candidate: Candidate, matched: Sequence[Sequence[int]]) -> bool:
+    ending, name = question.sentence[-1], words(candidate.hops[-1].relation.name)
+    if ending.kind in PREPOSITIONS and ending.word not in (*name, "before"):
+        return False  # "Who is X mayor to?"
+    span = [question.at]
+    for hop, own in zip(candidate.hops, matched, strict=True):
+        if not _ties(question, hop.relation, own, min(span), max(span)):
+            return False
+        span += own
+    return True
+
+
+def _ties(question: Question, relation: Relation, own: Sequence[int], low: int, high: int) -> bool:
+    """Whether the relation's words, at `own`, are said of the items from `low` to `high`."""
+    items = question.items
+    # A noun must be the record's own: a rating is not a rate.
+    known = {word.removesuffix("s") for each in relation.wordings for word in each}
+    noun = all(items[n].word.removesuffix("s") in known for n in own)
+    # Nor is a plan "plan A".
+    noun &= all(kind in OPEN or word in question.words for word, kind in kinds(relation.name)[-1:])
+    owned = noun and not relation.ends_in_preposition
+    if after := [n for n in own if n > high]:
+        link = _small(items[high + 1 : min(after)])
+        if link[:1] == ["s"] or (not link and question.is_label):
+            return owned
+        # Only a person or a thing can be on either side of a verb: "Who does X coach?"
+        directed = _is_verb(relation) or question.sort not in (None, Sort.PERSON)
+        passive = "by" in question.words - relation.particles
+        if set(link) <= _AUXILIARIES and directed and not passive:
+            return True
+    if not (before := [n for n in own if n < low]):
+        return False
+    link = [kind for kind in _small(items[max(before) + 1 : low]) if kind != "the"]
+    phrase = sum(1 for _ in takewhile(lambda item: item.is_open, items[max(before) :: -1]))
+    opener = [item.kind for item in items[: max(before) + 1 - phrase][-1:]]
+    if opener in (["what"], ["how"]):
+        return noun and bool(link) and link[0] in _AUXILIARIES
+    return owned and link in (["of"], ["at"], ["to"]) and opener != ["who"]
+
+
+def _is_verb(relation: Relation) -> bool:
+    """As far as its name shows: "manages", "founded", "born in"."""
+    return relation.ends_in_preposition or relation.name.endswith(("s", "ed"))
+
+
+def _small(items: Sequence[Item]) -> list[str]:
+    return [item.kind for item in items if not item.is_open]
