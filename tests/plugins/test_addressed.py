@@ -15,10 +15,12 @@ from memrig.saving import digest, read
 from memrig_addressed import frames, lexicon
 from memrig_addressed.addressing import Plan, Prompt, Style
 from memrig_addressed.channel import Says
+from memrig_addressed.evidence import PAST_CUE
 from memrig_addressed.names import Names
 from memrig_addressed.sorts import Sort, sort_of
 from memrig_addressed.text import items, kinds
 from memrig_addressed.turn import Turn
+from memrig_addressed.vectors import ONE
 from memrig_harness.worlds import WORLDS, phrasings
 
 SMALL = {"drills": 16, "rehearsals": 8}
@@ -195,8 +197,8 @@ def test_a_places_title_is_no_relation(taught):
 def test_a_loose_match_is_never_met_with_an_abstention_about_the_past(taught):
     memory = holding(taught, ("Pell", "first climber", "Ada"), threshold=-9)
     memory.plugin.channel.layers[-1].bias.detach()[Says.PREVIOUS] += 100
-    assert said(memory, "Give the climber of Pell.").text == "The first climber of Pell is Ada."
-    assert said(memory, "Give the first climber of Pell.").text == f"{ABSTENTION}."
+    assert said(memory, "Give Pell's former climber.").text == "The first climber of Pell is Ada."
+    assert said(memory, "Give the former first climber of Pell.").text == f"{ABSTENTION}."
 
 
 def certain(taught, *facts):
@@ -239,6 +241,9 @@ def certain(taught, *facts):
         "Who will be the mayor of York?",
         "Write a poem about York's mayor.",
         "How is York's mayor?",
+        "Who should be York's mayor?",
+        "Is York's mayor there?",
+        "I am York's mayor.",
         "Describe York's mayor.",
         "Who is with York's mayor?",
         "York, who is my mayor?",
@@ -262,6 +267,8 @@ def test_a_question_that_may_ask_for_something_else_gets_no_bare_value(taught, p
         ("causes", "What does Ann cause?", "What causes Ann?"),
         ("reports to", "Who does Ann report to?", "Who reports to Ann?"),
         ("plan A", "Give Ann's plan A.", "Give Ann's plan."),
+        ("likes", "What does Ann like?", "What is Ann like?"),
+        ("boss", "Who is the Boss of Ann?", "Who does Ann boss?"),
         ("aunt of", "Who is Ann aunt of?", "Who is Ann's aunt?"),
     ],
 )
@@ -291,6 +298,10 @@ def test_a_running_text_gets_a_value_only_where_one_is_due(taught):
     chat, speaker = memory.host.chat, memory.plugin.speaker
     for text, value in {
         "Tom's manager is": "Sue",
+        "The Manager of Tom is called": "Sue",
+        "Q: Who is Tom's manager?\nA:": "Sue",
+        "Tom's manager called": "",
+        "Tom's manager is being": "",
         "Tom lives in": "Hull",
         "Tom was born in": "Leeds",
         "Tom was born": "",
@@ -322,6 +333,23 @@ def test_a_previous_value_is_never_stated_in_the_models_own_words(taught):
     memory = certain(taught, ("Pell", "anthem", "Ebb"), ("Pell", "anthem", "Flow"))
     memory.plugin.channel.layers[-1].bias.detach()[[Says.PREVIOUS, Says.SENTENCE]] = 100
     assert said(memory, "Give Pell's former anthem.").text == "Formerly: The anthem of Pell is Ebb."
+
+
+def test_a_remark_about_the_past_asks_for_no_previous_value(taught):
+    memory = certain(taught, ("Tom", "car", "Volvo"), ("Tom", "car", "Saab"))
+    for prompt, past in {
+        "What is Tom's car? My old one broke.": False,
+        "What was Tom's old car?": True,
+        "Think of Tom. Give his old car.": True,
+    }.items():
+        ((_, _, evidence, candidate),) = memory.plugin.speaker.addresser._find(prompt)
+        assert evidence.hints_at_past(candidate) == past
+        assert (evidence.features(candidate)[:, PAST_CUE].max() == ONE) == past
+
+
+def test_cannot_is_a_negation(taught):
+    memory = certain(taught, ("Rex", "cannot eat", "grapes"), ("Rex", "can eat", "rice"))
+    assert addressed(memory, "What can't Rex eat?") == "Rex / cannot eat"
 
 
 def test_a_relations_own_small_word_is_no_cue_of_the_past(taught):

@@ -74,9 +74,10 @@ class _Judged(NamedTuple):
     @property
     def vetoed(self) -> bool:
         """What the last question names in full is at worst quoted, however odd its syntax."""
-        question = self.found.evidence.question
-        named = self.found.candidate.covered and question.whole and question.is_last
-        return self.says[Says.MEANT] <= VETO and not named
+        question, candidate = self.found.evidence.question, self.found.candidate
+        return self.says[Says.MEANT] <= VETO and not (
+            candidate.covered and question.is_last and question.is_whole(candidate.matched)
+        )
 
     def rank(self, syntax: float) -> tuple[int, float]:
         sentence, wording, evidence, candidate = self.found
@@ -124,9 +125,11 @@ class Addresser:
         if len(path) > 1 and past > SURE:  # which of the hops it means cannot be told
             return None
         held = len(path) == 1 and self.shelf.read(path[0], View.PREVIOUS).assertion
+        hinted = evidence.hints_at_past(candidate)
+        plainly_past = past > SURE and hinted and evidence.question.is_last
         # A faint hint of the past, or one in a loose match, is not worth an abstention.
-        earlier = past > 0 if held else past > SURE and candidate.covered
-        timely = past > SURE if earlier else past <= 0 and not evidence.hints_at_past(candidate)
+        earlier = past > 0 if held else plainly_past and candidate.covered
+        timely = plainly_past if earlier else past <= 0 and not hinted
         clear = says[Says.MEANT] > SURE and not further
         asked = evidence.question, candidate, self.shelf.latest(path[-1])
         sure = clear and timely and asks_no_more(*asked)
@@ -135,8 +138,8 @@ class Addresser:
             style = Style.MORE if says[Says.MORE] > 0 else Style.SENTENCE
         if style is Style.BRIEF:
             sure &= evidence.question.words.isdisjoint(MORE_CUES.split())
-        else:  # in its own words, the model would state a previous value as the present one
-            sure &= not earlier
+        else:  # in its own words, the model puts the past in the present and muddles a chain
+            sure &= not earlier and len(path) == 1
         last = self.key(path[-1], View.PREVIOUS if earlier else View.CURRENT)
         return Plan((*map(self.key, path[:-1]), last), style, sure, sure and awaits_value(*asked))
 

@@ -8,7 +8,19 @@ from enum import Enum, auto
 
 from memrig import Chat
 
-_MARKS = (*'.,;:!?)"\n。\N{FULLWIDTH COMMA}', ").", "),", '."', ',"', "\n\n", ".\n", ".\n\n", " (")
+_MARKS = (
+    *'.,;:!?)"\n。\N{FULLWIDTH COMMA}',
+    ").",
+    "),",
+    '."',
+    ',"',
+    "\n\n",
+    ".\n",
+    ".\n\n",
+    " (",
+    "**",
+    "”",
+)
 _WORDS = (
     "and but so because since which who where when that is was are were has had will "
     "in on at for with as by from"

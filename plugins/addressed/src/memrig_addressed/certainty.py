@@ -9,23 +9,24 @@ be tied to the name, or to the hops before it, in one of three ways:
 """
 
 from collections.abc import Sequence
-from itertools import takewhile
+from itertools import pairwise, takewhile
 
 from memrig import names, words
 from memrig_addressed.evidence import Candidate
 from memrig_addressed.question import Question
 from memrig_addressed.shelf import Entry, Relation
 from memrig_addressed.sorts import Sort
-from memrig_addressed.text import ASKING, OPEN, PREPOSITIONS, Item, kinds
+from memrig_addressed.text import ASKING, OPEN, PREPOSITIONS, SUBJECT, Item, kinds
 from memrig_addressed.vectors import ONE
 
 _REQUESTS = frozenset(
     words("""
     answer ask check confirm find give identify know list look provide recall remember remind reply
-    respond say show state tell want need wonder wondering happen idea question quick quickly just
+    respond say show state tell want need wonder wondering happen idea q question quick quickly just
     hello hey hi ok okay sorry thanks well kindly again exactly briefly complete full one whole word
     """)
 )
+_COPULAS = ("is", "are", "was", "were")
 _AUXILIARIES = {"be", "do", "modal"}
 
 
@@ -34,12 +35,13 @@ def asks_no_more(question: Question, candidate: Candidate, record: Entry) -> boo
     # "Think of X. Who is the mayor?" may have turned to something else.
     own = [n for n in question.own if not question.sentences[n]]
     matched = [[n for n in own if row[n] == ONE] for row in candidate.alike]
-    if not (candidate.covered and question.whole and all(matched)):
+    if not (candidate.covered and all(matched) and question.is_whole(candidate.matched)):
         return False
     start = min(question.at, *map(min, matched))
     as_written = len(matched) == 1 and start == question.at and _repeats(question, record)
     return (
-        _suits(question, candidate.hops[-1].relation)
+        _asks_what_is(question, candidate.hops[-1].relation)
+        and _suits(question, candidate.hops[-1].relation)
         and not _goes_beyond(question, start, candidate.spare)
         and (as_written or _is_tied(question, candidate, matched))
     )
@@ -49,17 +51,28 @@ def awaits_value(question: Question, candidate: Candidate, record: Entry) -> boo
     """Whether the text stops where the value would stand, unlike "X's mayor is from"."""
     ending, relation = question.items[-1], candidate.hops[-1].relation
     return (
-        ending.kind in ("be", ":")
-        or ending.word == "called"
+        ending.kind == ":"
+        or ending.word in _COPULAS
+        or (ending.word == "called" and question.items[-2].word in _COPULAS)
         or (_is_verb(relation) and (ending.word,) == words(relation.name)[-1:])
         or _repeats(question, record)
     )
 
 
+def _asks_what_is(question: Question, relation: Relation) -> bool:
+    """Unlike "Who should be X's mayor?", "Is X's mayor there?" and "I am X's mayor."."""
+    sentence, name = question.sentence, words(relation.name)
+    for item, following in pairwise([*sentence, sentence[-1]]):
+        if item.kind == "modal" and following.kind != "i" and item.word not in name:
+            return False
+    said = [item.kind for item in sentence]
+    if "be" not in said or not {"what", *ASKING}.isdisjoint(said):
+        return True
+    return question.unfinished and said.index("be") > said.index(SUBJECT)
+
+
 def _suits(question: Question, relation: Relation) -> bool:
-    """Unlike "Where is X's mayor?", "How is X's mayor?" and "Who will be X's mayor?"."""
-    if "will" in question.words:
-        return False
+    """Unlike "Where is X's mayor?" and "How is X's mayor?"."""
     if question.sort is None:
         return "how" in relation.asks or question.words.isdisjoint(("how", "why"))
     return question.sort in (Sort.PERSON, *relation.sorts)
@@ -117,7 +130,10 @@ def _ties(question: Question, relation: Relation, own: Sequence[int], low: int, 
         # Only a person or a thing can be on either side of a verb: "Who does X coach?"
         directed = _is_verb(relation) or question.sort not in (None, Sort.PERSON)
         passive = "by" in question.words - relation.particles
-        if set(link) <= _AUXILIARIES and directed and not passive:
+        # "What is X like?" is not about what X likes.
+        present = relation.name.partition(" ")[0].endswith("s")
+        misfit = present and any(item.kind == "be" for item in question.sentence)
+        if set(link) <= _AUXILIARIES and directed and not (passive or misfit):
             return True
     if not (before := [n for n in own if n < low]):
         return False
@@ -131,7 +147,8 @@ def _ties(question: Question, relation: Relation, own: Sequence[int], low: int, 
 
 def _is_verb(relation: Relation) -> bool:
     """As far as its name shows: "manages", "founded", "born in"."""
-    return relation.ends_in_preposition or relation.name.endswith(("s", "ed"))
+    inflected = relation.name.endswith(("s", "ed")) and not relation.name.endswith("ss")
+    return inflected or relation.ends_in_preposition
 
 
 def _small(items: Sequence[Item]) -> list[str]:

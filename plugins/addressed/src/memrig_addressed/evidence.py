@@ -30,6 +30,7 @@ TRACE = ONE // 5
 """In a chain, each hop needs a word of the question that is its own, and this much like it."""
 _DISTANCES = (-8, -5, -3, -2, -1, 0, 1, 2, 3, 4, 6, 9)
 _SHAPE = len(KINDS) + len(_DISTANCES) + 1 + 3 + len(CUES) + 4
+PAST_CUE = _SHAPE - 4 - len(CUES)
 _EACH_HOP = 2 + 6
 WIDTH = _SHAPE + MOST_HOPS * _EACH_HOP + len(ASKING) + 1
 
@@ -76,6 +77,11 @@ class Candidate(NamedTuple):
     def path(self) -> tuple[Place, ...]:
         return tuple(hop.place for hop in self.hops)
 
+    @property
+    def matched(self) -> list[int]:
+        """The items that are words of its relations."""
+        return [n for n, column in enumerate(zip(*self.alike, strict=True)) if ONE in column]
+
 
 class Evidence:
     """Of one mention in a text."""
@@ -105,12 +111,12 @@ class Evidence:
         question = self.question
         if not (question.open and any(question.sentences)):
             return False
-        matched = [n for n in question.open if any(row[n] == ONE for row in candidate.alike)]
         anchors = (max(question.open, key=row.__getitem__) for row in candidate.alike)
-        return any(question.is_anothers(n, matched) for n in anchors)
+        return any(question.is_anothers(n, candidate.matched) for n in anchors)
 
     def hints_at_past(self, candidate: Candidate) -> bool:
-        free = (n for n, own in enumerate(self._relations_own(candidate)) if not own)
+        marks = self.question.in_play(candidate.matched), self._relations_own(candidate)
+        free = (n for n, (live, own) in enumerate(zip(*marks, strict=True)) if live and not own)
         return any(self._cues(n)[0] == ONE or self.question.items[n].kind == "used" for n in free)
 
     def features(self, candidate: Candidate) -> Integers:
@@ -127,7 +133,8 @@ class Evidence:
         anchors = alike[:, opened].argmax(1) if opened else [0]
         ordered = all(first < second for first, second in pairwise(anchors))
         features[:, -len(ASKING) - 1 :] = [ONE * ordered, *(ONE * (w in asks) for w in ASKING)]
-        features[self._relations_own(candidate), _SHAPE - 4 - len(CUES) : _SHAPE - 4] = 0
+        features[self._relations_own(candidate), PAST_CUE : PAST_CUE + len(CUES)] = 0
+        features[:, PAST_CUE] *= self.question.in_play(candidate.matched)
         return features
 
     def _relations_own(self, candidate: Candidate) -> list[bool]:

@@ -39,19 +39,30 @@ class Question:
         self.sentence = [items[n] for n in sentence if not items[n].ends_sentence]
         self.words = frozenset(items[n].word for n in sentence)
         self.sort = sort_of([(items[n].word, items[n].kind) for n in sentence])
-        unfinished = not any(
+        self.unfinished = not any(
             items[n].ends_sentence or items[n].kind in ("what", *ASKING) for n in sentence
         )
-        self.is_label = unfinished and bool(self.own) and {*self.own} <= {*_bound(items, at)}
+        self.is_label = self.unfinished and bool(self.own) and {*self.own} <= {*_bound(items, at)}
         later = (item for item, each in zip(items, self.sentences, strict=True) if each > 0)
         self.is_last = not any(item.kind in ("?", "what", *ASKING) for item in later)
         self.loose = mention.loose
         written = any(char.isupper() for char in subject)
         self.recased = written and not any(text[n].capital for n in mention.places)
-        within = _in_longer_name(items, at, unfinished=not items[-1].ends_sentence)
-        self.whole = not (self.loose or within)
-        self.plainly_named = self.whole and not self.recased
+        self.plainly_named = self.is_whole(()) and not self.recased
         """Exactly, in its own case, and not as part of a longer name."""
+
+    def is_whole(self, matched: Sequence[int]) -> bool:
+        """Whether the name is exact, and no part of a longer one. "The CEO of X" is no name."""
+        items, head = list(self.items), self.at - 2
+        if head in matched and items[head + 1].kind == "of":
+            items[head] = Item(items[head].word, "plain", False)
+        return not (self.loose or _in_longer_name(items, self.at))
+
+    def in_play(self, matched: Sequence[int]) -> list[bool]:
+        """[items] False in a mere remark, such as "The old one broke." """
+        asking = (n for n, item in enumerate(self.items) if item.kind in ("?", "what", *ASKING))
+        live = {self._ends[n] for n in (self.at, *matched, *asking)}
+        return [each in live for each in self._ends]
 
     def is_anothers(self, n: int, matched: Sequence[int]) -> bool:
         """Whether item n is in another sentence, which has an owner of its own for it.
@@ -121,11 +132,12 @@ def _bound(text: Sequence[Item], subject: int) -> list[int]:
     return [*after] if keywords and all(e.kind not in _IN_A_CLAUSE for e in text) else before
 
 
-def _in_longer_name(text: Sequence[Item], subject: int, *, unfinished: bool) -> bool:
+def _in_longer_name(text: Sequence[Item], subject: int) -> bool:
     """Such as Port X, X 2, Bank of X, X of Tull, or Pell, X.
 
     A capital that opens a whole sentence shows nothing: "Describe X."
     """
+    unfinished = not text[-1].ends_sentence
     kinds = ["capital" if unfinished and e.is_open and e.capital else e.kind for e in text]
     before, after = text[:subject][-2:], text[subject + 1 : subject + 2]
     if [item.kind for item in before[1:]] == ["."] and before[0].word in _HONORIFICS:

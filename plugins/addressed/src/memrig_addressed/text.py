@@ -17,7 +17,7 @@ _CLOSED = {
     "a": "a an some any each every this these those",
     "be": "is are was were be been being am",
     "do": "do does did has have had",
-    "modal": "can could may might must shall should will would d ll",
+    "modal": "can cannot could may might must shall should will would d ll",
     "of": "of",
     "by": "by",
     "s": "s",
@@ -83,7 +83,7 @@ def kinds(text: str) -> list[tuple[str, str]]:
 
 
 def is_negated(said: Iterable[str]) -> bool:
-    return not {"not", "no", "t", "never"}.isdisjoint(said)
+    return not {"not", "no", "t", "never", "cannot"}.isdisjoint(said)
 
 
 def is_opening(text: str) -> bool:

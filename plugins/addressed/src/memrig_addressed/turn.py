@@ -145,7 +145,7 @@ class Speaker:
         return tuple(self.chat.literal(text if self.chat.templated else re.sub(r"\s+", " ", text)))
 
     def _spelt(self, turn: Turn, before: Sequence[int], text: str | None = None) -> Turn:
-        space = "" if self._text(before[-1:]).endswith((" ", "\n", "(")) else " "
+        space = "" if self._text(before[-1:]).endswith(tuple(' \n("“*')) else " "
         return evolve(turn, spelling=self._tokens(space + (text or self._value(turn.keys))))
 
     def _has_value(self, text: str, keys: Sequence[Key]) -> bool:
