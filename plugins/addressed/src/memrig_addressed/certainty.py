@@ -16,7 +16,15 @@ from memrig_addressed.evidence import Candidate
 from memrig_addressed.question import Question
 from memrig_addressed.shelf import Entry, Relation
 from memrig_addressed.sorts import Sort
-from memrig_addressed.text import ASKING, OPEN, PREPOSITIONS, SUBJECT, Item, kinds
+from memrig_addressed.text import (
+    OPEN,
+    PARTICLES,
+    PREPOSITIONS,
+    QUESTION_WORDS,
+    SUBJECT,
+    Item,
+    kinds,
+)
 from memrig_addressed.vectors import ONE
 
 _REQUESTS = frozenset(
@@ -66,7 +74,7 @@ def _asks_what_is(question: Question, relation: Relation) -> bool:
         if item.kind == "modal" and following.kind != "i" and item.word not in name:
             return False
     said = [item.kind for item in sentence]
-    if "be" not in said or not {"what", *ASKING}.isdisjoint(said):
+    if "be" not in said or any(kind in QUESTION_WORDS for kind in said):
         return True
     return question.unfinished and said.index("be") > said.index(SUBJECT)
 
@@ -92,12 +100,12 @@ def _goes_beyond(question: Question, start: int, spare: Sequence[int]) -> bool:
     """
     items = question.items
     before = [item for item in items[:start] if item.kind != "the"][-1:]
-    if any(item.kind in ("at", "to", "by") and item.word not in ("up", "out") for item in before):
+    if any(item.kind in PARTICLES and item.word not in ("up", "out") for item in before):
         return True  # "Who is with X's mayor?", but not "Look up X's mayor."
     return any(
         items[n].word not in _REQUESTS
         or n >= start - (start < question.at)
-        or (n > 0 and items[n - 1].kind in ("what", *ASKING))
+        or (n > 0 and items[n - 1].kind in QUESTION_WORDS)
         for n in spare
     )
 

@@ -140,8 +140,8 @@ class Evidence:
     def _relations_own(self, candidate: Candidate) -> list[bool]:
         """[items] Those of "last name" or "weight before" say nothing about time."""
         particles = {word for hop in candidate.hops for word in hop.relation.particles}
-        columns = zip(self.question.items, *candidate.alike, strict=True)
-        return [ONE in column or item.word in particles for item, *column in columns]
+        matched, items = candidate.matched, self.question.items
+        return [n in matched or item.word in particles for n, item in enumerate(items)]
 
     def _extended(
         self, path: list[_Hop], places: Sequence[Place], hops: int

@@ -31,7 +31,7 @@ from memrig_addressed.channel import Channel, IntegerChannel, upgraded
 from memrig_addressed.reader import Reader
 from memrig_addressed.settings import AddressedSettings
 from memrig_addressed.shelf import Entry, Shelf
-from memrig_addressed.turn import IDLE, Speaker, Turn, unpadded
+from memrig_addressed.turn import IDLE, Speaker, Turn, exchanges
 from memrig_addressed.vectors import Vectors
 
 INSISTENCE = 100
@@ -60,7 +60,6 @@ class Addressed(Plugin):
         self.parts = nn.ModuleDict(
             {"vectors": self.vectors, "channel": self.channel, "reader": self.reader}
         )
-        self._bounds = bounds.signs(host.chat)
         self._rewrite([])
         return [self.site, LogitsSite()] if self.settings.insist else [self.site]
 
@@ -156,6 +155,10 @@ class Addressed(Plugin):
         channel = IntegerChannel(self.channel) if self.settings.integer else self.channel
         return Speaker(self.host.chat, Addresser(self.shelf, self.vectors, channel, self.settings))
 
+    @cached_property
+    def _bounds(self) -> dict[bounds.Bound, dict[int, int]]:
+        return bounds.signs(self.host.chat)
+
     def _rewrite(self, entries: Iterable[Entry]) -> None:
         self.shelf = Shelf(self.settings.capacity, interrupted=self.settings.interrupted)
         self.vectors.clear()
@@ -186,14 +189,10 @@ class Addressed(Plugin):
         steps, speaker = query.step.tolist(), self.speaker
         replying = max(max(row[-1] for row in steps), 1)
         due = (self.reader.due(query.hidden[:, -replying:]) > 0).tolist()
-        histories = cache(partial(unpadded, query))  # an idle token has no need of them
-
-        def prompt(b: int) -> list[int]:
-            return histories()[b][: -steps[b][-1] or None]
-
+        histories = cache(partial(exchanges, query))  # an idle token has no need of them
         opening = [b for b, own in enumerate(steps) if 0 in own]
         plans = [known[b] for b in opening] if known else None
-        opened = iter(speaker.openings([prompt(b) for b in opening], plans))
+        opened = iter(speaker.openings([histories()[b][0] for b in opening], plans))
         turns = []
         for b, own in enumerate(steps):
             turn, row = IDLE if query.carry is None else cast(Turns, query.carry)[b][-1], []
@@ -201,8 +200,7 @@ class Addressed(Plugin):
                 if step == 0:
                     turn = next(opened)
                 elif step > 0 and (turn is not IDLE or due[b][t]):
-                    reply = histories()[b][-own[-1] :][:step]
-                    turn = speaker.following(turn, reply, due=due[b][t])
+                    turn = speaker.following(turn, histories()[b][1][:step], due=due[b][t])
                 row.append(turn)
             turns.append(row)
         return turns

@@ -10,14 +10,14 @@ from itertools import accumulate, pairwise, takewhile
 
 from memrig_addressed.names import Mention
 from memrig_addressed.sorts import sort_of
-from memrig_addressed.text import ASKING, SUBJECT, Item
+from memrig_addressed.text import QUESTION_WORDS, SUBJECT, Item
 
 REACH = 28
 """Items on each side of the subject that are looked at."""
 _TITLES = ("city", "town", "village", "island", "state", "province")
 _HONORIFICS = ("mr", "mrs", "ms", "dr", "prof", "st", "mt")
 _IN_A_NAME = ("the", "of", "s", "at", "by", "and", "name", ",")
-_IN_A_CLAUSE = ("the", "a", "be", "do", "modal", "it", "i", "that", "to", "what", *ASKING)
+_IN_A_CLAUSE = ("the", "a", "be", "do", "modal", "it", "i", "that", "to", *QUESTION_WORDS)
 
 
 class Question:
@@ -40,11 +40,11 @@ class Question:
         self.words = frozenset(items[n].word for n in sentence)
         self.sort = sort_of([(items[n].word, items[n].kind) for n in sentence])
         self.unfinished = not any(
-            items[n].ends_sentence or items[n].kind in ("what", *ASKING) for n in sentence
+            items[n].ends_sentence or items[n].kind in QUESTION_WORDS for n in sentence
         )
         self.is_label = self.unfinished and bool(self.own) and {*self.own} <= {*_bound(items, at)}
         later = (item for item, each in zip(items, self.sentences, strict=True) if each > 0)
-        self.is_last = not any(item.kind in ("?", "what", *ASKING) for item in later)
+        self.is_last = not any(item.kind in ("?", *QUESTION_WORDS) for item in later)
         self.loose = mention.loose
         written = any(char.isupper() for char in subject)
         self.recased = written and not any(text[n].capital for n in mention.places)
@@ -60,7 +60,7 @@ class Question:
 
     def in_play(self, matched: Sequence[int]) -> list[bool]:
         """[items] False in a mere remark, such as "The old one broke." """
-        asking = (n for n, item in enumerate(self.items) if item.kind in ("?", "what", *ASKING))
+        asking = (n for n, item in enumerate(self.items) if item.kind in ("?", *QUESTION_WORDS))
         live = {self._ends[n] for n in (self.at, *matched, *asking)}
         return [each in live for each in self._ends]
 

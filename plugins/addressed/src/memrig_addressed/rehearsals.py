@@ -26,7 +26,7 @@ from memrig import (
 from memrig_addressed import corpus
 from memrig_addressed.logistic import logistic
 from memrig_addressed.reader import Reader, normalised
-from memrig_addressed.turn import unpadded
+from memrig_addressed.turn import exchanges
 
 REMARK_TOKENS = 28
 
@@ -73,10 +73,10 @@ def train_reader(host: Host, site: ResidualSite, size: int, seed: int) -> Mappin
         def read(self, query: Query) -> Reading:
             assert query.hidden is not None
             live = []
-            for b, (prompt, last) in enumerate(_prompts(query)):
-                start, spelt = scripts[prompt]
+            for b, (prompt, reply) in enumerate(exchanges(query)):
+                start, spelt = scripts[tuple(prompt)]
                 for step, token in enumerate([-1] * start + spelt):
-                    live.append((b, step - last - 1, token, 0 < step <= start, step == start))
+                    live.append((b, step - len(reply) - 1, token, 0 < step <= start, step == start))
             b_, t, tokens, judged, arrived = query.tokens.new_tensor(live).T
             hidden = query.hidden[b_, t]
             states.append(normalised(hidden[judged.bool()].detach()))
@@ -113,10 +113,11 @@ def _continued(host: Host, examples: Sequence[Example]) -> list[Example]:
         def read(self, query: Query) -> Reading:
             assert query.scores is not None
             boost = torch.zeros_like(query.scores)
-            for b, (prompt, step) in enumerate(_prompts(query)):
-                if step < len(given[prompt]):
-                    boost[b, -1, given[prompt][step]] = 1e4
-                elif step == len(given[prompt]):
+            for b, (prompt, reply) in enumerate(exchanges(query)):
+                script, step = given[tuple(prompt)], len(reply)
+                if step < len(script):
+                    boost[b, -1, script[step]] = 1e4
+                elif step == len(script):
                     boost[b, -1, list(chat.stops)] = -1e4
             return Reading(boost)
 
@@ -134,10 +135,3 @@ def _continued(host: Host, examples: Sequence[Example]) -> list[Example]:
         for each, remark in zip(examples, remarks, strict=True)
         if remark
     ]
-
-
-def _prompts(query: Query) -> list[tuple[tuple[int, ...], int]]:
-    """Each row's prompt, and how many tokens of the reply follow it."""
-    rows = unpadded(query)
-    steps = query.step[:, -1].tolist()
-    return [(tuple(row[: len(row) - step]), step) for row, step in zip(rows, steps, strict=True)]

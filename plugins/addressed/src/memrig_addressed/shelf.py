@@ -7,7 +7,16 @@ from typing import NamedTuple
 from memrig import InputError, Record, Register, RelationStore, Status, View, names, words
 from memrig_addressed.names import Names, NLet
 from memrig_addressed.sorts import Sort, is_figure, sort_of
-from memrig_addressed.text import ASKING, OPEN, PREPOSITIONS, is_negated, is_opening, items, kinds
+from memrig_addressed.text import (
+    ASKING,
+    OPEN,
+    PARTICLES,
+    PREPOSITIONS,
+    is_negated,
+    is_opening,
+    items,
+    kinds,
+)
 
 Place = tuple[str, ...]
 WORDINGS = 4
@@ -165,7 +174,7 @@ def _worded(entries: Sequence[Entry]) -> Relation:
         sorts=frozenset(each for each in sorts if each),
         figure=is_figure(words(entries[-1].value)),
         name=entries[-1].relation,
-        particles=frozenset(word for word, kind in own[0] if kind in ("at", "to", "by")),
+        particles=frozenset(word for word, kind in own[0] if kind in PARTICLES),
         negated=is_negated(word for each in own for word, _ in each),
         opens=any(is_opening(each) for entry in entries for each in entry.questions),
     )

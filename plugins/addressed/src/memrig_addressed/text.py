@@ -39,7 +39,9 @@ _MARKS = {"?": "?", ".": ".", "!": ".", "。": ".", "\n": ".", ",": ",", ";": ",
 SUBJECT = "subject"
 OPEN = ("capital", "number", "ed", "ing", "plural", "plain")
 ASKING = ("who", "where", "when", "how")
-PREPOSITIONS = ("of", "at", "to", "by")
+QUESTION_WORDS = ("what", *ASKING)
+PARTICLES = ("at", "to", "by")
+PREPOSITIONS = ("of", *PARTICLES)
 KINDS = {kind: n for n, kind in enumerate((*_CLOSED, *"?.,:", SUBJECT, *OPEN))}
 _KIND_OF = {word: kind for kind, listed in _CLOSED.items() for word in listed.split()}
 _MARK = re.compile(r"[?!。\n,;:]|\.(?=[\"')”]*\s)")
@@ -72,7 +74,7 @@ def items(text: str) -> list[Item]:
             Item(w, _kind(w, capital and not opens), capital) for w in words(text[start:stop])
         ]
     for n, (item, following) in enumerate(pairwise(found)):
-        if item.word == "and" and following.kind in ("what", *ASKING):  # a second question
+        if item.word == "and" and following.kind in QUESTION_WORDS:  # a second question
             found[n] = Item("", "?", False)
     return found
 

@@ -169,10 +169,12 @@ class Speaker:
         return str(self.chat.tokenizer.decode(list(tokens), clean_up_tokenization_spaces=False))
 
 
-def unpadded(query: Query) -> list[list[int]]:
-    """Each row's tokens so far."""
-    lengths = query.token_mask.sum(1).tolist()
-    return [row[-length:] for row, length in zip(query.tokens.tolist(), lengths, strict=True)]
+def exchanges(query: Query) -> list[tuple[list[int], list[int]]]:
+    """Each row's prompt, and its reply so far."""
+    width = query.tokens.shape[1]
+    starts, stops = (width - query.token_mask.sum(1)).tolist(), (width - query.step[:, -1]).tolist()
+    rows = zip(query.tokens.tolist(), starts, stops, strict=True)
+    return [(row[start:stop], row[stop:]) for row, start, stop in rows]
 
 
 def _ending(text: str) -> str:
