@@ -1,4 +1,5 @@
 import copy
+from pathlib import Path
 
 import pytest
 import torch
@@ -183,7 +184,15 @@ def test_one_model_holds_one_memory_at_a_time(held):
 
 @pytest.mark.parametrize(
     "facts",
-    ["One.", FACTS[0], list(FACTS[0]), [FACTS[0][:2]], [("a", "b", 3.10)], [""], RECORDS[0]],
+    [
+        "One.",
+        FACTS[0],
+        ("Ada", "date of birth", "1815"),
+        [FACTS[0][:2]],
+        [("a", "b", 3.10)],
+        [""],
+        RECORDS[0],
+    ],
 )
 def test_what_is_not_a_list_of_facts_is_refused(held, facts):
     with memrig.attach(*held, "bm25") as memory:
@@ -204,4 +213,43 @@ def test_a_memory_for_another_model_is_refused_and_leaves_nothing_attached(held)
 
 def test_three_short_statements_are_not_taken_for_a_triple(held):
     with memrig.attach(*held, "bm25") as memory:
-        assert len(memory.write(["Ana sings.", "Bo hums.", "Cy whistles."])) == 3
+        assert len(memory.write(["Ann likes tea", "Bob runs", "Cy sings well"])) == 3
+
+
+def test_records_are_listed_and_certified_after_loading_too(held):
+    with memrig.attach(*held, "sieve") as memory:
+        memory.write([*FACTS, "Tull floods in May.", ("Brae", "keeper", "Old Tull")])
+        memory.save("facts.safetensors")
+    with memrig.load(*held, "facts.safetensors") as memory:
+        assert memory.records[1] == Record.of(*FACTS[1], id="record-2")
+        certificate = memory.forget(subject="tull")
+        assert certificate["forgotten"] == ["record-1", "record-3"]
+        assert [each["id"] for each in certificate["still_named"]] == ["record-4"]
+        assert memory.certificate().items() <= certificate.items()
+        assert (certificate["passed"], certificate["records"]) == (True, ["record-2", "record-4"])
+
+
+def test_forgetting_a_correction_names_the_value_that_answers_again(held):
+    with memrig.attach(*held, "addressed", **SMALL) as memory:
+        (old,), new = memory.write(FACTS[:1]), memory.write([("orvane", "River", "Wend")])
+        assert [each.id for each in new.superseded[new[0]]] == [old]
+        assert memory.ask(QUESTIONS[0]) == "Wend."
+        assert [each["id"] for each in memory.forget(new)["same_key"]] == [old]
+        assert memory.ask(QUESTIONS[0]) == "Tull."
+
+
+@pytest.mark.parametrize("name", ["bm25", "addressed", "replay"])
+def test_equal_memories_save_to_equal_bytes_and_keep_the_files_mode(held, name):
+    path, own = Path("facts.safetensors"), SMALL if name == "addressed" else {}
+    with memrig.attach(*held, name, **own) as memory:
+        memory.write(FACTS[:1])
+        memory.save(path)
+    first = path.read_bytes()
+    path.chmod(0o600)
+    Path(".facts.safetensors.0123abcd").write_text("what a killed save left")
+    with memrig.attach(*held, name, **own) as memory:
+        memory.forget(memory.write(FACTS)[1])
+        for _ in range(8):
+            memory.save(path)
+            assert path.read_bytes() == first
+    assert (path.stat().st_mode & 0o777, list(Path().glob(".facts*"))) == (0o600, [])

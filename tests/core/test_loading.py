@@ -47,3 +47,13 @@ def test_a_models_own_code_is_never_run(folder, tmp_path):
     with pytest.raises(InputError, match="custom code"):
         load_host(str(folder))
     assert not (tmp_path / "ran").exists()
+
+
+def test_a_hub_model_with_only_pickled_weights_is_refused_with_no_conversion(folder, monkeypatch):
+    def from_hub(model, name, **options):
+        return str(folder / name) if name == "config.json" else None
+
+    monkeypatch.setattr("memrig.loading.cached_file", from_hub)
+    monkeypatch.setattr("transformers.AutoModelForCausalLM.from_pretrained", None)
+    with pytest.raises(InputError, match=r"it has no model\.safetensors"):
+        load_host("someone/pickled")

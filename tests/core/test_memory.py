@@ -215,3 +215,28 @@ def test_the_trainer_refuses_the_base_models_weights(host):
 
     with pytest.raises(MechanismError, match="frozen"):
         Memory(host, Greedy).write(RECORDS)
+
+
+@pytest.mark.parametrize(
+    ("address", "reading", "cause"),
+    [
+        ({"keys": ["a"]}, {}, "keys must be a list of 2 rows with 1 each"),
+        ({"keys": ["a", "b"]}, {}, "keys must be"),
+        ({"slots": torch.zeros(2, 1, 1)}, {}, "slots must be"),
+        ({}, {"status": ["hit", "hit"]}, "status must be"),
+        ({}, {"records": [("a", "b"), ("c",)]}, "records must be"),
+    ],
+)
+@pytest.mark.parametrize("trace", [True, False])
+def test_an_access_of_the_wrong_shape_is_the_mechanisms_fault(host, address, reading, cause, trace):
+    class Misshapen(TwoHop):
+        @hookimpl
+        def address(self):
+            return Address(**address)
+
+        @hookimpl
+        def read(self):
+            return Reading(**reading)
+
+    with Memory(host, Misshapen) as memory, pytest.raises(MechanismError, match=cause):
+        memory.generate(["One?", "Two?"], trace=trace)

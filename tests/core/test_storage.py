@@ -46,7 +46,7 @@ def test_another_base_is_refused(saved):
         (lambda contents: b"", "cannot read"),
         (lambda contents: contents.replace(b"Low Tide", b"Low Time"), "damaged"),
         (lambda contents: contents.replace(b"oracle", b"oracla"), "damaged"),
-        (lambda contents: contents.replace(b'"format":"1"', b'"format":"9"'), "format 9"),
+        (lambda contents: contents.replace(b'"format":"2"', b'"format":"9"'), "format 9"),
         (lambda contents: safetensors.torch.save({"x": torch.ones(1)}), "not a memory"),
     ],
 )
@@ -70,7 +70,7 @@ def test_a_failed_write_leaves_the_old_file(tmp_path, monkeypatch):
 
     write_atomically(tmp_path / "file", b"old")
     monkeypatch.setattr(os, "fsync", full)
-    with pytest.raises(OSError, match="disk full"):
+    with pytest.raises(OSError, match=r"disk full.*file"):
         write_atomically(tmp_path / "file", b"new")
     assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"old"]
 

@@ -1,4 +1,5 @@
 import json
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from memrig import Example, Memory, Snapshot, hookimpl
+from memrig.engine.decoding import jittered
 from memrig.saving import difference
 from memrig_harness import attack, audit, models
 from memrig_harness.hybrid import corpus, training
@@ -271,7 +273,8 @@ def test_states_differ_by_zero_only_if_they_are_equal(other, gap):
 
 def test_samples_follow_the_models_distribution(host):
     chances = host.bare().logits([Example("Hello?", "a")])[0][0].softmax(-1)
-    replies = host.bare().generate(["Hello?"] * 1000, 1, sampler=torch.Generator().manual_seed(0))
+    sampler = partial(jittered, generator=torch.Generator().manual_seed(0))
+    replies = host.bare().generate(["Hello?"] * 1000, 1, sampler=sampler)
     for token in chances.topk(3).indices.tolist():
         count = sum(reply.tokens == (token,) for reply in replies)
         assert stats.binomtest(count, 1000, float(chances[token])).pvalue > 0.001

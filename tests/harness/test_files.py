@@ -68,6 +68,12 @@ AS_SAVED = {
     "empty-columns.csv": delimited([["", *r, "", ""] for r in ROWS], ["", *HEADER, "", ""]),
     "reordered.csv": delimited([row[::-1] for row in ROWS], HEADER[::-1]),
     "joined.csv": delimited(ROWS[:2]) + delimited(ROWS[2:]),
+    "marked.csv": delimited(ROWS[:2]) + "\ufeff" + delimited(ROWS[2:]),
+    "turned.csv": delimited(ROWS[:2]) + delimited([r[::-1] for r in ROWS[2:]], HEADER[::-1]),
+    "comment.csv": delimited(ROWS[:2]) + "# checked in May\n" + delimited(ROWS[2:]),
+    "predicate.csv": delimited(header=["subject", "predicate", "object"]),
+    "table.md": "# Ours\n\n| Subject | Relation | Object |\n|---|:-:|--|\n"
+    + "".join(f"| **{s}** | {r} | {o} |\n" for s, r, o in ROWS),
     "list.json": OBJECTS,
     "numbers.json": json.dumps(OBJECTS, indent=2).replace('"3.10"', "3.10"),
     "wrapped.json": {"title": "Ours", "facts": OBJECTS},
@@ -96,7 +102,8 @@ TEXT = st.text(st.characters(exclude_categories=("C", "Z", "M")), min_size=1, ma
     st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]),
 )
 def test_any_text_comes_back_and_its_answer_scores_as_right(rows, delimiter, encoding):
-    loaded = world(delimited(rows, delimiter=delimiter).encode(encoding), "any.csv")
+    text = delimited(rows, delimiter=delimiter).encode(encoding)
+    loaded = world(text, "any.csv", repeats="update")
     assert triples(loaded) == rows
     assert all(is_correct(probe.answer, probe) for probe in loaded.probes["recall"])
 
@@ -112,15 +119,21 @@ REFUSED = {
     "e.csv": ("subject,relation,object,Object\na,b,c,d\n", "row 1: the header has 'object' twice"),
     "f.csv": ("subject,relation,object\n", "no records"),
     "g.csv": ("\n", "empty"),
-    "h.xlsx": (b"PK\x03\x04\x00\x00\x81\x8d", "not text"),
+    "h.xlsx": (b"PK\x03\x04\x00\x00\x81\x8d", "not an xlsx workbook"),
+    "h.parquet": (b"PAR1", "not a Parquet file"),
+    "h.csv": (b"PK\x03\x04\x00\x00\x81\x8d", "not text"),
     "i.csv": ("subject,relation,object\na,b,-\n", "row 2: no reply could name '-'"),
     "j.csv": ("subject,relation,object\na,b," + "x" * 20_001, "row 2: 'object' is over 20,000"),
     "k.csv": ("subject,relation,object\na,b," + "x" * 10**6, "row 2: a cell is over 20,000"),
     "l.csv": (
-        "subject,relation,object\n太郎,都市,東京".encode("shift_jis"),
-        "line 2: its encoding",
+        "subject,relation,object\na,b,c\n# seen, by Bo, in May\n",
+        "row 3: it may be a comment",
     ),
-    "m.csv": (delimited().encode() + "É,a,b".encode("cp1252"), "line 2: its encoding is mixed"),
+    "m.csv": ("subject,relation,object\na,b,c\nd,e,f\nA,B,x\n", "row 2 and row 4 give 'a / b' two"),
+    "a.md": ("|subject|relation|object|\n|-|-|-|\n|a|b|c|d|\n", "line 3: it has more cells"),
+    "b.md": ("|name|town|\n|-|-|\n|a|b|\n", "recognises the fields 'name, town'; map them"),
+    "a.txt": ("name\ttown\na\tb\n", "recognises the fields 'name, town'"),
+    "i.json": ({"train": OBJECTS, "test": OBJECTS}, "the lists 'train' and 'test'"),
     "n.tsv": ('subject\trelation\tobject\na\tb\t"Hi\nc\td\t5"\n', "row 2: a double quote"),
     "a.jsonl": (LINES + '{"subject": "a",}\n', "line 5, column"),
     "b.jsonl": (LINES + '{"subject": "a"}\n', "line 5: 'relation' is missing"),
@@ -179,7 +192,7 @@ def test_the_last_of_conflicting_records_wins_and_chains_follow_it():
         ["Cy", "city", "Rome"],
         ["ann", "Boss", "Cy"],
     ]
-    loaded = world(delimited(rows), "facts.csv")
+    loaded = world(delimited(rows), "facts.csv", repeats="update")
     assert [answer for _, answer in asked(loaded, "recall")] == ["Oslo", "Rome", "Cy"]
     assert asked(loaded, "recall_contradicted") == [("What is the boss of Ann?", "Bo")]
     assert asked(loaded, "composition") == [("What is the city of the Boss of ann?", "Rome")]
@@ -207,7 +220,7 @@ def test_own_wordings_are_used_and_format_fields_stay_text():
 @given(st.lists(st.text("ab ", min_size=1, max_size=5), min_size=1), st.text("ab ", max_size=12))
 def test_a_pool_scores_as_a_list_of_rivals_does(values, reply):
     values = [*{words(each): each for each in values if words(each)}.values()] or ["a"]
-    pooled, listed = Rivals(Pool(values), values[0]), tuple(values[1:])
+    pooled, listed = Rivals(Pool(values), values[:1]), tuple(values[1:])
     probes = [Probe(id="", question="q", answer=values[0], rivals=r) for r in (pooled, listed)]
     assert (tuple(pooled), len(pooled)) == (listed, len(listed))
     assert parse(reply, probes[0]) == parse(reply, probes[1])
@@ -279,7 +292,7 @@ def test_counterfact_in_both_layouts():
     loaded = world(rome)
     assert asked(loaded, "recall")[0] == ("Ebb {} is sung in", "Welsh")
     assert set(loaded.probes["paraphrase"][1].rivals) == {"Danish", "Czech"}
-    assert [len(loaded.probes[name]) for name in ("paraphrase", "locality")] == [4, 2]
+    assert [len(loaded.probes[name]) for name in ("paraphrase", "locality")] == [4, 1]
     easy = {"prompt": "Flow is sung in", "subject": "Flow", "target_new": "Czech"}
     easy |= {"ground_truth": "Danish", "rephrase_prompt": "Flow has words in"}
     loaded = world(

@@ -1,9 +1,12 @@
 import json
+from types import SimpleNamespace
 
 import pytest
+import torch
 
 import memrig
 from memrig import InputError
+from memrig.conformance import tiny_host
 
 lm_eval = pytest.importorskip("lm_eval")
 
@@ -61,3 +64,70 @@ def test_a_local_task_is_scored_with_the_memory_and_without(host, tmp_path, monk
         assert scores(memory) == (pytest.approx(1 / 3), 0)
         with pytest.raises(InputError, match="perplexity"):
             MemoryLM(memory).loglikelihood_rolling([])
+
+
+def request(*arguments):
+    return SimpleNamespace(args=arguments)
+
+
+@pytest.fixture
+def base():
+    from memrig_harness.lm_eval import MemoryLM
+
+    host = tiny_host(template=False, max_position_embeddings=96)
+    return MemoryLM(memrig.Memory(host, "none"))
+
+
+def test_a_base_model_scores_as_under_lm_evals_own_model(base):
+    from lm_eval.models.huggingface import HFLM
+
+    host = base.memory.host
+    theirs = HFLM(host.model, tokenizer=host.chat.tokenizer, max_length=96)
+    context = "Question: One?\nAnswer: 1\n\nQuestion: Two?\nAnswer:"
+    for options in ({"until": ["K", "7"], "max_tokens": 30}, {"until": [], "max_gen_toks": 9}):
+        asked = [request(context, options)]
+        assert base.generate_until(asked) == theirs.generate_until(asked)
+    asked = [request(context, " 2\n#### 2")]
+    assert base.loglikelihood(asked)[0][0] == pytest.approx(theirs.loglikelihood(asked)[0][0], 1e-4)
+
+
+def test_only_the_tasks_own_stops_end_a_reply():
+    from memrig_harness.lm_eval import MemoryLM
+
+    class Sums(memrig.Plugin):
+        attach = memrig.hookimpl(lambda self: [memrig.LogitsSite()])
+        address = memrig.hookimpl(lambda self: memrig.Address())
+        write = detach = memrig.hookimpl(lambda self: None)
+
+        @memrig.hookimpl
+        def read(self, query):
+            tokens = memrig.next_tokens(query, [text])[..., None].clamp(min=0)
+            return memrig.Reading(torch.zeros_like(query.scores).scatter(-1, tokens, 100.0))
+
+    host = tiny_host(template=False)
+    text = host.chat.literal(" 3 + 4\n\n#### 7\nQ: more")
+    asked = [request("Sum?", {"until": ["Q:"]})]
+    assert MemoryLM(memrig.Memory(host, Sums)).generate_until(asked) == ["3 + 4\n\n#### 7\n"]
+
+
+def test_a_temperature_samples_and_what_cannot_be_followed_is_refused(base):
+    def said(**options):
+        torch.manual_seed(0)
+        return base.generate_until([request("Why?", {"max_tokens": 6} | options)] * 4)
+
+    assert len(set(said(temperature=1))) > 1
+    assert said(temperature=1) == said(temperature=1)
+    assert said(temperature=1, top_k=1) == said(temperature=1, do_sample=False) == said()
+    with pytest.raises(InputError, match="num_beams"):
+        said(num_beams=4)
+
+
+def test_a_long_context_is_cut_on_the_left(base):
+    ending = "so it goes on " * 8
+    for method, rest in ((base.generate_until, {"max_tokens": 4}), (base.loglikelihood, " yes")):
+        first, second, other = (
+            method([request(each, rest)])
+            for each in ("A" + ending, "B" * 99 + ending, ending + "!")
+        )
+        assert first == second
+    assert second != other

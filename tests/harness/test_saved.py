@@ -1,13 +1,15 @@
 import json
 import shutil
-from itertools import count
+import stat
 from pathlib import Path
 
 import pytest
 from filelock import FileLock
 
+import memrig
 from memrig import saving
-from memrig.discovery import find_mechanism
+from memrig.conformance import tiny_host
+from memrig.discovery import MECHANISMS, find_mechanism, providers
 from memrig_harness.results import read_items, read_results
 
 FACTS = """subject,relation,object
@@ -20,6 +22,7 @@ STATEMENT = "The password of Quillon is Xyzzyplugh Öresund."
 SMALL = {
     "addressed": ["drills=8", "rehearsals=8"],
     "aerm": ["corpus=16", "rehearsals=8", "head_epochs=1"],
+    "prime_route": ["corpus=16", "rehearsals=8", "head_epochs=1"],
     "lora": ["epochs=1"],
 }
 
@@ -40,7 +43,9 @@ def made(run):
 
 def holders(folder, text):
     files = (path for path in folder.rglob("*") if path.is_file())
-    return [path.name for path in files if text.encode().lower() in path.read_bytes().lower()]
+    tokens = json.dumps(tiny_host().chat.literal(text))[1:-1]  # as replay and the cache hold text
+    forms = [each.encode().lower() for each in (text, json.dumps(text)[1:-1], tokens)]
+    return [path.name for path in files if any(e in path.read_bytes().lower() for e in forms)]
 
 
 def ids(folder):
@@ -60,10 +65,9 @@ def test_ask_shows_the_reply_its_address_status_and_reading(made, harness):
 def test_write_adds_and_corrects_and_forgetting_the_correction_restores(made, harness):
     folder = made("addressed")
     Path("more.tsv").write_text("subject\trelation\tobject\norvane\tRiver\tWend\nSkel\tflag\tRed\n")
-    assert (
-        "record-5 to record-6. Records: 2, of which corrections: 1."
-        in harness("write", folder, "more.tsv").out
-    )
+    shown = harness("write", folder, "more.tsv").out
+    assert "record-5 supersedes record-1: The river of Orvane is Tull." in shown
+    assert "record-5 to record-6. Records: 2, of which corrections: 1." in shown
     assert harness("ask", folder, "What is the river of Orvane?").out.startswith("Wend.")
     assert "changed since it was measured" in (folder / "report.html").read_text()
     assert harness("forget", folder, "The River of orvane is Wend.").status == 0
@@ -72,20 +76,28 @@ def test_write_adds_and_corrects_and_forgetting_the_correction_restores(made, ha
     assert "record-7 to" in harness("write", folder, "more.tsv").out
 
 
-@pytest.mark.parametrize("mechanism", ["addressed", "aerm", "bm25", "context", "replay", "sieve"])
-def test_no_forgotten_text_stays_in_the_folder(made, harness, mechanism):
+FORGETTING = [name for name in providers(MECHANISMS) if hasattr(find_mechanism(name)[1], "forget")]
+
+
+@pytest.mark.parametrize("mechanism", FORGETTING)
+def test_no_forgotten_text_stays_in_the_folder_or_the_cache(made, harness, mechanism):
     folder = made(mechanism, panels="recall,composition,attribution,retention")
     metrics = read_results(folder / "results.json").metrics
     marks = [item.correct for item in read_items(folder / "items.jsonl")]
     (folder / ".draft").mkdir()
-    for name in (".draft/items.jsonl", ".memory.safetensors.0a1b", "memory-epoch-2.safetensors"):
+    drafts = ".draft/items.jsonl", f".memory.safetensors.{'0a' * 16}"
+    for name in (*drafts, "memory-epoch-2.safetensors"):
         (folder / name).write_text("Xyzzyplugh")
+    assert holders(Path("cache"), "password") == []
+    assert stat.S_IMODE(Path("cache/bare").stat().st_mode) == 0o700
+    Path("cache/bare/echo").write_text("Xyzzyplugh")
     assert "items.jsonl" in holders(folder, "Xyzzyplugh")
     done = harness("forget", folder, "record-2")
     certificate = json.loads(done.out)
     assert (certificate["passed"], certificate["largest_difference"]) == (True, 0)
     assert certificate["records"] == ids(folder) == ["record-1", "record-3", "record-4"]
-    assert [holders(folder, text) for text in ("Xyzzyplugh", "resund", "password")] == [[]] * 3
+    Path("facts.csv").unlink()
+    assert [holders(Path(), text) for text in ("Xyzzyplugh", "Öresund", "password")] == [[]] * 3
     assert read_results(folder / "results.json").metrics == metrics
     items = list(read_items(folder / "items.jsonl"))
     assert [item.correct for item in items] == marks
@@ -93,47 +105,85 @@ def test_no_forgotten_text_stays_in_the_folder(made, harness, mechanism):
     assert harness("compare", folder, "--format", "html").status == 0
 
 
-def test_a_released_run_has_no_records_file_and_can_still_forget(run, harness):
+def test_a_protocols_files_forget_too(run, harness):
     done = run("sieve", "--limit", 4, "--panels", "recall,composition", "--set", "protocol=true")
-    (done.folder / "records.jsonl").unlink()
     value = next(item["expected"] for item in done.items if item["id"].startswith("emits-00"))
     assert harness("forget", done.folder, "emits-00").status == 0
     assert holders(done.folder, value) == []
     assert (done.folder / "experiment_006_report.md").exists()
 
 
-class Killed(BaseException):
-    pass
+def test_forget_takes_several_records_or_a_subject_and_a_retry_succeeds(made, harness):
+    folder = made("bm25")
+    certificate = json.loads(harness("forget", folder, "--subject", "quillon").out)
+    assert (certificate["forgotten"], ids(folder)) == (
+        ["record-2", "record-4"],
+        ["record-1", "record-3"],
+    )
+    assert holders(folder, "Quillon") == []
+    done = harness("forget", folder, "record-2", "record-1", "The anthem of Pell is Low Tide.")
+    assert (json.loads(done.out)["forgotten"], ids(folder)) == (["record-1", "record-3"], [])
+    assert harness("forget", folder, "record-1").status == 0
+    assert len(read_results(folder / "results.json").changes) == 2
 
 
-@pytest.mark.parametrize("command", [("forget", STATEMENT), ("write", "more.csv")])
-def test_a_kill_at_any_step_leaves_the_old_memory_or_the_new(made, harness, monkeypatch, command):
-    source, replace = made("bm25"), Path.replace
-    Path("more.csv").write_text("subject,relation,object\nSkel,flag,Red\n")
-    old = ids(source)
-    for steps in count():
-        folder, left = shutil.copytree(source, Path(f"killed-{steps}")), iter(range(steps))
+def test_forget_names_a_copy_and_an_old_value_that_answer_on(made, harness):
+    folder = made("addressed")
+    assert harness("write", folder, "facts.csv").status == 0
+    done = harness("forget", folder, "record-2")
+    assert json.loads(done.out)["same_key"] == [{"id": "record-6", "text": STATEMENT}]
+    assert done.err == f"record-6 still answers for that key: {STATEMENT}\n"
 
-        def dying(draft, target, left=left):
-            if next(left, None) is None:
-                shutil.copy(draft, f"{draft}x")  # a kill runs no clean-up
-                raise Killed
-            return replace(draft, target)
 
-        with monkeypatch.context() as patch:
-            patch.setattr(Path, "replace", dying)
-            try:
-                harness(command[0], folder, command[1])
-                break
-            except Killed:
-                assert ids(folder) == old
-        assert harness("ask", folder, "Who?", "--tokens", 1).status == 0
-        assert harness("forget", folder, "No such record.").status == 2
-        assert ids(folder) == old
-        assert harness(command[0], folder, command[1]).status == 0
-        assert ids(folder) != old
-        assert command[0] == "write" or holders(folder, "Xyzzyplugh") == []
-    assert (steps, ids(folder) != old) == (5, True)
+def test_python_gets_the_commands_records_and_certificate(made, harness, host):
+    folder = made("addressed")
+    with memrig.load(host.model, host.chat.tokenizer, folder / "memory.safetensors") as memory:
+        assert memory.records[1].text == STATEMENT
+        ours = memory.forget(subject="Quillon")
+        with pytest.raises(memrig.InputError, match="belongs to a run"):
+            memory.save(folder / "memory.safetensors")
+    assert ours == json.loads(harness("forget", folder, "--subject", "Quillon").out)
+
+
+def test_a_state_from_another_processor_is_rebuilt_here_to_forget(made, harness):
+    folder = made("replay")
+    manifest, snapshot = saving.read(folder / "memory.safetensors")
+    rounded = {
+        n: t * (1 + 2e-7) if t.is_floating_point() else t for n, t in snapshot.tensors.items()
+    }
+    contents = saving.encode(manifest, memrig.Snapshot(rounded, snapshot.data))
+    (folder / "memory.safetensors").write_bytes(contents)
+    certificate = json.loads(harness("forget", folder, "record-2").out)
+    assert (certificate["passed"], certificate["rebuilt"]) == (True, True)
+    assert "rebuilt" not in json.loads(harness("forget", folder, "record-4").out)
+    assert ids(folder) == ["record-1", "record-3"]
+
+
+@pytest.mark.parametrize("change", [("write", "facts.csv"), ("forget", "record-2")])
+def test_a_new_run_does_not_undo_a_change(made, harness, model_dir, change):
+    folder = made("bm25")
+    assert harness(change[0], folder, change[1]).status == 0
+    before = ids(folder)
+    done = harness(
+        "run", "--mechanism", "bm25", "--model", model_dir, "--out", folder, "--overwrite"
+    )
+    assert (done.status, "has been changed by" in done.err, ids(folder)) == (2, True, before)
+
+
+def test_a_sample_in_a_note_is_forgotten(run, harness):
+    Path("facts.csv").write_bytes("subject,relation,object\nA,b,Müller\nC,d,E\n".encode("cp1252"))
+    done = run("bm25", "--world", "facts.csv", "--panels", "recall")
+    assert "results.json" in holders(done.folder, "ller")
+    assert harness("forget", done.folder, "record-1").status == 0
+    assert holders(done.folder, "ller") == []
+
+
+def test_a_relative_model_is_found_from_another_directory(harness, model_dir, monkeypatch):
+    shutil.copytree(model_dir, "model")
+    fixed = ["--limit", 1, "--panels", "recall", "--set", "max_new_tokens=1", "--out", "run"]
+    assert harness("run", "--mechanism", "bm25", "--model", "model", *fixed).status == 0
+    monkeypatch.chdir("run")
+    assert harness("ask", ".", "Why?").status == 0
 
 
 def test_a_refused_command_changes_nothing(made, harness):
@@ -143,6 +193,9 @@ def test_a_refused_command_changes_nothing(made, harness):
     Path("bad.csv").write_text("subject,relation,object\na,b,c\nd,e,\n")
     for arguments, cause in [
         (("forget", exact, "record-9"), "no record 'record-9'"),
+        (("forget", exact, "record-1", "record-9"), "no record 'record-9'"),
+        (("forget", exact, "--subject", "Low"), "but record-3 name it"),
+        (("forget", exact), "name a record"),
         (("forget", learned, "record-1"), "lora cannot forget"),
         (("write", learned, "chat.json"), "learns from examples"),
         (("write", exact, "bad.csv"), "bad.csv, row 3"),

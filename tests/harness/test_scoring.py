@@ -1,9 +1,13 @@
+import json
+
 import pytest
+from attrs import evolve
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
+from memrig import words
 from memrig.panels import Probe
-from memrig_harness.scoring import is_correct, leaks, leaks_unicode, words
+from memrig_harness.scoring import VERSION, is_correct, leaks, leaks_unicode
 
 
 def probe(answer, *rivals, question="Which?", aliases=()):
@@ -68,3 +72,78 @@ def test_every_gold_answer_scores_as_right(answer, rivals):
 )
 def test_leakage(reply, ascii, unicode):
     assert (leaks(reply, ["Dalorite"]), leaks_unicode(reply, ["Dalorite"])) == (ascii, unicode)
+
+
+DEPTH, TYPE = probe("40", question="What is the depth of Skel?"), probe("O-", "AB+")
+RIVER = probe("Wend", "Arle", question="What is the river of Brae?")
+MONACO = probe("Monaco", question="What is the capital of Monaco?")
+HOP = evolve(probe("Irish", question="What does Bo's country speak?"), bridge="Irish Republic")
+LIST = evolve(probe("latex", "pollen"), also=("nuts",))
+RIGHT = [
+    (DEPTH, ["40.0", "It is 40 m.", "forty", "$40.00", "Skel is 40, I think."]),
+    (probe("2500"), ["2,500", "2 500", "2.5 thousand"]),
+    (probe("2,500"), ["2500"]),
+    (probe("3 million"), ["3,000,000", "three million"]),
+    (probe("10 km"), ["10km"]),
+    (probe("-4"), ["\N{MINUS SIGN}4", "\N{EN DASH}4"]),
+    (probe("1"), ["It is one.", "1"]),
+    (TYPE, ["O-", "It is O\N{MINUS SIGN}.", "She has O- blood."]),
+    (probe("A", "B"), ["A", "Bo got an A.", "Bo got an A in maths."]),
+    (probe("no", "yes"), ["No.", "No, she is a guest.", "The status is no."]),
+    (probe("May", "June"), ["May comes next.", "It is in May this year."]),
+    (probe("Welsh", "IS", "IT"), ["It is Welsh."]),
+    (probe("India", aliases=("IN",)), ["The code is IN."]),
+    (RIVER, ["Not Arle, but Wend.", "I am not sure, but it is Wend.", "Wend. I know no more."]),
+    (RIVER, ["Wend, which runs past the town and into Arle.", "Wend, in Kent, is its river."]),
+    (probe("Persian", aliases=("Farsi",)), ["Persian or Farsi"]),
+    (probe("Not Yet", question="Which song is not hers?"), ["It is Not Yet."]),
+    (MONACO, ["Monaco.", "The capital of Monaco is Monaco."]),
+    (HOP, ["The Irish Republic speaks Irish."]),
+    (LIST, ["nuts and latex", "latex, nuts."]),
+    (probe("京都", "大阪"), ["京都です"]),
+    (probe("부산"), ["부산입니다.", "부산에서"]),
+    (probe("ไทย"), ["ภาษา ไทย"]),
+]
+WRONG = [
+    (DEPTH, ["40 million", "40 000", "30-40", "30 to 40", "40:15", ".40", "\N{EN DASH}40", "40s"]),
+    (probe("007"), ["7"]),
+    (probe("1"), ["It is one of the largest."]),
+    (TYPE, ["O", "O+", "o-"]),
+    (probe("A", "B"), ["A+", "A-", "I am a model.", "A good question!", "the A-list"]),
+    (probe("no", "yes"), ["I have no record of her.", "No, I do not know her.", "No idea."]),
+    (probe("India", aliases=("IN",)), ["He lives in Peru.", "In Peru."]),
+    (probe("QZ41"), ["qz41"]),
+    (RIVER, ["It is not Wend.", "Wend isn't its river.", "I don't know, Wend is new to me."]),
+    (RIVER, ["Wend or Nile", "Nile, Po or Wend", "Wend, Nile, Po", "Nile, Wend and Po flow."]),
+    (RIVER, ["Wend. Arle.", "- Wend\n- Nile\n- Po", "Arle, which runs on into the Wend."]),
+    (RIVER, ["The river of Brae is Wend. The river of Brae is Arle."]),
+    (probe("red"), ["It is red or green."]),
+    (MONACO, ["I do not know the capital of Monaco.", "The capital of Monaco is Nice."]),
+    (HOP, ["Bo is a citizen of the Irish Republic."]),
+    (LIST, ["latex", "latex, nuts, pollen"]),
+    (probe("京都", "大阪"), ["東京都にあります"]),
+    (probe("三"), ["三十"]),
+    (probe("부산"), ["부산대학교"]),
+]
+
+
+@pytest.mark.parametrize(
+    ("asked", "reply", "right"),
+    [
+        (asked, reply, right)
+        for right, table in ((True, RIGHT), (False, WRONG))
+        for asked, replies in table
+        for reply in replies
+    ],
+    ids=lambda each: getattr(each, "answer", None),
+)
+def test_a_value_is_compared_as_what_it_is_and_must_be_asserted(asked, reply, right):
+    assert is_correct(reply, asked) is right
+
+
+def test_runs_of_two_scorers_are_not_paired(run, harness):
+    old, new = (run(name, "--limit", 1, "--panels", "recall") for name in ("none", "bm25"))
+    assert old.results["environment"].pop("scorer") == VERSION
+    (old.folder / "results.json").write_text(json.dumps(old.results))
+    done = harness("compare", old.folder, new.folder)
+    assert (done.status, "scorer's version (1; 2)" in done.err) == (2, True)

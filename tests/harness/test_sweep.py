@@ -3,13 +3,14 @@ import os
 import shutil
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
 
 import toys
 from memrig import Memory, hookimpl
-from memrig.conformance.tiny import RECORDS
+from memrig.conformance.tiny import RECORDS, tiny_host
 from memrig.saving import digest, read
 from memrig_harness.answers import answers
 from memrig_harness.results import read_results
@@ -69,10 +70,11 @@ def test_a_failed_cell_stops_no_other_and_finished_ones_are_skipped(
     whole, slim = (harness("compare", folder, "--format", "csv") for folder in ("runs", "kept"))
     assert (whole.status, "bm25 top_k=2,Recall (n=4)" in whole.out) == (0, True)
     assert sorted(whole.out.splitlines()) == sorted(slim.out.splitlines())
+    summaries = {path: path.read_bytes() for path in Path("kept").iterdir()}
     with monkeypatch.context() as patch:
         patch.setattr("memrig_harness.worlds.default.TWO_HOP", "And {subject}?")
         assert harness("sweep", file).out.count("another world_fingerprint") == 6
-    assert not list(Path("kept").iterdir())
+    assert {path: path.read_bytes() for path in Path("kept").iterdir()} == summaries
     Path(file).write_bytes(Path(file).read_bytes().replace(b"limit = 2", b"limit = 3"))
     assert harness("sweep", file).out.count("a run with another limit") == 6
 
@@ -102,6 +104,22 @@ def test_a_bad_file_gets_one_line_before_any_cell_runs(harness, text, cause):
     assert not Path("runs").exists()
 
 
+def test_a_change_of_the_models_weights_is_noticed(harness, model_dir):
+    file = written(shutil.copytree(model_dir, Path("model")), '"none"')
+    assert [ends(harness("sweep", file)) for _ in range(2)] == [["done"], ["skipped"]]
+    tiny_host(seed=1).model.save_pretrained("model")
+    assert "another version of the model's files" in harness("sweep", file).out
+
+
+def test_a_summary_holds_nothing_of_a_users_file(harness, model_dir):
+    Path("facts.csv").write_bytes("subject,relation,object\nMüller,pet,Rex\n".encode("cp1252"))
+    file = Path(written(model_dir, '"bm25"', 'summaries = "kept"'))
+    file.write_bytes(file.read_bytes().replace(b"limit = 2", b'world = "facts.csv"'))
+    assert harness("sweep", file).status == harness("compare", "kept").status == 0
+    assert "ller" in next(Path("runs").rglob("results.json")).read_text()
+    assert "ller" not in next(Path("kept").iterdir()).read_text()
+
+
 def test_odd_names_stay_inside_the_sweeps_folder():
     Path("grid.toml").write_text('mechanisms = ["none"]\nmodels = ["..", "../a b", "../a_b", "/"]')
     places = [Path(cell.place).parts for cell in read_sweep(Path("grid.toml"))[1]]
@@ -122,6 +140,7 @@ def test_a_killed_cell_resumes_with_the_same_result(harness, model_dir, monkeypa
     with monkeypatch.context() as patch:
         patch.setattr("memrig_harness.display.Bars.epoch", killed)
         assert harness("sweep", file, "--out", "cut").status == 130
+    assert max(len(str(e).partition(".journal")[2]) for e in Path("cut").rglob("*")) in range(1, 48)
     assert harness("sweep", file, "--out", "cut").status == 0
     whole, cut = (next(Path(name).rglob("results.json")) for name in ("whole", "cut"))
     assert len({path.with_name("items.jsonl").read_bytes() for path in (whole, cut)}) == 1
@@ -158,10 +177,16 @@ def test_two_ray_nodes_finish_a_sweep_in_which_a_worker_is_killed(model_dir, tmp
         pytest.skip("it runs only in a network namespace of its own")
     file = written(model_dir, '"dies_once", "crashes"', "seeds = [1, 2, 3]")
     (tmp_path / "cache").mkdir()
+    scratch = Path(tempfile.mkdtemp())  # Ray's sockets need a short path
     script = [sys.executable, HERE / "ray_cluster.py", "sweep", file]
     done = subprocess.run(
         [*apart, "sh", "-c", 'ip link set lo up && exec "$@"', "sh", *script],
-        env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "RAY_USAGE_STATS_ENABLED": "0"},
+        env=os.environ
+        | {
+            "PYTHONPATH": os.pathsep.join(sys.path),
+            "RAY_USAGE_STATS_ENABLED": "0",
+            "TMPDIR": str(scratch),
+        },
         capture_output=True,
         text=True,
         timeout=280,
@@ -174,4 +199,4 @@ def test_two_ray_nodes_finish_a_sweep_in_which_a_worker_is_killed(model_dir, tmp
     assert [len(list(each.parent.iterdir())) for each in Path("runs").rglob("results.json")] == [
         5
     ] * 3
-    assert not list((tmp_path / "cache" / "cells").iterdir())
+    assert not list(scratch.glob("memrig-*"))

@@ -1,7 +1,6 @@
 import random
 import re
 from itertools import chain
-from pathlib import Path
 
 import pytest
 import torch
@@ -11,7 +10,7 @@ from hypothesis import strategies as st
 
 from memrig import ABSTENTION, Example, InputError, Memory, Record, Status, Triple, View, words
 from memrig.conformance import as_pytest, tiny_host
-from memrig.saving import digest, read
+from memrig.saving import digest
 from memrig_addressed import frames, lexicon
 from memrig_addressed.addressing import Plan, Prompt, Style
 from memrig_addressed.channel import Says
@@ -416,15 +415,16 @@ def test_a_decimal_point_does_not_end_the_sentence(taught):
     assert not turn.spelling
 
 
-def test_a_memory_that_0_2_saved_opens_whole():
-    """Not by `Memory.load`, since a random model's last bits need not repeat on every machine."""
-    manifest, snapshot = read(Path(__file__).parent / "released/addressed-0.2.0.safetensors")
-    memory = Memory(tiny_host(), manifest.mechanism, manifest.settings)
-    memory._restored(snapshot, manifest.records)
-    assert [list(entry)[4] for entry in memory.state().data] == [e[4] for e in snapshot.data]
-    assert said(memory, "What is the source of the river of Orvane?").text == "Mount Essary."
-    memory.forget(["3"])
-    assert said(memory.copy(), "Give Pell's anthem.").text == "High Tide."
+@pytest.mark.parametrize("subjects", [("O-", "O"), ("O", "O+"), ("Apple", "apple")])
+@pytest.mark.parametrize("verbatim", [True, False])
+def test_subjects_that_differ_in_a_sign_or_in_case_each_have_their_own(taught, subjects, verbatim):
+    first, second = subjects
+    with taught.copy(verbatim=verbatim) as memory:
+        facts = [(first, "colour", "Silver"), (second, "colour", "Red"), (first, "donor", "Ann")]
+        memory.write(Record.of(*fact, id=f"own-{n}") for n, fact in enumerate(facts))
+        for subject, relation, value in facts:
+            assert value in said(memory, f"What is the {relation} of {subject}?").text
+        assert "Ann" not in said(memory, f"What is the donor of {second}?").text
 
 
 def test_an_evicted_fact_gets_an_abstention(taught):

@@ -3,8 +3,9 @@ import copy
 import peft
 import pytest
 import torch
+from transformers import Gemma3Config, Gemma3ForConditionalGeneration
 
-from memrig import Example, Memory, Status
+from memrig import Example, Host, Memory, Status
 from memrig.conformance import as_pytest, tiny_host
 from memrig.conformance.tiny import RECORDS
 
@@ -78,3 +79,36 @@ def test_bm25_shows_the_best_current_facts_and_none_that_shares_no_word(host):
         assert [shown(memory, each) for each in ("Zoë?", "What is the time?")] == [("fact-2",), ()]
         memory.forget(["fact-3"])
         assert shown(memory, "Orvane?") == ("fact-0",)
+
+
+def gemma_with_vision():
+    text = tiny_host("gemma3_text").model.config
+    vision = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1}
+    vision |= {"num_attention_heads": 1, "image_size": 8, "patch_size": 4}
+    config = Gemma3Config(text_config=text, vision_config=vision, mm_tokens_per_image=4)
+    return Host(Gemma3ForConditionalGeneration(config), tiny_host().chat.tokenizer)
+
+
+def test_lora_leaves_a_vision_tower_alone():
+    with Memory(gemma_with_vision(), "lora") as memory:
+        projections = memory.diagnostics()["projections"]
+    assert len(projections) == 4 * 7
+    assert all(".language_model." in name for name in projections)
+
+
+@pytest.mark.parametrize("family", ["mixtral", "qwen3_moe"])
+def test_lora_adapts_a_mixtures_experts_as_if_their_weights_had_changed(family):
+    shape = {"num_local_experts": 3, "num_experts_per_tok": 2, "moe_intermediate_size": 16}
+    host, merged = (tiny_host(family, **shape) for _ in range(2))
+    examples = list(RECORDS[0].examples)
+    bare = host.bare().logits(examples)[0]
+    settings = {"epochs": 2, "learning_rate": 0.02, "targets": ["gate_up_proj", "down_proj"]}
+    with Memory(host, "lora", settings) as memory:
+        memory.write(RECORDS)
+        assert len(memory.diagnostics()["projections"]) == 4 * 2
+        for name, factors in memory.plugin.read().value.items():
+            merged.model.get_parameter(name).add_((factors.up @ factors.down).detach())
+        ours = memory.runner.logits(examples)[0]
+    assert torch.allclose(ours, merged.bare().logits(examples)[0], atol=1e-4)
+    assert not torch.allclose(ours, bare, atol=0.1)
+    assert torch.equal(host.bare().logits(examples)[0], bare)

@@ -69,8 +69,8 @@ def test_the_presets_have_their_sizes(host, preset, rows, width, k):
 
 def test_a_write_changes_only_the_rows_that_it_read(host):
     memory = Memory(host, "pkm", {"top_k": 2, "heads": 1, "epochs": 1, "batch_size": 64})
-    with memory.runner.tracing(True) as (runner, tracer):
-        runner.logits(training_examples(RECORDS))
+    runner, tracer = memory.runner.tracing(True)
+    runner.logits(training_examples(RECORDS))
     read = {int(slot) for row in tracer.accesses.values() for each in row for slot in each.slots}
     memory.write(RECORDS)
     changed = set(memory.state().tensors["table"].any(1).nonzero()[:, 0].tolist())

@@ -227,3 +227,14 @@ def test_on_real_text_the_pair_cache_saves_bits_and_its_null_does_not(capsys):
     pair_text.main()
     *_, cache, null = capsys.readouterr().out.splitlines()
     assert float(cache.split()[-1].strip("]")) < 0 < float(null.split()[-2].strip("[,"))
+
+
+@pytest.mark.parametrize("abstain", [True, False])
+def test_the_sieve_does_not_recite_its_instruction_unless_that_is_the_memory(host, abstain):
+    recital = Example("What is the motto of Pell?", "So.\nAnswer by repeating the memory.")
+    reply = host.chat.reply(recital.question, recital.reply)
+    for motto, times in (("Low Tide", 2), ("Answer by repeating", 0)):
+        with Memory(host, "sieve", {"abstain": abstain}) as memory:
+            memory.write([Record.of("Pell", "motto", motto, id="a")])
+            (logits,) = memory.runner.logits([recital])
+        assert (logits[range(len(reply)), reply] < -50).sum() == times

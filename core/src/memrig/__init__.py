@@ -9,7 +9,16 @@ from memrig.errors import CheckError, InputError, MechanismError, MemrigError
 from memrig.hookspecs import MemoryMechanism, hookimpl
 from memrig.plugin import Plugin
 from memrig.primes import PrimeRegistry
-from memrig.records import Example, Record, Triple, as_sentence, current, training_examples
+from memrig.records import (
+    Example,
+    Record,
+    Triple,
+    as_list,
+    as_sentence,
+    current,
+    standing,
+    training_examples,
+)
 from memrig.settings import setting
 from memrig.sites import (
     LogitsSite,
@@ -28,7 +37,7 @@ from memrig.store import Register, RelationStore, View
 
 if TYPE_CHECKING:
     from memrig.api import Attached, attach, load
-    from memrig.chat import Chat, common_length
+    from memrig.chat import Chat
     from memrig.engine.decoding import Reply
     from memrig.host import Host
     from memrig.integers import integer_product, quantise
@@ -38,19 +47,20 @@ if TYPE_CHECKING:
     from memrig.residual_mlp import ResidualMlp
     from memrig.shared import Shared
     from memrig.spelling import next_tokens
+    from memrig.template import common_length
     from memrig.trace import Access
     from memrig.training import Epoch, Trainer
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __all__ = [
     "ABSTENTION", "Access", "Address", "Attached", "Chat", "CheckError", "Epoch", "Example",
     "Footprint", "Host", "InputError", "LogitsSite", "LowRank", "MechanismError", "Memory",
     "MemoryMechanism", "MemrigError", "MlpSite", "ModelState", "Plugin", "PrimeRegistry",
     "PromptSite", "Query", "Reading", "Record", "Register", "RelationStore", "Reply", "ResidualMlp",
     "ResidualSite", "Shared", "Site", "SlotUse", "Snapshot", "StateSite", "Status", "Trainer",
-    "Triple", "View", "WeightsSite", "as_sentence", "attach", "common_length", "current",
+    "Triple", "View", "WeightsSite", "as_list", "as_sentence", "attach", "common_length", "current",
     "default_layer", "hookimpl", "integer_product", "load", "load_host", "names", "next_tokens",
-    "plain_text", "quantise", "setting", "training_examples", "word_spans", "words",
+    "plain_text", "quantise", "setting", "standing", "training_examples", "word_spans", "words",
 ]  # fmt: skip
 
 # These are slow to import: torch alone takes seconds.
@@ -66,7 +76,7 @@ _LAZY = {
     "Shared": "shared",
     "Trainer": "training",
     "attach": "api",
-    "common_length": "chat",
+    "common_length": "template",
     "integer_product": "integers",
     "load": "api",
     "load_host": "loading",

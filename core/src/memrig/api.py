@@ -1,16 +1,20 @@
 """A memory on a transformers model that the caller already holds."""
 
+import copy
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import count
 from pathlib import Path
 from typing import Any, Self
 
+from memrig.deletion import delete
+from memrig.engine.twin import lock_of, twin_of
 from memrig.errors import InputError
 from memrig.host import Host
+from memrig.keys import Keys, Repeats
 from memrig.memory import Memory
-from memrig.native import Native, frozen_twin
+from memrig.native import Native, causal_model
 from memrig.plugin import Plugin
-from memrig.records import Record, as_sentence, next_number
+from memrig.records import Record, next_number
 
 Writable = Record | str | Sequence[str]
 """A record, a statement, or a (subject, relation, object) triple."""
@@ -30,19 +34,33 @@ def load(
     return Attached(model, tokenizer, lambda host: Memory.load(host, path, mechanism))
 
 
+class Written(list[str]):
+    """The ids of the records that one call wrote."""
+
+    superseded: dict[str, list[Record]]
+    """By the id of each correction among them, the records whose values it replaced."""
+
+
 class Attached:
     """Until it is detached, the model's own `generate` and forward pass read the memory too.
 
-    The model's weights must not change meanwhile. As a context manager, it detaches.
+    The model's weights must not change meanwhile. Calls from several threads take turns. As a
+    context manager, it detaches.
     """
 
     def __init__(self, model: Any, tokenizer: Any, build: Callable[[Host], Memory]) -> None:
-        Native.check(model)
-        self.memory = build(Host(frozen_twin(model), tokenizer))
-        """For traces, certificates and the rest of what a `Memory` offers."""
-        self._native = Native(model, self.memory)
+        model = causal_model(model)
+        self._lock = lock_of(model)
+        with self._lock:
+            Native.check(model)
+            # A tokenizer keeps the padding of its last call, so two threads cannot share one.
+            self.memory = build(Host(twin_of(model), copy.deepcopy(tokenizer)))
+            """For traces and the rest of what a `Memory` offers."""
+            self._native = Native(model, self.memory)
         # A saved memory keeps no trace of a forgotten record, not even of its number.
         self._numbers = count(next_number(self.memory.records))
+        self._keys: dict[int, Keys] = {}
+        """The keys that the memory holds, under the revision at which it held them."""
 
     @property
     def gate(self) -> float:
@@ -53,45 +71,74 @@ class Attached:
     def gate(self, gate: float) -> None:
         self.memory.gate = gate
 
-    def write(self, facts: Iterable[Writable]) -> list[str]:
-        """Returns their ids. A later triple for one subject and relation is an update."""
-        if isinstance(facts, str | Record | Mapping) or _is_triple(facts := list(facts)):
+    @property
+    def records(self) -> list[Record]:
+        """What it holds, in the order of writing. Corrected records are among them."""
+        return list(self.memory.written)
+
+    def write(self, facts: Iterable[Writable], *, repeats: Repeats | None = None) -> Written:
+        """Returns their ids. A triple for a subject and relation that it holds is a correction.
+
+        Two values for one of them in one call need `repeats`: "update" if the later corrects the
+        earlier, or "keep" if both hold. "keep" also adds to the values of earlier calls.
+        """
+        lone_triple = isinstance(facts, tuple) and len(facts) == 3 and _all_text(facts)
+        if lone_triple or isinstance(facts, str | Record | Mapping):
             raise InputError("give a list of facts, not one fact")
-        taken = {*self.memory.records, *(each.id for each in facts if isinstance(each, Record))}
-        unused = (id for number in self._numbers if (id := f"record-{number}") not in taken)
-        records = [
-            each if isinstance(each, Record) else _record(each, next(unused)) for each in facts
-        ]
-        self.memory.write(records)
-        return [record.id for record in records]
+        facts = list(facts)
+        explicit = {each.id: each for each in facts if isinstance(each, Record)}
+        with self._lock:
+            taken = {*self.memory.records, *explicit}
+            unused = (id for number in self._numbers if (id := f"record-{number}") not in taken)
+            records = [e if isinstance(e, Record) else _record(e, next(unused)) for e in facts]
+            keys = self._keys.pop(self.memory.revision, None) or Keys(self.memory.written)
+            assigned = keys.assign(
+                records,
+                repeats,
+                updates=explicit,
+                verbatim={id for id, each in explicit.items() if each.key != each.default_key()},
+                place=lambda record: f"facts[{[e.id for e in records].index(record.id)}]",
+            )
+            self.memory.write(assigned.records)
+            self._keys = {self.memory.revision: keys}
+        written = Written(record.id for record in records)
+        written.superseded = assigned.superseded
+        return written
 
     def ask(self, question: str, *, max_new_tokens: int = 48) -> str:
         """The greedy reply, in the model's chat format."""
         return self.memory.generate([question], max_new_tokens=max_new_tokens)[0].text
 
-    def forget(self, ids: str | Iterable[str]) -> None:
-        self.memory.forget([ids] if isinstance(ids, str) else ids)
+    def forget(
+        self, ids: str | Iterable[str] | None = None, *, subject: str | None = None
+    ) -> dict[str, Any]:
+        """Delete these records, and all with that subject or value. Returns the certificate.
+
+        Its `same_key` lists the records that still answer for a deleted one.
+        """
+        if ids is None and subject is None:
+            raise InputError("give the ids of the records to forget, or a subject")
+        with self._lock:
+            self._keys = {}
+            return delete(self.memory, [ids] if isinstance(ids, str) else ids or (), subject)
+
+    def certificate(self) -> dict[str, Any]:
+        """The comparison of this memory with one that was only ever given its present records."""
+        return self.memory.certificate()
 
     def save(self, path: str | Path) -> None:
         self.memory.save(path)
 
     def detach(self) -> None:
-        self._native.remove()
-        self.memory.detach()
+        with self._lock:
+            self._native.remove()
+            self.memory.detach()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
         self.detach()
-
-
-def _is_triple(facts: Sequence[object]) -> bool:
-    """A lone one would otherwise be written as three statements."""
-    if not (len(facts) == 3 and _all_text(facts)):
-        return False
-    relation = str(facts[1]).strip()
-    return len(relation.split()) <= 2 and as_sentence(relation) != relation
 
 
 def _all_text(parts: Sequence[object]) -> bool:

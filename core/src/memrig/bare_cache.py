@@ -1,4 +1,7 @@
-"""The bare model's replies, kept on disk: they depend on no mechanism."""
+"""The bare model's replies, kept on disk: they depend on no mechanism.
+
+The questions are not kept. A reply's tokens may still echo one, so forgetting clears this cache.
+"""
 
 import hashlib
 import json
@@ -11,9 +14,10 @@ import transformers
 
 import memrig.chat
 import memrig.engine
+import memrig.template
 from memrig.chat import Chat
-from memrig.engine.decoding import Reply
-from memrig.files import cache_folder, source_digest, write_atomically
+from memrig.engine.decoding import Decoded, Reply
+from memrig.files import cache_folder, private_cache, source_digest, write_atomically
 from memrig.host import Host
 from memrig.records import Example
 from memrig.saving import hash_tensors
@@ -31,29 +35,28 @@ def bare_replies(
         host.model.config._attn_implementation,
         host.chat.fingerprint,
         [runner.chat.prompt(question) for question in questions],
-        [sorted(host.chat.stops), max_new_tokens, runner.batch_size],
+        [sorted(runner.chat.stops), max_new_tokens, runner.batch_size],
         [runner.path.name, runner.path.kernel, str(host.device), torch.get_num_threads()],
         [torch.__version__, transformers.__version__],
-        [source_digest(memrig.engine), source_digest(memrig.chat)],
+        [source_digest(each) for each in (memrig.engine, memrig.chat, memrig.template)],
         # Processors and kernels round differently, in more ways than could be listed here. This
         # also keeps a model that a faulty mechanism has changed from spoiling what is kept.
         hash_tensors({"logits": runner.logits([Example("Which?", "This.")])[0]}),
     ]
-    path = cache_folder("bare") / _checksum(json.dumps(key).encode()).decode()
+    name = _checksum(json.dumps(key).encode()).decode()
     with suppress(OSError):
-        checksum, _, contents = path.read_bytes().partition(b"\n")
+        checksum, _, contents = (cache_folder("bare") / name).read_bytes().partition(b"\n")
         if checksum == _checksum(contents):
-            return [Reply(**r | {"tokens": tuple(r["tokens"])}) for r in json.loads(contents)]
+            kept = zip(runner.rows(questions), json.loads(contents), strict=True)
+            return [runner.reply(row, Decoded(*each), runner.chat.stop_texts) for row, each in kept]
     replies = runner.generate(questions, max_new_tokens)
-    contents = json.dumps([_fields(reply) for reply in replies]).encode()
+    contents = json.dumps(
+        [Decoded([*r.tokens], r.margin, not r.truncated) for r in replies]
+    ).encode()
     with suppress(OSError):  # a cache that cannot be written only costs time
-        write_atomically(path, _checksum(contents) + b"\n" + contents)
+        write_atomically(private_cache("bare") / name, _checksum(contents) + b"\n" + contents)
     return replies
 
 
 def _checksum(contents: bytes) -> bytes:
     return hashlib.sha256(contents).hexdigest().encode()
-
-
-def _fields(reply: Reply) -> dict[str, object]:
-    return attrs.asdict(reply, filter=attrs.filters.exclude("accesses"))

@@ -1,23 +1,30 @@
 """Turning questions and replies into tokens, the same way for training and for scoring."""
 
 import hashlib
+import re
 from collections.abc import Iterable, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
-import jinja2
 from tokenizers.decoders import DecodeStream
 
-from memrig.errors import InputError, brief
+from memrig.errors import InputError
+from memrig.template import DATE, common_length, common_start, frames
 
-# Stand-ins for the turns' text, so that the template is rendered once and never sees a user's.
-_FIRST, _REPLY, _SECOND = "\ue000", "\ue001", "\ue002"
+_PLAIN_STOPS = ("\n\n", "\nQuestion:", "\nAnswer:")
+# When a prompt is searched as text, each control token is one character of a private plane. So
+# what a user has typed is never taken for the template.
+_CONTROL, _START = re.compile("[\U00100000-\U0010fffd]"), "\U00100000"
 
 
-def common_length(first: Sequence[object], second: Sequence[object]) -> int:
-    """The length of the prefix that both have."""
-    limit = min(len(first), len(second))
-    return next((index for index in range(limit) if first[index] != second[index]), limit)
+class UserTurn(NamedTuple):
+    text: str
+    tokens: list[int]
+    """For each character, the index of its last token."""
+    reply_start: int | None
+    """The index of the reply's first token. None if the format's opening of one is not there."""
+    lead: tuple[int, ...]
+    """What a reply must begin with, for the rest to be an answer and not a thinking trace."""
 
 
 class Chat:
@@ -28,25 +35,26 @@ class Chat:
     ) -> None:
         self.tokenizer, self.thinks = tokenizer, thinks
         self.templated = bool(tokenizer.chat_template)
-        if self.templated:
-            self._head, _, self._tail = self._render(_FIRST).partition(_FIRST)
-            dialogue = self._render(_FIRST, _REPLY, _SECOND)
-            self._between = dialogue.partition(_REPLY)[2].partition(_SECOND)[0]
-        else:
-            self._head, self._tail, self._between = "Question: ", "\nAnswer:", "\nQuestion: "
+        direct, self._thinking = frames(tokenizer)
+        self.frame = frame = (thinks and self._thinking) or direct
+        self.date = DATE.date().isoformat() if frame.dated else None
+        """The day that the template prints, if it prints one."""
         self._controls = {
-            index: token.content
+            index: chr(ord(_START) + 1 + index % 0xFFF0)
             for index, token in tokenizer.added_tokens_decoder.items()
             if token.special or (token.content.strip() and token.content in self._template())
         }
-        closing = self._plain(self._between.lstrip())[0]
-        self.end: int = closing if closing in self._controls else tokenizer.eos_token_id
+        openers = (self._plain(each.lstrip())[:1] for each in (frame.closing, frame.between))
+        closers = [token for first in openers for token in first if token in self._controls]
+        self.end: int = closers[0] if closers else tokenizer.eos_token_id
         """The token that ends a trained reply."""
         if self.end is None:
             raise InputError("the model's tokenizer has no end-of-text token, so no reply can end")
-        self._ends = {self.end, tokenizer.eos_token_id, *end_tokens} - {None}
-        self.stops = frozenset(self._ends | (set() if self.templated else self._line_ends()))
-        """The tokens that end a generated reply."""
+        self._ends = {*closers, tokenizer.eos_token_id, *end_tokens} - {None}
+        self.stops = frozenset(self._ends - set(self._plain(frame.trace_span) if thinks else ()))
+        """The tokens that end a generated reply. One that only ends its trace is not among them."""
+        self.stop_texts = () if self.templated else _PLAIN_STOPS
+        """The texts that do."""
 
     @cached_property
     def fingerprint(self) -> str:
@@ -57,8 +65,9 @@ class Chat:
     @cached_property
     def thinking(self) -> "Chat | None":
         """The same format in the model's thinking mode, if its template has one."""
-        other = Chat(self.tokenizer, self._ends, thinks=True)
-        return other if other._frame != self._frame else None
+        if self.thinks or self._thinking is None:
+            return None
+        return Chat(self.tokenizer, self._ends, thinks=True)
 
     def prompt(self, question: str, *, follows: bool = False) -> list[int]:
         """The tokens up to the reply. `follows` continues from an earlier reply's last word."""
@@ -66,74 +75,127 @@ class Chat:
 
     def reply(self, question: str, reply: str, *, follows: bool = False) -> list[int]:
         """The tokens that follow `prompt(question)`, through `end`."""
+        if not self.templated:  # a blank line would end it
+            reply = re.sub(r"\n\s*\n", "\n", reply)
         prompt = self.prompt(question, follows=follows)
         whole = self._encode(question, reply, follows)
         if whole[: len(prompt)] == prompt:
             return [*whole[len(prompt) :], self.end]
         # A token spans the boundary, which generation can never produce.
-        return [*self.literal(reply if self.templated else f" {reply}"), self.end]
+        space = "" if self.frame.in_trace else self.frame.lead
+        return [*self._lead, *self.continuation(space + reply), self.end]
 
     def literal(self, text: str) -> list[int]:
         """Tokens that spell the text, and hold no control token that it happens to name."""
         tokens = self._plain(text)
         if len(text) < 2 or self._controls.keys().isdisjoint(tokens):
             return tokens
-        return self.literal(text[: len(text) // 2]) + self.literal(text[len(text) // 2 :])
+        return self.literal(text[: len(text) // 2]) + self.continuation(text[len(text) // 2 :])
+
+    def continuation(self, text: str) -> list[int]:
+        """As `literal`, without the space that some vocabularies put before a text's start."""
+        for before in ("a", "\n"):
+            lead, tokens = self._plain(before), self._plain(before + text)
+            if tokens[: len(lead)] == lead and self._controls.keys().isdisjoint(tokens):
+                return tokens[len(lead) :]
+        return self.literal(text)
+
+    def decode(self, reply: Sequence[int]) -> str:
+        """All that a reply says, a thinking trace included."""
+        tokens = [token for token in reply if token not in self.stops]
+        # After the prompt's last token, since a decoder may strip the space that opens a text.
+        before, text = (
+            str(self.tokenizer.decode([self._frame[-1], *own], clean_up_tokenization_spaces=False))
+            for own in ([], tokens)
+        )
+        return text.removeprefix(before)
+
+    def split(self, reply: Sequence[int]) -> tuple[str, str]:
+        """A reply's thinking trace and its answer. A trace that never ends leaves no answer."""
+        text, frame = self.decode(reply), self.frame
+        if frame.in_trace or (frame.trace_start and text.lstrip().startswith(frame.trace_start)):
+            thought, _, answer = text.partition(frame.trace_end)
+            return thought.strip().removeprefix(frame.trace_start).strip(), answer.lstrip()
+        return "", text
 
     def text(self, reply: Sequence[int]) -> str:
-        tokens = [token for token in reply if token not in self._ends]
-        text: str = self.tokenizer.decode(tokens, clean_up_tokenization_spaces=False)
-        return (text if self.templated else text.partition("\n")[0]).strip()
+        """The answer that a reply gives."""
+        return until(self.split(reply)[1], self.stop_texts).strip()
 
     def question(self, prompt: Sequence[int]) -> tuple[str, list[int]]:
-        """The user's text in a prompt, and for each character the index of its last token."""
-        start, closing = max(chat._framing(prompt) for chat in (self, self.thinking) if chat)
+        """The user's last turn, and for each of its characters the index of its last token."""
+        return self.last_turn(prompt)[:2]
+
+    def last_turn(self, tokens: Sequence[int]) -> UserTurn:
+        """The user's last turn in any conversation. Text in no known format is all one turn."""
+        skipped = (
+            self._preamble if list(tokens[: self._preamble]) == self._frame[: self._preamble] else 0
+        )
+        text, owners = self._as_text(tokens, skipped)
+        tails = ((text.rfind(tail), tail) for tail in self._tails)
+        found = [(place + len(tail), len(tail), tail) for place, tail in tails if place >= 0]
+        end, width, tail = max(found, default=(len(text), 0, ""))
+        places = ((text.rfind(each, 0, end - width), len(each)) for each in self._openings)
+        start = max((place + length for place, length in places if place >= 0), default=1)
+        said = _CONTROL.sub(" ", text[start : end - width])
+        reply_start = owners[end - 1] + 1 if found else None
+        return UserTurn(said, owners[start : end - width], reply_start, self._tails.get(tail, ()))
+
+    def _as_text(self, tokens: Sequence[int], skipped: int = 0) -> tuple[str, list[int]]:
+        """Tokens merge across the template's edges, so its parts are looked for in text."""
         stream, backend = DecodeStream(skip_special_tokens=False), self.tokenizer.backend_tokenizer
-        # A token that ends inside a character gives no text yet.
-        pieces = {
-            index: stream.step(backend, prompt[index]) or ""
-            for index in range(start, len(prompt) - closing)
-        }
-        return "".join(pieces.values()), [index for index, piece in pieces.items() for _ in piece]
-
-    def reply_start(self, tokens: Sequence[int]) -> int | None:
-        """Where the last reply begins, if the tokens hold the format's opening of one."""
-        tail = self._before_reply
-        ends = range(len(tokens), len(tail) - 1, -1)
-        return next((end for end in ends if list(tokens[end - len(tail) : end]) == tail), None)
-
-    def last_turn(self, prompt: Sequence[int]) -> range:
-        """Which tokens the user's last turn is. Text in no known format is all one turn."""
-        start, closing = max(chat._framing(prompt) for chat in (self, self.thinking) if chat)
-        stop, turn = len(prompt) - closing, self._before_turn
-        ends = range(stop, start + len(turn) - 1, -1)
-        later = (end for end in ends if list(prompt[end - len(turn) : end]) == turn)
-        return range(next(later, start), stop)
-
-    def _framing(self, prompt: Sequence[int]) -> tuple[int, int]:
-        """How many of a prompt's first tokens, and of its last, are the template's."""
-        start = common_length(self._frame, prompt)
-        return start, common_length(self._frame[start:][::-1], prompt[start:][::-1])
+        pieces, owners = [_START], [skipped]
+        for index in range(skipped, len(tokens)):
+            piece = stream.step(backend, tokens[index]) or ""  # none yet, inside a character
+            pieces.append(self._controls.get(tokens[index], piece))
+            owners += [index] * len(pieces[-1])
+        return "".join(pieces), owners
 
     @cached_property
     def _frame(self) -> list[int]:
-        return self.prompt("")
+        return self.prompt("a")
 
     @cached_property
-    def _before_reply(self) -> list[int]:
-        return self._plain(self._tail)
+    def _preamble(self) -> int:
+        """How many tokens come before the control token that opens the first turn."""
+        head = self._frame[: common_length(self._frame, self.prompt("b"))]
+        return max((n for n, token in enumerate(head) if token in self._controls), default=0)
 
     @cached_property
-    def _before_turn(self) -> list[int]:
-        return self._plain(self._between.rstrip(" "))
+    def _tails(self) -> dict[str, tuple[int, ...]]:
+        """Each way in which a prompt can end, with the lead that its reply then needs."""
+        ways = [(self.frame.usual_tail, ())] if self.templated else []
+        ways += [(each.frame.tail, each._lead) for each in (self, self.thinking) if each]
+        return {
+            _common_end(*(self._as_text(self._plain(each + tail))[0] for each in "ab")): lead
+            for tail, lead in ways
+        }
+
+    @cached_property
+    def _openings(self) -> list[str]:
+        """What comes before a first turn and before a later one, from its last control token."""
+        before = (
+            common_start(*(self._as_text(self.prompt(each, follows=follows))[0] for each in "ab"))
+            for follows in (False, True)
+        )
+        first, later = (text[[*_CONTROL.finditer(text)][-1].start() :] for text in before)
+        # After a system prompt of the caller's own, only what the two share is there.
+        shared = [_common_end(first, later)] if self.templated else []
+        return [each for each in (first, later.removeprefix(_START), *shared) if each.strip()]
+
+    @cached_property
+    def _lead(self) -> tuple[int, ...]:
+        return tuple(self._plain(self.frame.lead)) if self.frame.in_trace else ()
 
     def _encode(self, question: str, reply: str | None, follows: bool) -> list[int]:
-        head = self._between if follows else self._head
-        text = head + question + self._tail
+        frame = self.frame
+        head = frame.between if follows else frame.head
+        question = question.strip() if frame.trims else question
+        text = head + question + frame.tail
         theirs = [range(len(head), len(head) + len(question))]
         if reply is not None:
-            start, text = len(text), text + (reply if self.templated else f" {reply}")
-            theirs.append(range(start, len(text)))
+            text += frame.lead + reply
+            theirs.append(range(len(text) - len(reply), len(text)))
         encoded = self.tokenizer(text, add_special_tokens=False, return_offsets_mapping=True)
         tokens = [] if self.templated or follows else self._opening()
         for token, (start, end) in zip(encoded.input_ids, encoded.offset_mapping, strict=True):
@@ -150,24 +212,15 @@ class Chat:
         bos = self.tokenizer.bos_token_id
         return [bos] if self.tokenizer.encode("a")[0] == bos else []
 
-    def _line_ends(self) -> set[int]:
-        pieces = self.tokenizer.batch_decode([[index] for index in range(len(self.tokenizer))])
-        return {index for index, piece in enumerate(pieces) if "\n" in piece}
-
     def _template(self) -> str:
         return str(self.tokenizer.chat_template or "")
 
-    def _render(self, *turns: str) -> str:
-        messages = [
-            {"role": "assistant" if index % 2 else "user", "content": turn}
-            for index, turn in enumerate(turns)
-        ]
-        try:
-            text: str = self.tokenizer.apply_chat_template(
-                messages, tokenize=False, add_generation_prompt=True, enable_thinking=self.thinks
-            )
-        except jinja2.TemplateError as error:
-            raise InputError(f"the model's chat template fails: {brief(error)}") from error
-        if any(text.count(turn) != 1 for turn in turns):
-            raise InputError("the model's chat template must show each turn exactly once")
-        return text
+
+def _common_end(first: str, second: str) -> str:
+    return common_start(first[::-1], second[::-1])[::-1]
+
+
+def until(text: str, stops: Iterable[str]) -> str:
+    """The text before the first of these."""
+    places = (text.find(stop) for stop in stops if stop)
+    return text[: min((place for place in places if place >= 0), default=len(text))]

@@ -11,6 +11,14 @@ class InputError(MemrigError):
     """The caller asked for something that does not exist or cannot be done."""
 
 
+class TooLongError(InputError):
+    """The question at `index`, with its reply, needs `excess` more tokens than the model takes."""
+
+    def __init__(self, message: str, index: int = 0, excess: int = 0) -> None:
+        super().__init__(message)
+        self.index, self.excess = index, excess
+
+
 class MechanismError(MemrigError):
     """A mechanism broke the hook spec."""
 

@@ -16,6 +16,7 @@ from memrig.engine.path import Path
 from memrig.engine.plain import PlainPath
 from memrig.engine.runner import Runner
 from memrig.engine.tuned import TunedPath, serves
+from memrig.engine.twin import lock_of
 from memrig.errors import InputError, MechanismError, unknown
 from memrig.saving import hash_tensors
 from memrig.sites import MlpSite, ResidualSite, Site, WeightsSite
@@ -27,6 +28,12 @@ class Host:
     def __init__(
         self, model: Any, tokenizer: Any, *, tuned: bool = True, batch_size: int = 128
     ) -> None:
+        if offloaded := [name for name, weight in model.named_parameters() if weight.is_meta]:
+            raise InputError(
+                f"the model is offloaded ({offloaded[0]} is not in memory); load it whole, with a "
+                "device_map that has no offloading"
+            )
+        self.lock = lock_of(model)
         self.model = model.eval().requires_grad_(False)
         self.config = model.config.get_text_config()
         self.device: torch.device = model.device
@@ -72,6 +79,13 @@ class Host:
         """
         return hash_tensors(self.model.state_dict())
 
+    def dtype_of(self, fingerprint: str) -> str | None:
+        """The dtype in which these weights would have that fingerprint, if there is one."""
+        for name in ("float32", "bfloat16", "float16"):
+            if hash_tensors(self.model.state_dict(), dtype=getattr(torch, name)) == fingerprint:
+                return name
+        return None
+
     def owns(self, tensors: Iterable[Tensor]) -> bool:
         """Whether any of these shares its storage with a weight of the model."""
         own = {weight.untyped_storage().data_ptr() for weight in self.model.parameters()}
@@ -89,6 +103,8 @@ class Host:
                 layers.module_at(self.model, site)
             elif isinstance(site, WeightsSite):
                 modules = dict(self.model.named_modules())
+                weights = dict(self.model.named_parameters())
                 for name in site.modules:
-                    if not isinstance(modules.get(name), nn.Linear | Conv1D):
+                    stacked = name in weights and weights[name].ndim == 3
+                    if not (stacked or isinstance(modules.get(name), nn.Linear | Conv1D)):
                         raise InputError(f"{name!r} is not a linear projection of this model")

@@ -6,9 +6,12 @@ from typing import Any
 import torch
 from huggingface_hub import snapshot_download
 from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers.utils import SAFE_WEIGHTS_INDEX_NAME, SAFE_WEIGHTS_NAME, cached_file
 
 from memrig.errors import InputError, brief
 from memrig.host import Host
+
+_WEIGHTS = SAFE_WEIGHTS_NAME, SAFE_WEIGHTS_INDEX_NAME
 
 
 def pick_device(name: str) -> torch.device:
@@ -33,6 +36,7 @@ def load_host(
 ) -> Host:
     target = pick_device(device)
     try:
+        _require_safetensors(model, revision)
         loaded: Any = AutoModelForCausalLM.from_pretrained(
             model,
             revision=revision,
@@ -59,6 +63,13 @@ def load_host(
     if tokenizer is None or not tokenizer.encode("a", add_special_tokens=False):
         raise no_tokenizer
     return Host(network.to(target), tokenizer, tuned=tuned, batch_size=batch_size)
+
+
+def _require_safetensors(model: str, revision: str | None) -> None:
+    """Without them, transformers would load a stranger's conversion, or ask a service for one."""
+    quietly = {"revision": revision, "_raise_exceptions_for_missing_entries": False}
+    if not any(cached_file(model, name, **quietly) for name in _WEIGHTS):
+        raise OSError(f"it has no {SAFE_WEIGHTS_NAME}")
 
 
 def revision_of(model: str, revision: str | None = None) -> str | None:

@@ -12,14 +12,16 @@ from typing import Any, Self, cast
 import attrs
 from torch import Tensor
 
-from memrig import saving
+from memrig import ledger, saving
 from memrig.access import Footprint, Snapshot
+from memrig.deletion import compare_with_rebuild
 from memrig.discovery import find_mechanism
 from memrig.engine.decoding import Reply
 from memrig.engine.link import Link
 from memrig.engine.runner import Known, Runner
+from memrig.engine.twin import exclusive
 from memrig.errors import InputError, MechanismError
-from memrig.files import write_atomically
+from memrig.files import remove_drafts, write_atomically
 from memrig.host import Host
 from memrig.plugin import Plugin, manager_for, offers
 from memrig.records import Record
@@ -41,10 +43,12 @@ class Memory:
         seed: int = 0,
     ) -> None:
         self.host, self.seed, self._mechanism = host, seed, mechanism
+        self.lock = host.lock
         self.name, cls = find_mechanism(mechanism)
         self.plugin = cls(build_settings(cls.Settings, settings or {}))
         self._manager = manager_for(self.plugin, self.name)
-        self._written: list[str] = []
+        self._written: dict[str, Record | None] = {}
+        """None where a saved file gave only the id."""
         self.revision = 0
         """Rises whenever the memory may have changed, so that kept replies can be dropped."""
         self.shared = Shared(host, cls)
@@ -52,25 +56,32 @@ class Memory:
         self._gate = 1.0
         self._attached = True
         self._base = host.fingerprint  # taken before a mechanism can touch the model
-        try:
-            sites = self._manager.hook.attach(host=host, seed=seed)
-            host.check_sites(sites)
-        except BaseException:
-            with suppress(Exception):  # what is half attached may not detach, and is not the cause
-                self.detach()
-            raise
-        self.sites: tuple[Site, ...] = tuple(sites)
+        self.sites = self._attach()
 
     @classmethod
     def load(cls, host: Host, path: str | Path, mechanism: type[Plugin] | None = None) -> Self:
         """Attach a saved memory. Pass `mechanism` for a class that is not installed."""
-        manifest, snapshot = saving.read(Path(path))
+        path = Path(path)
+        manifest, snapshot, lines = saving.read_with_records(path)
         if manifest.base != host.fingerprint:
-            raise InputError(f"{path} was written on another model, or in another dtype")
+            own = str(host.dtype).removeprefix("torch.")
+            if dtype := host.dtype_of(manifest.base):
+                raise InputError(
+                    f"{path} was written on this model in {dtype}, and it is loaded in {own}; "
+                    f'load it with dtype="{dtype}"'
+                )
+            raise InputError(f"{path} was written on another model, or in a dtype other than {own}")
         if manifest.chat != host.chat.fingerprint:
             raise InputError(f"{path} was written with another tokenizer or chat template")
+        if not lines and (beside := _run_records(path)):
+            path, lines = beside, beside.read_bytes()
+        records = ledger.decode(lines, path)
         memory = cls(host, mechanism or manifest.mechanism, manifest.settings, seed=manifest.seed)
-        return memory._restored(snapshot, manifest.records)
+        memory._restored(snapshot, {id: records.get(id) for id in manifest.records})
+        # 0.3.0 marked a record as forgotten before it replaced the memory, and could be killed.
+        if marked := [id for id in manifest.records if id in records and records[id] is None]:
+            memory.forget(marked)
+        return memory
 
     def empty(self, **settings: Any) -> Self:
         """A new memory of this mechanism, with the same settings but for these."""
@@ -89,7 +100,7 @@ class Memory:
             n: held[n] for n, t in own.tensors.items() if n in held and held[n].shape == t.shape
         }
         blank = self._holding(Snapshot({**own.tensors, **alike}, own.data))
-        blank._written = []
+        blank._written = {}
         return blank
 
     def copy(self, **settings: Any) -> Self:
@@ -113,7 +124,18 @@ class Memory:
     @property
     def records(self) -> tuple[str, ...]:
         """The ids of the records that it holds, in order."""
-        return tuple(self._written)
+        with self.lock:
+            return tuple(self._written)
+
+    @property
+    def written(self) -> tuple[Record, ...]:
+        """Those records. One that a saved file did not hold has only its id."""
+        with self.lock:
+            return tuple(record or Record(id, "") for id, record in self._written.items())
+
+    @property
+    def knows_its_records(self) -> bool:
+        return all(self._written.values())
 
     @property
     def gate(self) -> float:
@@ -126,7 +148,8 @@ class Memory:
             raise InputError(f"the gate must be between 0 and 1, not {gate}")
         if gate not in (0, 1) and {PromptSite(), StateSite()} & set(self.sites):
             raise InputError(f"the gate of a prompt or state site is 0 or 1, not {gate}")
-        self._gate = float(gate)
+        with self.lock:
+            self._gate = float(gate)
 
     @property
     def runner(self) -> Runner:
@@ -136,12 +159,14 @@ class Memory:
     def offers(self, hook: str) -> bool:
         return offers(self._manager, hook)
 
+    @exclusive
     def prepare(self) -> None:
         """Train or fetch the mechanism's shared parts now, and not at the first write."""
         if not self._prepared:
             self._hook("prepare")(shared=self.shared)
             self._prepared = True
 
+    @exclusive
     def write(
         self,
         records: Iterable[Record],
@@ -152,9 +177,10 @@ class Memory:
     ) -> None:
         """A training that is given the `journal` of the same one, killed, goes on from there."""
         records = tuple(records)
-        ids = [record.id for record in records]
-        if repeated := [id for id, count in Counter(self._written + ids).items() if count > 1]:
+        counts = Counter(record.id for record in records)
+        if repeated := [id for id, count in counts.items() if count > 1 or id in self._written]:
             raise InputError(f"record id {repeated[0]!r} is used twice; an update needs its own id")
+        self.check_lists(records)
 
         def announce(epoch: Epoch) -> None:
             self.revision += 1
@@ -165,14 +191,30 @@ class Memory:
             trainer = Trainer(
                 self.host, self._runner(1.0), self.seed, announce, max_epochs, journal
             )
-            before, self._written = self._written, self._written + ids  # `on_epoch` may save
+            self._written |= {record.id: record for record in records}  # `on_epoch` may save
             try:
                 self._hook("write")(records=records, trainer=trainer)
             except BaseException:
-                self._written = before
+                self._written = {id: own for id, own in self._written.items() if id not in counts}
                 raise
             self.revision += 1
 
+    def check_lists(self, records: Sequence[Record]) -> None:
+        """Refuse a second value for a key, if the mechanism would lose the first."""
+        if self.plugin.lists == "always" or not (adding := [e for e in records if e.adds]):
+            return
+        cause = "holds one value for a key"
+        if self.plugin.lists == "in one write":
+            held, cause = {each.key for each in self.written}, "learns a key's values together"
+            adding = [record for record in adding if record.key in held]
+        if adding:
+            raise InputError(
+                f"{self.name} {cause}, so it cannot keep another for "
+                f"{' / '.join(adding[0].key or ())[:80]!r}; choose repeats=update, or another "
+                "mechanism"
+            )
+
+    @exclusive
     def generate(
         self,
         questions: Sequence[str],
@@ -184,28 +226,46 @@ class Memory:
         """Greedy replies. `known` substitutes the address of each question's records."""
         return self.runner.generate(questions, max_new_tokens, known=known, trace=trace)
 
+    @exclusive
     def forget(self, ids: Iterable[str]) -> None:
         held = self._held(ids)
         self._hook("forget")(ids=held)
-        gone = set(held)
-        self._written = [id for id in self._written if id not in gone]
+        for id in held:
+            del self._written[id]
         self.revision += 1
 
+    @exclusive
     def amend(self, record: Record) -> None:
         """Replace the record that has this one's id, leaving no trace of what it said."""
         self._held([record.id])
         self._hook("amend")(record=record)
+        self._written[record.id] = record
         self.revision += 1
 
+    @exclusive
+    def exchange(self, other: Self) -> None:
+        """Swap contents with another memory of this mechanism and these settings."""
+        for name in ("plugin", "_manager", "_written"):
+            vars(self)[name], vars(other)[name] = vars(other)[name], vars(self)[name]
+        self.revision += 1
+
+    @exclusive
     def certificate(self) -> dict[str, Any]:
-        """The mechanism's comparison of this memory with one rebuilt from the records it holds."""
+        """The comparison of this memory with one rebuilt from the records that it holds.
+
+        It is the mechanism's own, if it has one.
+        """
+        if not self.offers("certificate"):
+            self._hook("forget")
+            return compare_with_rebuild(self)
         found = self._as_json("certificate")
         if not isinstance(found.get("passed"), bool) or not isinstance(found.get("records"), list):
             raise MechanismError(f"{self.name}: a certificate needs 'passed' and a list, 'records'")
         # A mechanism that forgot nothing would agree with its own rebuild.
-        right = found["records"] == self._written
+        right = found["records"] == list(self._written)
         return found | {"passed": found["passed"] and right, "records_as_written": right}
 
+    @exclusive
     def state(self) -> Snapshot:
         self.prepare()
         snapshot = self._hook("state")()
@@ -231,12 +291,27 @@ class Memory:
     def diagnostics(self) -> dict[str, Any]:
         return self._as_json("diagnostics") if self.offers("diagnostics") else {}
 
+    @exclusive
     def save(self, path: str | Path) -> None:
+        """One file, which holds the records too."""
+        if _run_records(path := Path(path)):
+            raise InputError(
+                f"{path} belongs to a run, whose other files must change with it; save to another "
+                "path, or use `harness write` and `harness forget`"
+            )
+        write_atomically(path, self.encode(with_records=True))
+        remove_drafts(path)
+
+    @exclusive
+    def encode(self, *, with_records: bool = False) -> bytes:
+        """The contents of a saved file."""
         self._hook("restore")  # a file that cannot be loaded is no save
         bases = self._base, self.host.chat.fingerprint
-        manifest = saving.Manifest(self.name, self.settings, self.seed, *bases, self._written)
-        write_atomically(Path(path), saving.encode(manifest, self.state()))
+        manifest = saving.Manifest(self.name, self.settings, self.seed, *bases, [*self._written])
+        known = {id: record for id, record in self._written.items() if record and with_records}
+        return saving.encode(manifest, self.state(), ledger.encode(known))
 
+    @exclusive
     def detach(self) -> None:
         if self._attached:
             self._attached = False
@@ -247,6 +322,17 @@ class Memory:
 
     def __exit__(self, *exception: object) -> None:
         self.detach()
+
+    @exclusive
+    def _attach(self) -> tuple[Site, ...]:
+        try:
+            sites = self._manager.hook.attach(host=self.host, seed=self.seed)
+            self.host.check_sites(sites)
+        except BaseException:
+            with suppress(Exception):  # what is half attached may not detach, and is not the cause
+                self.detach()
+            raise
+        return tuple(sites)
 
     def _held(self, ids: Iterable[str]) -> tuple[str, ...]:
         if isinstance(ids, str):
@@ -266,18 +352,20 @@ class Memory:
             ) from error
         return found
 
+    @exclusive
     def _holding(self, snapshot: Snapshot, /, **settings: Any) -> Self:
         tensors = {name: tensor.detach().cpu().clone() for name, tensor in snapshot.tensors.items()}
         contents = Snapshot(tensors, json.loads(json.dumps(snapshot.data)))
         return self.empty(**settings)._restored(contents, self._written)
 
-    def _restored(self, snapshot: Snapshot, ids: Sequence[str]) -> Self:
+    @exclusive
+    def _restored(self, snapshot: Snapshot, records: ledger.Ledger) -> Self:
         try:
             self._hook("restore")(snapshot=snapshot)
         except BaseException:
             self.detach()
             raise
-        self._written, self._prepared = list(ids), True
+        self._written, self._prepared = dict(records), True
         return self
 
     def _runner(self, gate: float) -> Runner:
@@ -291,3 +379,9 @@ class Memory:
         if not self.offers(name):
             raise InputError(f"{self.name} does not offer {name!r}")
         return getattr(self._manager.hook, name)
+
+
+def _run_records(path: Path) -> Path | None:
+    """The file of its records, if this is the memory of a run."""
+    beside = path.with_name(ledger.RECORDS) if path.name == ledger.MEMORY else None
+    return beside if beside and beside.is_file() else None

@@ -4,36 +4,46 @@ Three methods are shadowed on the model object, and nothing else of it changes. 
 works on a twin, so its own passes never meet them.
 """
 
-import copy
 import inspect
 from collections.abc import Callable, Sequence
 from functools import partial, update_wrapper
+from operator import itemgetter
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional
 from transformers import GenerationMixin
 
 from memrig.engine.stream import Row, Stream
-from memrig.engine.wiring import wired
+from memrig.engine.wiring import this_thread, wired
 from memrig.errors import InputError
 from memrig.memory import Memory
 from memrig.sites import LogitsSite, PromptSite, StateSite
 
 FOLLOWED = ("greedy_search", "sample", "beam_search", "beam_sample")
 _SHADOWED = ("generate", "prepare_inputs_for_generation", "forward")
+_CACHE_NAMES = ("cache", "past_key_values", "cache_params")
 
 
-def frozen_twin(model: Any) -> Any:
-    """It shares the model's storage, so freezing it leaves the model's own flags alone."""
-    shared: dict[int, Tensor] = {id(each): each for each in model.buffers()}
-    for each in model.parameters():
-        # A subclass, such as a quantised weight, carries more than its data.
-        shared[id(each)] = (
-            nn.Parameter(each.detach(), False) if type(each) is nn.Parameter else each
-        )
-    return copy.deepcopy(model, shared)
+def causal_model(model: Any) -> Any:
+    """The transformers model that does the work. A PeftModel's has the adapters inside it."""
+    if hasattr(model, "get_base_model"):
+        if model.active_peft_config.is_prompt_learning:
+            raise InputError("a memory cannot follow a PeftModel that learns a prompt or a prefix")
+        model = model.get_base_model()
+    if not isinstance(model, GenerationMixin) or vars(model)["config"].is_encoder_decoder:
+        raise InputError(f"{type(model).__name__} is not a causal model from transformers")
+    return model
+
+
+class _Shadow(partial[Any]):
+    """Stands in for one of the model's methods. A copy of the model gets the method itself."""
+
+    original: tuple[Callable[..., Any], tuple[Any, ...]]
+
+    def __reduce__(self) -> Any:
+        return self.original
 
 
 class _Trimmed:
@@ -52,9 +62,7 @@ class _Trimmed:
 class Native:
     @staticmethod
     def check(model: Any) -> None:
-        if not isinstance(model, GenerationMixin) or vars(model)["config"].is_encoder_decoder:
-            raise InputError(f"{type(model).__name__} is not a causal model from transformers")
-        if hasattr(getattr(model, "generate", None), "memrig"):
+        if isinstance(vars(model).get("generate"), _Shadow):
             raise InputError("the model already has a memory attached; detach that first")
 
     def __init__(self, model: Any, memory: Memory) -> None:
@@ -68,8 +76,10 @@ class Native:
         for name, handler in zip(_SHADOWED, handlers, strict=True):
             # generate reads these methods' signatures.
             own = getattr(model, name)
-            self._ours[name] = update_wrapper(partial(self._route, handler, own), own)
-            self._ours[name].memrig = True
+            self._ours[name] = shadow = _Shadow(self._route, handler, own)
+            update_wrapper(shadow, own)
+            found = itemgetter(0), ((own,),)
+            shadow.original = found if name in self._found else (getattr, (model, name))
         vars(model).update(self._ours)
 
     def remove(self) -> None:
@@ -80,6 +90,10 @@ class Native:
             self._ours = {}
 
     def _route(self, handler: Any, own: Any, /, *arguments: Any, **keywords: Any) -> Any:
+        with self._memory.lock:
+            return self._routed(handler, own, arguments, keywords)
+
+    def _routed(self, handler: Any, own: Any, arguments: Any, keywords: dict[str, Any]) -> Any:
         """Someone may still hold one of these methods after the memory has gone."""
         if not (self._ours and self._memory.gate and self._memory.sites):
             return own(*arguments, **keywords)
@@ -143,7 +157,7 @@ class Native:
         head = self._model.get_output_embeddings()
         with (
             wired(self._model, stream, lambda: layout),
-            head.register_forward_pre_hook(lambda module, inputs: final.append(inputs[0])),
+            head.register_forward_pre_hook(this_thread(lambda _, inputs: final.append(inputs[0]))),
         ):
             output = own(**given)
         output.logits = output.logits.clone()
@@ -153,15 +167,12 @@ class Native:
 
     def _opened(self, given: dict[str, Any], *, in_reply: bool) -> Stream:
         """With `in_reply`, what follows the format's last opening of a reply is a forced reply."""
-        tokens, mask, cache = (
-            given.get("input_ids"),
-            given.get("attention_mask"),
-            given.get("cache"),
-        )
+        tokens, mask = given.get("input_ids"), given.get("attention_mask")
+        caches = [given[name] for name in _CACHE_NAMES if given.get(name) is not None]
         self._refuse(
             {
                 "inputs_embeds": tokens is None or given.get("inputs_embeds") is not None,
-                "a cache that is already filled": cache is not None and _is_filled(cache),
+                "a cache that is already filled": any(map(_is_filled, caches)),
                 "a mask that is not [rows, tokens]": mask is not None and mask.ndim != 2,
             }
         )
@@ -174,7 +185,7 @@ class Native:
             zip(tokens.tolist(), mask.sum(1).tolist(), strict=True)
         ):
             own = tuple(row[-length:])
-            start = (in_reply and self._memory.host.chat.reply_start(own)) or length
+            start = (in_reply and self._memory.host.chat.last_turn(own).reply_start) or length
             rows.append(Row(index, "", own[:start], (*own[start:], 0)))  # the last is never fed
         return self._memory.runner.stream(rows)
 

@@ -38,6 +38,14 @@ class Probe:
     """The first hop's answer, in a two-hop question."""
     case: str = ""
     """Probes that share one are wordings of one question, which passes if any of them does."""
+    also: tuple[str, ...] = ()
+    """Where the answer is a list, its other values. A reply must give them all."""
+    passed_through: tuple[str, ...] = ()
+    """The answers of any hops between the first and the last."""
+
+    @property
+    def expected(self) -> str:
+        return ", ".join((self.answer, *self.also))
 
 
 @frozen(kw_only=True)

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Mapping
-from typing import Any, ClassVar, get_type_hints
+from typing import Any, ClassVar, Literal, get_type_hints
 
 import attrs
 import pluggy
@@ -29,6 +29,8 @@ class Plugin:
     """True asks the harness to `locate` each question's records. Its results are labelled so."""
     bounded_by: ClassVar[str | None] = None
     """The setting that says how many facts it holds. The distance panel lowers it, to overflow."""
+    lists: ClassVar[Literal["never", "in one write", "always"]] = "never"
+    """When it can hold several values for a key. Otherwise a record that `adds` is refused."""
 
     def __init__(self, settings: Any) -> None:
         self.settings = settings

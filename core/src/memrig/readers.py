@@ -28,7 +28,7 @@ class Further:
     aliases: tuple[str, ...] = ()
     outdated: tuple[str, ...] = ()
     set: str = "composition"
-    """Or "portability", for what is no chain of facts."""
+    """Or "portability", for what is no chain of facts, or "recall", for a question about a turn."""
     hops: tuple[tuple[Key, str], ...] = ()
     """The key and answer of each step, written or not. By default, the fact that it comes with."""
 
@@ -97,6 +97,10 @@ class Row:
             raise InputError(f"{name!r} must hold one object, not {len(found)}")
         return found[0]
 
+    def beside(self, fields: Mapping[str, Any]) -> Row:
+        """Another row, whose notes are counted with this one's."""
+        return Row(fields, self._notes)
+
     def note(self, what: str) -> None:
         """Count something that was left out. The user is told how often it happened."""
         self._notes[what] += 1
@@ -109,6 +113,8 @@ class Reader:
     """File types that it parses itself, such as ".yaml". JSON and delimited text need none."""
     chains: ClassVar[bool] = False
     """True asks a two-hop question wherever one fact's answer is another's subject."""
+    updates: ClassVar[bool] = True
+    """False if two values for a key may be a list, so that the user must say which they are."""
 
     def parse(self, text: str) -> Iterable[Mapping[str, Any]]:
         """The rows of a file with one of `suffixes`."""

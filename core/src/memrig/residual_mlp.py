@@ -21,6 +21,8 @@ from memrig.training import Trainer
 class ResidualMlp(Plugin):
     """The control for a mechanism of the same size. Its settings need epochs and learning_rate."""
 
+    lists = "in one write"
+
     def build(self, host: Host, seed: int, layer: int, parameters: int) -> list[Site]:
         """For a subclass's `attach` to return."""
         size = host.hidden_size

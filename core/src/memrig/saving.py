@@ -2,6 +2,7 @@
 
 Its metadata holds `format`, a JSON `manifest` and a `checksum`. The snapshot's tensors are stored
 under `tensors/`. Its data is UTF-8 JSON in the byte tensor `data`, since headers have a size limit.
+Format 2 is format 1 with the records too, as JSON Lines in the byte tensor `records`.
 """
 
 import hashlib
@@ -19,7 +20,7 @@ from torch import Tensor
 from memrig.access import Snapshot
 from memrig.errors import InputError, MechanismError, brief
 
-FORMAT = "1"
+FORMATS = ("1", "2")
 
 
 @attrs.frozen
@@ -55,13 +56,30 @@ def difference(first: Snapshot, second: Snapshot) -> float:
     return max(gaps)
 
 
-def encode(manifest: Manifest, snapshot: Snapshot) -> bytes:
+def encode(manifest: Manifest, snapshot: Snapshot, records: bytes = b"") -> bytes:
+    """Equal memories give equal bytes."""
     header, tensors = json.dumps(attrs.asdict(manifest)), _flatten(snapshot)
-    metadata = {"format": FORMAT, "manifest": header, "checksum": hash_tensors(tensors, header)}
-    return safetensors.torch.save(tensors, metadata)
+    if records:
+        tensors["records"] = torch.frombuffer(bytearray(records), dtype=torch.uint8)
+    metadata = {"format": "2" if records else "1", "manifest": header}
+    metadata["checksum"] = hash_tensors(tensors, header)
+    return _with_metadata(safetensors.torch.save(tensors), metadata)
+
+
+def _with_metadata(contents: bytes, metadata: Mapping[str, str]) -> bytes:
+    """safetensors would write it in an order that changes from call to call."""
+    end = 8 + int.from_bytes(contents[:8], "little")
+    fields = {"__metadata__": metadata} | json.loads(contents[8:end])
+    header = json.dumps(fields, separators=(",", ":")).encode()
+    header += b" " * (-len(header) % 8)
+    return b"".join([len(header).to_bytes(8, "little"), header, memoryview(contents)[end:]])
 
 
 def read(path: Path) -> tuple[Manifest, Snapshot]:
+    return read_with_records(path)[:2]
+
+
+def read_with_records(path: Path) -> tuple[Manifest, Snapshot, bytes]:
     if path.is_dir():
         raise InputError(
             f"{path} is a folder; give the file, such as {path / 'memory.safetensors'}"
@@ -74,14 +92,15 @@ def read(path: Path) -> tuple[Manifest, Snapshot]:
         raise InputError(f"cannot read the memory {path}: {brief(error)}") from error
     if "manifest" not in metadata:
         raise InputError(f"{path} is not a memory that memrig saved")
-    if metadata.get("format") != FORMAT:
-        found = metadata.get("format")
-        raise InputError(f"{path} has format {found}, and this memrig reads {FORMAT}; upgrade it")
+    if metadata.get("format") not in FORMATS:
+        found, known = metadata.get("format"), " and ".join(FORMATS)
+        raise InputError(f"{path} has format {found}, and this memrig reads {known}; upgrade it")
     if metadata.get("checksum") != hash_tensors(tensors, metadata["manifest"]):
         raise InputError(f"{path} is damaged: its contents do not match its checksum")
     data = json.loads(tensors.pop("data").numpy().tobytes())
+    records = tensors.pop("records").numpy().tobytes() if "records" in tensors else b""
     own = {name.removeprefix("tensors/"): tensor for name, tensor in tensors.items()}
-    return Manifest(**json.loads(metadata["manifest"])), Snapshot(own, data)
+    return Manifest(**json.loads(metadata["manifest"])), Snapshot(own, data), records
 
 
 def _flatten(snapshot: Snapshot) -> dict[str, Tensor]:
@@ -96,9 +115,14 @@ def _flatten(snapshot: Snapshot) -> dict[str, Tensor]:
     }
 
 
-def hash_tensors(tensors: Mapping[str, Tensor], header: str = "") -> str:
+def hash_tensors(
+    tensors: Mapping[str, Tensor], header: str = "", dtype: torch.dtype | None = None
+) -> str:
+    """With `dtype`, as if each floating tensor had been cast to it."""
     checksum = hashlib.sha256(header.encode())
     for name, tensor in sorted(tensors.items()):
+        if dtype and tensor.is_floating_point():
+            tensor = tensor.to(dtype)
         checksum.update(f"{name} {tensor.dtype} {tuple(tensor.shape)}".encode())
         checksum.update(tensor.cpu().reshape(-1).view(torch.uint8).numpy().data)
     return checksum.hexdigest()

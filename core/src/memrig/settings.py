@@ -40,9 +40,7 @@ def build_settings(cls: type[T], values: Mapping[str, Any], kind: str = "setting
         if name not in names:
             raise unknown(kind, name, names)
         try:
-            # A string is a sequence too, and would be read letter by letter.
-            listed = isinstance(value, str) and get_origin(hints[name]) is tuple
-            typed[name] = _converter.structure(_items(value) if listed else value, hints[name])
+            typed[name] = _converter.structure(_parsed(value, hints[name]), hints[name])
         except Exception as error:  # cattrs raises a bare Exception for a wrong Literal
             wanted = describe(hints[name])
             raise InputError(f"{kind} {name!r} must be {wanted}, not {value!r}") from error
@@ -52,8 +50,14 @@ def build_settings(cls: type[T], values: Mapping[str, Any], kind: str = "setting
         raise InputError(f"{kind} {error.args[0]}") from error
 
 
-def _items(text: str) -> list[str]:
-    return [item.strip() for item in text.split(",")]
+def _parsed(value: Any, hint: Any) -> Any:
+    """A list may be typed as a,b and a table of texts as a=x,b=y."""
+    if not isinstance(value, str):
+        return value
+    items = [item.strip() for item in value.split(",")]
+    if dict[str, str] in (hint, *get_args(hint)):
+        return dict(map(str.strip, item.rsplit("=", 1)) for item in items)
+    return items if get_origin(hint) is tuple else value
 
 
 def describe(hint: Any) -> str:
@@ -64,5 +68,7 @@ def describe(hint: Any) -> str:
         return f"a list, each item {describe(get_args(hint)[0])}"
     if type(None) in get_args(hint):
         return describe(get_args(hint)[0])
+    if hint == dict[str, str]:
+        return "pairs, such as a=x,b=y"
     words = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
     return words.get(hint, "a table" if get_origin(hint) is dict else str(hint))

@@ -72,7 +72,10 @@ class LogitsSite:
 
 @frozen
 class WeightsSite:
-    """W + g·up·down on the named projections. r maps each name to its `LowRank`, for all rows."""
+    """W + g·up·down on the named projections. r maps each name to its `LowRank`, for all rows.
+
+    A name may also be that of a mixture's stacked expert weights, whose factors are stacked too.
+    """
 
     modules: tuple[str, ...]
 
@@ -97,5 +100,5 @@ class ModelState:
 
 @frozen(eq=False)
 class LowRank:
-    down: Tensor  # [rank, in]
-    up: Tensor  # [out, rank]
+    down: Tensor  # [rank, in], or [experts, rank, columns]
+    up: Tensor  # [out, rank], or [experts, rows, rank]

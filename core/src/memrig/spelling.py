@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from torch import Tensor
 
 from memrig.access import Query
-from memrig.chat import common_length
+from memrig.template import common_length
 
 
 def next_tokens(query: Query, texts: Sequence[Sequence[int]]) -> Tensor:

@@ -8,6 +8,7 @@ from enum import StrEnum
 from attrs import define, frozen
 
 from memrig.access import Status
+from memrig.keys import same_value
 
 STASH = 8
 CHAIN = 8
@@ -28,6 +29,12 @@ class Assertion:
     """From 1. A repeat counts too."""
     conflict: bool
     """True if it changed the value without saying that it was a correction."""
+    beside: tuple["Assertion", ...] = ()
+    """The earlier ones that it adds to, where a key has a list of values."""
+
+    @property
+    def all(self) -> tuple["Assertion", ...]:
+        return (*self.beside, self)
 
 
 @frozen
@@ -65,15 +72,23 @@ class RelationStore:
         return len(self._entries)
 
     def write(
-        self, key: Hashable, value: str, record: str, *, correction: bool = False
+        self,
+        key: Hashable,
+        value: str,
+        record: str,
+        *,
+        correction: bool = False,
+        adds: bool = False,
     ) -> Assertion:
         entry = self._entries.get(key) or self._admit(key, record)
         last = entry.chain[-1] if entry.chain else None
-        changed = last is not None and last.value.casefold() != value.casefold()
+        held = last.all if last else ()
+        changed = not adds and any(not same_value(each.value, value) for each in held)
         if changed:
             entry.previous = last
         version = last.version + 1 if last else 1
-        entry.chain.append(Assertion(value, record, version, changed and not correction))
+        conflict = changed and not correction
+        entry.chain.append(Assertion(value, record, version, conflict, held if adds else ()))
         self._writes += 1
         entry.written = self._writes
         return entry.chain[-1]

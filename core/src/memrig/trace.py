@@ -1,16 +1,15 @@
-"""A pluggy wrapper that records every access to a memory."""
+"""A record of every access to a memory."""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Generator, Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 
 import numpy as np
 from attrs import field, frozen
 from numpy.typing import NDArray
 
 from memrig.access import Address, Query, Reading, Status
-from memrig.hookspecs import hookimpl
 
 
 @frozen(eq=False)
@@ -41,14 +40,7 @@ class Tracer:
         self.rows: Sequence[int] = ()
         """Which of the caller's questions each row is. Mechanisms are never told."""
 
-    @hookimpl(wrapper=True)
-    def read(self, address: Address, query: Query) -> Generator[None, Reading, Reading]:
-        reading = yield
-        if isinstance(reading, Reading):  # anything else is the host's to refuse
-            self._record(query, address, reading)
-        return reading
-
-    def _record(self, query: Query, address: Address, reading: Reading) -> None:
+    def record(self, query: Query, address: Address, reading: Reading) -> None:
         slots = weights = None
         if address.weights is not None:
             weights = address.weights.detach().float().cpu().numpy().copy()

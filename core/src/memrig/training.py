@@ -14,6 +14,7 @@ from torch.nn import functional
 
 from memrig.engine.runner import Runner
 from memrig.errors import CheckError, InputError, MechanismError
+from memrig.files import KEY_DIGITS
 from memrig.host import Host
 from memrig.journal import Journal
 from memrig.records import Example
@@ -118,7 +119,7 @@ class Trainer:
             trained = [*parameters, *tables]
             recipe = [epochs, batch_size, cooldown, [each.defaults for each in optimizers], rows]
             key = hash_tensors({str(n): t.detach() for n, t in enumerate(trained)}, repr(recipe))
-            journal = Journal(self.journal / key, trained, optimizers)
+            journal = Journal(self.journal / key[:KEY_DIGITS], trained, optimizers)
         kept = journal.resume() if journal else 0
         for number in range(1, epochs + 1):
             order = torch.randperm(len(rows), generator=generator)
@@ -141,6 +142,11 @@ class Trainer:
             raise InputError("there are no examples to train on")
         if StateSite() in self.runner.sites:
             raise MechanismError("the trainer cannot differentiate through a state site")
+        if any(weight.is_inference() for weight in self.host.model.parameters()):
+            raise InputError(
+                "the model was loaded under torch.inference_mode(), so nothing can be trained "
+                "through it; load it outside"
+            )
         if self.host.owns(parameters):
             raise MechanismError("the base model is frozen; train only the memory's own tensors")
 

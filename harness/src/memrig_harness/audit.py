@@ -4,6 +4,7 @@ import statistics
 import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
+from functools import partial
 from typing import Any
 
 import torch
@@ -21,6 +22,7 @@ from memrig import (
     common_length,
     names,
 )
+from memrig.engine.decoding import Sampler, jittered
 from memrig.panels import Probe
 from memrig.saving import difference
 from memrig_harness.likelihood import log_probabilities
@@ -158,7 +160,8 @@ class Auditor:
         target, *retained = given or self._ask(memory, self._questions)
         if _length(memory, probe) <= SPARE_TOKENS:
             # Every condition gets the same random numbers, so equal memories give equal samples.
-            samples = self._ask(memory, [probe] * SAMPLES, torch.Generator().manual_seed(self.seed))
+            sampler = partial(jittered, generator=torch.Generator().manual_seed(self.seed))
+            samples = self._ask(memory, [probe] * SAMPLES, sampler)
             hits = sum(names(sample.text, probe.answer) for sample in samples)
         # A reply that lists other values beside the deleted one has leaked it all the same.
         return Replies(
@@ -197,7 +200,7 @@ class Auditor:
         return [each.float() for each in found]
 
     def _ask(
-        self, memory: Memory, probes: Sequence[Probe], sampler: torch.Generator | None = None
+        self, memory: Memory, probes: Sequence[Probe], sampler: Sampler | None = None
     ) -> list[Reply]:
         known = [probe.records for probe in probes] if memory.plugin.uses_gold else None
         questions = [probe.question for probe in probes]

@@ -87,7 +87,7 @@ def item_of(
         set=name,
         id=probe.id,
         prompt=probe.question,
-        expected=probe.answer,
+        expected=probe.expected,
         output=reply.text,
         correct=is_correct(reply.text, probe),
         truncated=reply.truncated,
@@ -99,5 +99,6 @@ def item_of(
             "accesses": [summary(each) for each in reply.accesses if each.step >= 0],
             "records": probe.records,
             **({"case": probe.case} if probe.case else {}),
+            **({"thought": reply.thought} if reply.thought else {}),
         },
     )

@@ -17,7 +17,7 @@ from typer import Argument, Option
 from memrig import CheckError, InputError, MemrigError
 from memrig.errors import brief
 from memrig_harness import display, folder, listing, saved_cli, scaffold
-from memrig_harness.config import RunConfig, plan, reader_in
+from memrig_harness.config import RunConfig, file_options, plan
 from memrig_harness.results import read_items
 from memrig_harness.sheets import comma_separated, latex, markdown
 from memrig_harness.sweep import Cell, read_sweep, summarise
@@ -142,8 +142,8 @@ def sweep(
 
         for cell, cause in execution.run_cells(waiting, out):
             ended(cell, cause)
-    if plans.summaries:
-        summarise(cells, failed, out, file.parent / plans.summaries)
+    if plans.summaries and not summarise(cells, failed, out, file.parent / plans.summaries):
+        display.say("The summaries are left as they were, since a failed cell's would be lost.")
     if failed:
         raise CheckError(f"{len(failed)} of {len(cells)} cells failed; the rest are in {out}")
     display.say(f"All {len(cells)} cells are in {out}. Compare one model's at a time.")
@@ -168,11 +168,11 @@ def world(
     name: Annotated[str, Argument(metavar="NAME|FILE")],
     seed: Annotated[int, Option(metavar="N", min=0)] = RunConfig().seed,
     limit: Annotated[int | None, Option(metavar="N", min=1, help="The first N records.")] = None,
-    assignments: Annotated[list[str] | None, Option("--set", metavar="reader=NAME")] = None,
+    assignments: saved_cli.FileSettings = None,
     as_json: AsJson = False,
 ) -> None:
     """Show a world's facts, or what is read from a file, without loading a model."""
-    loaded = load_world(name, seed, limit, reader_in(assignments or []))
+    loaded = load_world(name, seed, limit, **file_options(assignments or []))
     if as_json:
         print(json.dumps(listing.facts(loaded), indent=2))
     else:
@@ -238,5 +238,7 @@ def main(arguments: Sequence[str]) -> int:
         return app(arguments or ["--help"], prog_name="harness", standalone_mode=False) or 0
     except (MemrigError, typer.TyperException, OSError) as error:
         message = getattr(error, "format_message", error.__str__)()
+        if isinstance(error, OSError) and error.filename:
+            message = f"{error.filename}: {error.strerror}"
         display.say(f"harness: {' '.join(message.splitlines())}", error=True)
         return 2 if isinstance(error, InputError | typer.TyperException) else 1

@@ -6,6 +6,7 @@ import numpy as np
 import tomli
 
 from memrig.errors import unknown
+from memrig_harness import scoring
 from memrig_harness.pairing import DATA, Row
 from memrig_harness.sheets import Cell, Sheet
 from memrig_harness.stats import ALPHA, holm, p_differs
@@ -60,6 +61,8 @@ def sheets(rows: Sequence[Row], against: str | None = None) -> list[Sheet]:
     seeds = ", ".join(str(run.config["seed"]) for run in rows[0].runs)
     note = f"{first.config['model']}, {first.config['world']} world, seeds: {seeds}."
     note += " Brackets are 95% intervals."
+    if first.scorer != scoring.VERSION:
+        note += f" Marked by version {first.scorer} of the scorer, which is now {scoring.VERSION}."
     note += " * Told which records answer each question." * any("*" in r.label for r in rows)
     note += _POOLED * (len(rows[0].runs) > 1)
     runs = [run for row in rows for run in row.runs]

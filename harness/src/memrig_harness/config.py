@@ -11,11 +11,14 @@ from attrs.validators import ge, lt, min_len
 from memrig import InputError, setting
 from memrig.discovery import PANELS, find_mechanism, load, providers
 from memrig.errors import brief, unknown
+from memrig.keys import Repeats
 from memrig.panels import World
 from memrig.settings import build_settings
+from memrig_harness.readers.files import FileOptions
 from memrig_harness.worlds import file_of, load_world
 
 CONFIG_BYTES, REPLY_TOKENS = 2**20, 48
+_FILE_OPTIONS = tuple(attrs.fields_dict(FileOptions))
 DEFAULT_PANELS = (
     *("addressing", "recall", "composition", "interference", "detachability"),
     *("attribution", "export", "cost", "reasoning", "gate_sweep"),
@@ -28,6 +31,9 @@ class RunConfig:
     revision: str | None = setting(None, "Branch, tag or commit of the model")
     world: str = setting("default", "The facts to write and ask about: a name, or a file")
     reader: str | None = setting(None, "The file's layout. Unset: recognised by its fields")
+    encoding: str | None = setting(None, "The file's. Unset: UTF-8, UTF-16 or Windows-1252")
+    columns: dict[str, str] | None = setting(None, "The file's own field names: theirs=ours,…")
+    repeats: Repeats | None = setting(None, "Two values for a key: update, or keep both")
     limit: int | None = setting(None, "Write only the first N records", ge(1))
     panels: tuple[str, ...] = setting(DEFAULT_PANELS, "What to measure, or all", min_len(1))
     seed: int = setting(1337, "Seeds the world, the memory and the resampling", ge(0), lt(2**32))
@@ -43,7 +49,8 @@ class RunConfig:
     protocol: bool = setting(False, "Apply GOAL_6's base gate, and write its files")
 
     def load_world(self) -> World:
-        return load_world(self.world, self.seed, self.limit, self.reader)
+        options = {name: getattr(self, name) for name in _FILE_OPTIONS}
+        return load_world(self.world, self.seed, self.limit, **options)
 
 
 @attrs.frozen
@@ -131,12 +138,11 @@ def plan(
     ]
 
 
-def reader_in(assignments: Sequence[str]) -> str | None:
+def file_options(assignments: Sequence[str]) -> dict[str, Any]:
     """For the commands that only read facts."""
-    assigned = dict(map(_split, assignments))
-    if strange := assigned.keys() - {"reader"}:
-        raise unknown("setting", min(strange), ["reader"])
-    return assigned.get("reader")
+    hints = get_type_hints(FileOptions)
+    values = {key: _typed(text, hints.get(key)) for key, text in map(_split, assignments)}
+    return attrs.asdict(build_settings(FileOptions, values))
 
 
 def _changed(now: Any, pinned: Any) -> list[str]:

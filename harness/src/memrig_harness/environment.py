@@ -12,7 +12,9 @@ from memrig.discovery import MECHANISMS, providers
 from memrig.files import source_digest
 from memrig.loading import revision_of
 from memrig.panels import World
+from memrig_harness import scoring
 from memrig_harness.config import RunConfig
+from memrig_harness.model_files import files_digest, folder_of
 from memrig_harness.models import source_of
 from memrig_harness.worlds import fingerprint
 
@@ -26,9 +28,13 @@ def environment(memory: memrig.Memory, config: RunConfig, world: World) -> dict[
     packages = "memrig", "memrig_harness", type(memory.plugin).__module__.partition(".")[0]
     return {
         "model_revision": revision_of(source_of(config.model), config.revision),
+        "model_folder": str(folder) if (folder := folder_of(config.model)) else None,
+        "model_files": files_digest(config.model, config.revision),
         "model_fingerprint": host.fingerprint,
         "chat_template": host.chat.templated,
         "chat_fingerprint": host.chat.fingerprint,
+        "chat_date": host.chat.date,
+        "scorer": scoring.VERSION,
         "world_fingerprint": fingerprint(world),
         "world_reader": None if world.invented else world.name,
         "source": {name: source_digest(sys.modules[name])[:16] for name in packages},

@@ -70,8 +70,8 @@ def run_cells(cells: Sequence[Cell], out: Path) -> Iterator[tuple[Cell, str | No
                         if held is None or held[0] != loading:
                             held = None  # so that two models are never in memory together
                             held = loading, host_for(job.config, bars)
-                        Run(held[1], job, bars).execute(place, place.path / ".journal")
-                    shutil.rmtree(place.path / ".journal", ignore_errors=True)
+                        Run(held[1], job, bars).execute(place, place.path / folder.JOURNAL)
+                    shutil.rmtree(place.path / folder.JOURNAL, ignore_errors=True)
             except (
                 Exception
             ) as error:  # a plugin can raise anything, and may have changed the model

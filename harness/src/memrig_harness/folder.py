@@ -1,7 +1,6 @@
 """A run's folder. It holds a finished run exactly when it holds results.json."""
 
 import re
-import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from itertools import count
@@ -10,11 +9,12 @@ from pathlib import Path
 import attrs
 from filelock import FileLock, Timeout
 
-from memrig import InputError
-from memrig.files import write_atomically
+from memrig import InputError, ledger
+from memrig_harness.commit import WORK, Change, changing, settle
+from memrig_harness.results import read_results
 
-RESULTS, ITEMS, MEMORY, REPORT = "results.json", "items.jsonl", "memory.safetensors", "report.html"
-RECORDS = "records.jsonl"
+RESULTS, ITEMS, REPORT, JOURNAL = "results.json", "items.jsonl", "report.html", ".journal"
+MEMORY, RECORDS = ledger.MEMORY, ledger.RECORDS
 DELIVERABLES = (
     *("experiment_006_report.md", "methods.md", "architecture.md", "anti_collapse_recipe.md"),
     *("base_isolation_validation.md", "detachability_validation.md", "training_log.jsonl"),
@@ -31,36 +31,36 @@ _CHECKPOINT = re.compile(r"memory-epoch-\d+\.safetensors")
 @attrs.frozen
 class RunFolder:
     path: Path
+    _change: Change
 
-    @property
-    def draft(self) -> Path:
-        """Where the files gather until all are whole."""
-        return self.path / ".draft"
+    def stage(self, name: str, contents: bytes) -> Path:
+        """Where the file lies until the run is whole."""
+        if name not in OWNED and not _CHECKPOINT.fullmatch(name):
+            raise InputError(f"a run has no file {name!r}")
+        return self._change.stage(name, contents, like=RESULTS)
 
     def receive(self, files: Mapping[str, bytes]) -> None:
-        """Add these to the draft, and put all of it in place of any earlier run."""
+        """These and the staged files take the place of any earlier run's."""
         for name, contents in files.items():
-            if name not in OWNED and not _CHECKPOINT.fullmatch(name):
-                raise InputError(f"a run has no file {name!r}")
-            write_atomically(self.draft / name, contents)
-        # results.json goes first and comes last, so it never stands beside another run's files.
-        for name in _held(self.path):
-            (self.path / name).unlink()
-        for name in reversed(_held(self.draft)):
-            (self.draft / name).replace(self.path / name)
+            self.stage(name, contents)
+        self._change.commit(removed=_held(self.path))
 
-    def contents(self) -> dict[str, bytes]:
-        return {name: (self.path / name).read_bytes() for name in _held(self.path)}
+
+def contents(path: Path) -> dict[str, bytes]:
+    return {name: (path / name).read_bytes() for name in _held(path)}
 
 
 def checkpoint(epoch: int) -> str:
     return f"memory-epoch-{epoch}.safetensors"
 
 
+def checkpoints(path: Path) -> list[str]:
+    return [each.name for each in path.glob("memory-*") if _CHECKPOINT.fullmatch(each.name)]
+
+
 def _held(path: Path) -> list[str]:
     """The files of a run that are there."""
-    saved = [each.name for each in path.glob("memory-*") if _CHECKPOINT.fullmatch(each.name)]
-    return [name for name in (*OWNED, *saved) if (path / name).exists()]
+    return [name for name in (*OWNED, *checkpoints(path)) if (path / name).exists()]
 
 
 def unused(path: Path) -> Path:
@@ -70,11 +70,16 @@ def unused(path: Path) -> Path:
 
 
 def leftovers(path: Path) -> list[Path]:
-    """Checkpoints, and what a killed command may have left. Any of them can hold a record."""
-    drafts = (f".{name}.*" for name in OWNED)
-    patterns = ".draft", ".journal", *drafts
-    saved = [path / name for name in _held(path) if name not in OWNED]
-    return saved + [each for pattern in patterns for each in path.glob(pattern)]
+    """A killed training's journal, and the drafts of a killed 0.3.0. Any can hold a record."""
+    drafts = re.compile(rf"\.draft|\.({'|'.join(map(re.escape, OWNED))})\.[0-9a-f]+")
+    return [each for each in path.iterdir() if each.name == JOURNAL or drafts.fullmatch(each.name)]
+
+
+def tidy(path: Path) -> None:
+    """Before reading: settle what a killed command left, unless one is at work there."""
+    if (path / WORK).exists():
+        with suppress(InputError, OSError), locked(path):
+            pass
 
 
 @contextmanager
@@ -88,31 +93,38 @@ def locked(path: Path) -> Iterator[None]:
             raise InputError(f"another run is writing to {path}; wait, or use another") from error
         except OSError as error:
             raise InputError(f"cannot write to {path}: {error.strerror}") from error
+        settle(path)
         yield
 
 
 @contextmanager
 def claim(path: Path, *, overwrite: bool) -> Iterator[RunFolder]:
     """Hold the folder for one run. An earlier run's files stay until the new ones are whole."""
-    folder = RunFolder(path)
     with ExitStack() as cleanup:
         try:
             for made in reversed([each for each in (path, *path.parents) if not each.exists()]):
                 made.mkdir(exist_ok=True)
                 cleanup.callback(_remove_if_empty, made)
-            if not path.is_dir():
-                raise InputError(f"{path} is a file; --out takes a folder")
-            cleanup.enter_context(locked(path))
-            if (held := _held(path)) and not overwrite:
-                raise InputError(
-                    f"{path} already holds {held[0]}; pass --overwrite, or another --out"
-                )
-            shutil.rmtree(folder.draft, ignore_errors=True)  # left by a run that was killed
-            folder.draft.mkdir()
-            cleanup.callback(shutil.rmtree, folder.draft, ignore_errors=True)
         except OSError as error:
             raise InputError(f"cannot write to {path}: {error.strerror}") from error
-        yield folder
+        if not path.is_dir():
+            raise InputError(f"{path} is a file; --out takes a folder")
+        cleanup.enter_context(locked(path))
+        if (held := _held(path)) and not overwrite:
+            raise InputError(f"{path} already holds {held[0]}; pass --overwrite, or another --out")
+        if _was_changed(path):
+            raise InputError(
+                f"the memory in {path} has been changed by `harness write` or `harness forget`, "
+                "which a new run would undo; choose another --out, or delete that folder"
+            )
+        yield RunFolder(path, cleanup.enter_context(changing(path)))
+
+
+def _was_changed(path: Path) -> bool:
+    try:
+        return bool(read_results(path / RESULTS).changes)
+    except InputError:  # there is none, or it is damaged
+        return False
 
 
 def _remove_if_empty(path: Path) -> None:

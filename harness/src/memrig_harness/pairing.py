@@ -12,7 +12,8 @@ from attrs import frozen
 
 from memrig import InputError
 from memrig.panels import Metric
-from memrig_harness.folder import RESULTS, SUMMARIES
+from memrig_harness.commit import WORK
+from memrig_harness.folder import RESULTS, SUMMARIES, tidy
 from memrig_harness.results import Results, read_results
 from memrig_harness.stats import share
 
@@ -20,6 +21,8 @@ DATA = Path(__file__).parent / "data"
 _ALIKE: dict[str, Callable[[Results], Any]] = {
     "model": lambda run: run.environment["model_fingerprint"],
     "tokenizer or chat template": lambda run: run.environment["chat_fingerprint"],
+    "the scorer's version": lambda run: run.scorer,
+    "the template's date": lambda run: run.environment.get("chat_date"),
     "world": lambda run: (
         f"a file with contents {run.environment['world_fingerprint'][:12]}"
         if run.from_file
@@ -76,9 +79,12 @@ def gather(places: Sequence[Path]) -> dict[Path, Results]:
     for place in places:
         if not place.exists():
             raise InputError(f"there is no folder {place}")
+        for work in [*place.rglob(WORK)]:
+            tidy(work.parent)
         below = [place] if place.is_file() else sorted(place.rglob(RESULTS))
         below = below or sorted(place.glob(SUMMARIES))
-        if not (found := [each for each in below if ".draft" not in each.parts]):
+        unfinished = {WORK, ".draft"}
+        if not (found := [e for e in below if e.exists() and unfinished.isdisjoint(e.parts)]):
             raise InputError(f"{place} holds no finished run")
         files += found
     unique = {file.resolve(): file for file in files or sorted(DATA.glob("measured/*.json"))}

@@ -96,9 +96,9 @@ def follow(
 
 def _steps_of(chat: Chat, reply: Reply, name: str) -> range:
     """The steps that first wrote the name. Step s predicts the reply's token s."""
-    if not names(reply.text, name):
-        return range(0)
     tokens = reply.tokens
-    stop = bisect_left(range(len(tokens)), True, key=lambda s: names(chat.text(tokens[:s]), name))
-    start = next(s for s in reversed(range(stop)) if names(chat.text(tokens[s:stop]), name))
+    if not names(chat.decode(tokens), name):
+        return range(0)
+    stop = bisect_left(range(len(tokens)), True, key=lambda s: names(chat.decode(tokens[:s]), name))
+    start = next(s for s in reversed(range(stop)) if names(chat.decode(tokens[s:stop]), name))
     return range(start, stop)

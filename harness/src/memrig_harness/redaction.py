@@ -7,6 +7,7 @@ import attrs
 
 from memrig import Record, Status, names, words
 from memrig.panels import Item
+from memrig_harness.readers.parsing import SAMPLE
 from memrig_harness.results import Results
 
 REMOVED = "[forgotten]"
@@ -34,11 +35,9 @@ class Redactor:
         ]
 
     def results(self, results: Results) -> Results:
-        """The mechanism's diagnostics go, as do any panel's details that quote the record."""
+        """The mechanism's diagnostics go, as do any tables and details that quote the record."""
         findings = {
-            name: attrs.evolve(each, text=REMOVED)
-            if name != "world" and self._quotes(each.text)
-            else each
+            name: attrs.evolve(each, text=self._finding(name, each.text))
             for name, each in results.outcome.findings.items()
         }
         panels = {
@@ -46,11 +45,23 @@ class Redactor:
             for name, own in results.details["panels"].items()
             if not any(map(self._quotes, _strings(own, keys=True)))
         }
+        tables = {
+            title: table
+            for title, table in results.tables.items()
+            # A count, such as a row of the retention curve, may be some record's value by chance.
+            if not any(self._quotes(e) for e in _strings(table, keys=True) if not e.isdecimal())
+        }
         return attrs.evolve(
             results,
+            tables=tables,
             outcome=attrs.evolve(results.outcome, findings=findings),
             details={**results.details, "mechanism": {}, "panels": panels},
         )
+
+    def _finding(self, name: str, text: str) -> str:
+        if name == "world":  # its only text from the file is what it shows as a sample
+            return SAMPLE.sub(REMOVED, text)
+        return REMOVED if self._quotes(text) else text
 
     def _taints(self, item: Item) -> bool:
         accesses = item.details.get("accesses", ())

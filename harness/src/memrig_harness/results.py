@@ -1,9 +1,9 @@
 """The contents of results.json, and reading it back. Nothing here imports torch."""
 
 import json
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import attrs
 import cattrs
@@ -12,8 +12,6 @@ from attrs.validators import deep_mapping, matches_re, min_len
 from memrig import InputError
 from memrig.errors import brief
 from memrig.panels import Finding, Item, Metric
-
-T = TypeVar("T")
 
 FORMAT = 1
 RESULTS_BYTES = 2**28
@@ -58,6 +56,16 @@ class Results:
     def from_file(self) -> bool:
         """Such a world is the same under every seed."""
         return bool(self.environment.get("world_reader"))
+
+    @property
+    def scorer(self) -> int:
+        """The version of the scorer that marked its replies."""
+        return int(self.environment.get("scorer", 1))
+
+    @property
+    def changes(self) -> list[Mapping[str, list[str]]]:
+        """What has been written and forgotten since it was measured."""
+        return list(self.details.get("changes", ()))
 
     @property
     def label(self) -> str:
@@ -112,15 +120,11 @@ def read_results(path: Path) -> Results:
 
 def read_items(path: Path) -> Iterator[Item]:
     """Nothing, if the file is not there."""
-    if path.exists():
-        yield from json_lines(path, lambda fields: _converter.structure(fields, Item))
-
-
-def json_lines(path: Path, structure: Callable[[Any], T]) -> Iterator[T]:
-    for number, line in enumerate(path.read_bytes().splitlines(), start=1):
+    lines = path.read_bytes().splitlines() if path.exists() else []
+    for number, line in enumerate(lines, start=1):
         try:
             if line.strip():
-                yield structure(json.loads(line))
+                yield _converter.structure(json.loads(line), Item)
         except (ValueError, TypeError, RecursionError, cattrs.BaseValidationError) as error:
             raise InputError(f"{path} is damaged at line {number}") from error
 

@@ -10,11 +10,13 @@ from typing import Any, Protocol
 import attrs
 from torch.nn import functional
 
-from memrig import CheckError, Epoch, Host, Memory, Record, Reply
+from memrig import CheckError, Epoch, Host, InputError, Memory, Record, Reply, ledger
 from memrig.conformance import Trial, tiny
 from memrig.discovery import PANELS, load
+from memrig.errors import TooLongError
+from memrig.files import KEY_DIGITS
 from memrig.panels import Finding, Measurement, Metric, Panel, World
-from memrig_harness import gates, ledger
+from memrig_harness import gates
 from memrig_harness.assembly import Portrait, assemble
 from memrig_harness.bench import BareReplies, RunBench, touchstone
 from memrig_harness.config import REPLY_TOKENS, Job
@@ -54,12 +56,13 @@ class Run:
         self.trial = self._trial(self.world.records)
         # A mechanism may rightly make nothing of a file's first records, which no check could use.
         self.scratch = self.trial if self.world.invented else self._trial(tiny.RECORDS)
-        self._attach().detach()
+        with self._attach() as memory:
+            memory.check_lists(self.world.records)
         self.seconds: dict[str, float] = {}
 
     def execute(self, folder: RunFolder, journal: Path | None = None) -> Results:
         """With the `journal` of the same run, killed, training goes on from its last epoch."""
-        shared, world, saved = self._prepare(), self.world, folder.draft / MEMORY
+        shared, world = self._prepare(), self.world
         bare = BareReplies(self.host, world, self.cap)
         stages = self._gates(bare)
         with self._attach() as memory:
@@ -67,9 +70,8 @@ class Run:
             bench.progress = self.observer.progress
             memory.prepare()
             with self._stage("write"):
-                training = self._write(bench, folder.draft, journal)
-            if memory.offers("restore"):
-                memory.save(saved)
+                training = self._write(bench, folder, journal)
+            saved = folder.stage(MEMORY, memory.encode()) if memory.offers("restore") else None
             measured = {}
             for name, panel in self.panels.items():
                 with self._stage(name):
@@ -86,13 +88,13 @@ class Run:
             stages=stages,
             epochs=training.details["epochs"],
             cost={
-                "saved_bytes": saved.stat().st_size if saved.exists() else None,
+                "saved_bytes": saved.stat().st_size if saved else None,
                 "seconds": {name: round(spent, 2) for name, spent in self.seconds.items()},
                 "shared_seconds": shared,
             },
         )
         files = files_of(results, [item for each in measured.values() for item in each.items])
-        if saved.exists():
+        if saved:
             files[RECORDS] = ledger.encode({record.id: record for record in world.records})
         folder.receive(files)
         if failed := [n for n, check in results.outcome.checks.items() if check.passed is False]:
@@ -126,7 +128,7 @@ class Run:
     def _attach(self) -> Memory:
         return Memory(self.host, self.job.mechanism, self.job.settings, seed=self.config.seed)
 
-    def _write(self, bench: RunBench, draft: Path, journal: Path | None) -> Measurement:
+    def _write(self, bench: RunBench, folder: RunFolder, journal: Path | None) -> Measurement:
         epochs: list[dict[str, Any]] = []
         metrics: dict[str, Metric] = {}
 
@@ -139,7 +141,7 @@ class Run:
                 metrics.update(self._perturbation(bench.memory))
             self._spend("write", epoch.resumed * epoch.seconds - epoch.journal_seconds)
             if epoch.number in self.config.checkpoints and bench.memory.offers("restore"):
-                bench.memory.save(draft / checkpoint(epoch.number))
+                folder.stage(checkpoint(epoch.number), bench.memory.encode())
             for panel in self.panels.values():
                 panel.watch(bench, epoch)
             # The harness's probing is no part of what writing costs.
@@ -148,7 +150,7 @@ class Run:
 
         if journal:  # another code or environment would not have trained the same
             key = [self.job.described, environment(bench.memory, self.config, self.world)]
-            journal /= hashlib.sha256(as_json(key).encode()).hexdigest()
+            journal /= hashlib.sha256(as_json(key).encode()).hexdigest()[:KEY_DIGITS]
         bench.memory.write(self.world.records, on_epoch=on_epoch, journal=journal)
         return Measurement(metrics=metrics, details={"epochs": epochs})
 
@@ -162,7 +164,7 @@ class Run:
             "initial_kl": Metric(float(kl), len(bare)),
         }
 
-    def _final_checks(self, bench: RunBench, saved: Path) -> dict[str, Finding]:
+    def _final_checks(self, bench: RunBench, saved: Path | None) -> dict[str, Finding]:
         """The isolation checks saw scratch memories. These see the one that was scored."""
         trial, memory = self.trial, bench.memory
         name = touchstone(self.world)
@@ -184,7 +186,7 @@ class Run:
             "final_gate_zero": Finding("At gate 0 it gives the bare logits and replies.", closed),
             "final_detach": Finding("Detached, it leaves logits and weights as found.", detached),
         }
-        if saved.exists():
+        if saved:
             with Memory.load(self.host, saved) as loaded:
                 again = sample.holding(loaded).ask(name)
             same = _tokens(again) == _tokens(scored)
@@ -208,5 +210,22 @@ def _tokens(replies: Sequence[Reply]) -> list[tuple[int, ...]]:
 
 def _room_for_answers(host: Host, world: World) -> int:
     """A cap that cut an answer short would score it wrong whatever the memory did."""
-    answers = {probe.answer for probes in world.probes.values() for probe in probes}
-    return max(REPLY_TOKENS, *(len(host.chat.literal(each)) + SPARE_TOKENS for each in answers))
+    probes = {probe.expected: probe for own in world.probes.values() for probe in own}
+    size, answer = max((len(host.chat.literal(answer)), answer) for answer in probes)
+    cap, probe, context = (
+        max(REPLY_TOKENS, size + SPARE_TOKENS),
+        probes[answer],
+        host.bare().context,
+    )
+    if cap > REPLY_TOKENS and context:
+        try:
+            questions = [each.question for own in world.probes.values() for each in own]
+            host.bare().rows([max(questions, key=len)], room=cap)
+        except TooLongError as error:
+            if error.excess <= cap - REPLY_TOKENS:
+                raise InputError(
+                    f"the answer of {', '.join(probe.records)}, {answer[:40]!r}, has {size} "
+                    f"tokens, which the model's context of {context} cannot hold after a "
+                    "question; shorten it, or set max_new_tokens"
+                ) from error
+    return cap

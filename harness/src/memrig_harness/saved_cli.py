@@ -4,6 +4,7 @@ import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -16,14 +17,22 @@ from memrig.readers import Row
 from memrig.settings import build_settings
 from memrig_harness import display, folder
 from memrig_harness.accesses import runs_of, summary
-from memrig_harness.config import RunConfig, reader_in
-from memrig_harness.readers.files import read_file
+from memrig_harness.config import RunConfig, file_options
+from memrig_harness.readers.files import FileOptions, read_file
 from memrig_harness.results import read_results
+from memrig_harness.worlds.from_file import notes_on
 
 if TYPE_CHECKING:
     from memrig_harness.saved import SavedRun
 
+MOST_NAMED = 100
+"""Corrections that are listed. All are counted."""
+
 app = typer.Typer()
+FileSettings = Annotated[
+    list[str] | None,
+    Option("--set", metavar="KEY=VALUE", help="reader, encoding, columns or repeats. Repeatable."),
+]
 Folder = Annotated[Path, Argument(metavar="DIR", help="A run's folder.")]
 Model = Annotated[str | None, Option(metavar="ID|DIR", help="Where the run's model is now.")]
 Device = Annotated[str, Option(metavar="D", help="auto, cpu, cuda or cuda:N.")]
@@ -44,10 +53,7 @@ def ask(
     question = Row({"question": question}).text("question")
     with _opened(path, model, device, changing=False) as run:
         reply = run.ask(question, tokens or run.results.config["max_new_tokens"])
-        records = run.records()
-        statements = {id: record.text for id, record in records.items() if record}
-        for id in run.pending(records):
-            display.say(f"The deletion of {id} was cut short; run it again.", error=True)
+        statements = {record.id: record.text for record in run.memory.written}
     accesses = runs_of([summary(each) for each in reply.accesses if each.step >= 0])
     for each in accesses:
         each["reading"] = [statements.get(id, "") for id in each.get("records", ())]
@@ -62,35 +68,54 @@ def ask(
 def write(
     path: Folder,
     file: Annotated[Path, Argument(metavar="FILE", help="Facts, as --world takes them.")],
-    assignments: Annotated[list[str] | None, Option("--set", metavar="reader=NAME")] = None,
+    assignments: FileSettings = None,
     model: Model = None,
     device: Device = "auto",
 ) -> None:
     """Add records to a run's saved memory. One for a key that it holds is a correction."""
-    contents = read_file(Path(os.path.expanduser(file)), reader_in(assignments or []))
+    options = FileOptions(**file_options(assignments or []))
+    contents = read_file(Path(os.path.expanduser(file)), options)
     with _opened(path, model, device, changing=True) as run:
-        new, updates = run.write(contents.facts)
-    for note in contents.notes:
+        written = run.write(contents)
+    for note in (*contents.notes, *notes_on(written)):
         display.say(note)
-    ids = new[0].id + f" to {new[-1].id}" * (len(new) > 1)
-    display.say(f"Wrote {ids}. Records: {len(new):,}, of which corrections: {updates:,}.")
+    for id, records in islice(written.superseded.items(), MOST_NAMED):
+        for each in records:
+            display.say(f"{id} supersedes {each.id}: {each.text}")
+    new = written.records
+    ids = new[0].id + (f" to {new[-1].id}" if len(new) > 1 else "")
+    display.say(
+        f"Wrote {ids}. Records: {len(new):,}, of which corrections: {len(written.superseded):,}."
+    )
 
 
 @app.command()
 def forget(
     path: Folder,
-    record: Annotated[str, Argument(metavar="RECORD", help="Its id, or its whole statement.")],
+    records: Annotated[
+        list[str] | None, Argument(metavar="[RECORD]...", help="Ids, or whole statements.")
+    ] = None,
+    subject: Annotated[
+        str | None, Option(metavar="NAME", help="Every record with this subject or value.")
+    ] = None,
     model: Model = None,
     device: Device = "auto",
 ) -> None:
-    """Delete a record from a run's saved memory and files, and print the certificate."""
+    """Delete records from a run's saved memory and files, and print the certificate."""
+    if not records and subject is None:
+        raise InputError(f"name a record, or give --subject; {path / folder.RECORDS} lists them")
     with _opened(path, model, device, changing=True) as run:
-        print(json.dumps(run.forget(record), indent=2))
+        certificate = run.forget(records or (), subject)
+    print(json.dumps(certificate, indent=2))
+    warnings = {"same_key": "still answers for that key", "still_named": "still names the subject"}
+    for field, warning in warnings.items():
+        for each in certificate[field]:
+            display.say(f"{each['id']} {warning}: {each['text']}", error=True)
 
 
 @contextmanager
 def _opened(path: Path, model: str | None, device: str, *, changing: bool) -> Iterator["SavedRun"]:
-    path = Path(os.path.expanduser(path))
+    folder.tidy(path := Path(os.path.expanduser(path)))
     if not (path / folder.RESULTS).is_file():
         raise InputError(f"{path} holds no finished run; give the folder that has results.json")
     with folder.locked(path) if changing else nullcontext():
@@ -99,6 +124,8 @@ def _opened(path: Path, model: str | None, device: str, *, changing: bool) -> It
             raise InputError(f"{path} holds no saved memory")
         values = {n: results.config[n] for n in attrs.fields_dict(RunConfig) if n in results.config}
         values |= {"device": device, "revision": results.environment.get("model_revision")}
+        if os.path.isdir(recorded := results.environment.get("model_folder") or ""):
+            values["model"] = recorded
         values |= {"model": model, "revision": None} if model else {}
         config = build_settings(RunConfig, values, "run setting")
         from memrig import Memory
@@ -108,4 +135,4 @@ def _opened(path: Path, model: str | None, device: str, *, changing: bool) -> It
         with display.bars() as bars:
             host = host_for(config, bars)
         with Memory.load(host, path / folder.MEMORY) as memory:
-            yield SavedRun(path, results, config, memory)
+            yield SavedRun(path, results, memory)

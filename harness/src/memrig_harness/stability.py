@@ -32,6 +32,8 @@ def figures(replies: Sequence[Reply], seed: int) -> dict[str, Metric]:
         "most": Metric(int(lengths.max()), len(replies)),
         "truncated": rate(reply.truncated for reply in replies),
         "aborts": rate(length(r) <= ABORT_TOKENS and not r.truncated for r in replies),
-        "no_trace": rate(len(words(r.text)) <= BARE_WORDS and not r.truncated for r in replies),
+        "no_trace": rate(
+            len(words(f"{r.thought} {r.text}")) <= BARE_WORDS and not r.truncated for r in replies
+        ),
         "loopiness": resampled(lambda some: loops[some].mean(), len(replies), seed),
     }

@@ -14,11 +14,13 @@ from attrs.validators import ge, min_len
 
 from memrig import InputError, setting
 from memrig.discovery import find_mechanism
-from memrig.files import write_atomically
 from memrig.settings import build_settings
+from memrig_harness.commit import changing
 from memrig_harness.config import Job, RunConfig, plan, read_toml
-from memrig_harness.folder import RESULTS, SUMMARIES
+from memrig_harness.folder import RESULTS, SUMMARIES, locked, tidy
+from memrig_harness.model_files import files_digest
 from memrig_harness.results import Results, as_json, read_results
+from memrig_harness.scoring import VERSION
 from memrig_harness.worlds import fingerprint
 
 MOST_CELLS = 10_000
@@ -62,20 +64,24 @@ class Cell:
 
     def finished(self, out: Path) -> Results | None:
         """The run in its folder, which must be this cell's."""
+        tidy(out / self.place)
         if not (path := out / self.place / RESULTS).exists():
             return None
         results, job = read_results(path), self.job()
         settings: Any = build_settings(find_mechanism(job.mechanism)[1].Settings, job.settings)
         world = job.config.load_world()
         # A setting that is unset is filled in from the model.
-        wanted = job.described | {"world_fingerprint": fingerprint(world)}
+        wanted = job.described | {"world_fingerprint": fingerprint(world), "scorer": VERSION}
+        if files := files_digest(job.config.model, job.config.revision):
+            wanted["model_files"] = files
         wanted |= {f"setting {k}": v for k, v in attrs.asdict(settings).items() if v is not None}
         if job.config.max_new_tokens is None:
             del wanted["max_new_tokens"]
         found = {**results.environment, **results.config}
         found |= {f"setting {name}": value for name, value in results.config["settings"].items()}
         if other := [n for n, own in json.loads(as_json(wanted)).items() if found.get(n) != own]:
-            raise InputError(f"its folder holds a run with another {other[0]}; move that away")
+            what = {"model_files": "version of the model's files"}.get(other[0], other[0])
+            raise InputError(f"its folder holds a run with another {what}; move that away")
         if not results.outcome.valid:
             raise InputError("its folder holds a run that failed a check; move that away")
         return results
@@ -100,24 +106,42 @@ def read_sweep(path: Path) -> tuple[Sweep, list[Cell]]:
     return sweep, cells
 
 
-def summarise(cells: Sequence[Cell], failed: Sequence[Cell], out: Path, folder: Path) -> None:
-    """Small enough to commit, and all that `harness compare` needs. They replace any others."""
-    written, digits = set(), max(2, len(str(len(cells))))
-    for number, cell in enumerate(cells, start=1):
-        if cell not in failed:
-            results = read_results(out / cell.place / RESULTS)
-            panels = {
-                panel: {name: each for name, each in own.items() if len(as_json(each)) < SMALL}
-                for panel, own in results.details["panels"].items()
-            }
-            path = (
-                folder / f"{number:0{digits}}-{cell.place.partition('/')[2].replace('/', '-')}.json"
-            )
-            slim = attrs.evolve(results, details={"panels": panels})
-            write_atomically(path, (as_json(slim) + "\n").encode())
-            written.add(path)
-    for stale in set(folder.glob(SUMMARIES)) - written:
-        stale.unlink()
+def summarise(cells: Sequence[Cell], failed: Sequence[Cell], out: Path, folder: Path) -> bool:
+    """Small enough to commit, and all that `harness compare` needs. They replace any others.
+
+    Returns False, and touches nothing, if that would lose the summary of a cell that has failed.
+    """
+    folder.mkdir(parents=True, exist_ok=True)
+    with locked(folder), changing(folder) as change:
+        earlier = [path.name for path in folder.glob(SUMMARIES)]
+        lost = {name.partition("-")[2] for name in earlier} & {_summary(cell) for cell in failed}
+        if lost or len(failed) == len(cells):
+            return not earlier
+        digits = max(2, len(str(len(cells))))
+        for number, cell in enumerate(cells, start=1):
+            if cell not in failed:
+                slim = as_json(_slim(read_results(out / cell.place / RESULTS))) + "\n"
+                name = f"{number:0{digits}}-{_summary(cell)}"
+                change.stage(name, slim.encode(), like=min(earlier, default=""))
+        change.commit(removed=earlier)
+    return True
+
+
+def _summary(cell: Cell) -> str:
+    return cell.place.partition("/")[2].replace("/", "-") + ".json"
+
+
+def _slim(results: Results) -> Results:
+    """It holds no text from a user's file, since `harness forget` could not reach that."""
+    results = attrs.evolve(results, environment={**results.environment, "model_folder": None})
+    if results.from_file:
+        outcome = attrs.evolve(results.outcome, findings={})
+        return attrs.evolve(results, outcome=outcome, tables={}, details={"panels": {}})
+    panels = {
+        panel: {name: each for name, each in own.items() if len(as_json(each)) < SMALL}
+        for panel, own in results.details["panels"].items()
+    }
+    return attrs.evolve(results, details={"panels": panels})
 
 
 def _cells(sweep: Sweep) -> Iterator[Cell]:

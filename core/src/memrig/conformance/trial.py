@@ -143,8 +143,8 @@ class Trial:
         addresses += [self._known[::order]] * memory.offers("locate")
         rows, slots = [], []
         for known in addresses or [self._known[::order]]:
-            with attrs.evolve(memory.runner, **runner).tracing(True) as (traced, tracer):
-                rows += traced.logits(self.examples[::order], known, stepwise=stepwise)[::order]
+            traced, tracer = attrs.evolve(memory.runner, **runner).tracing(True)
+            rows += traced.logits(self.examples[::order], known, stepwise=stepwise)[::order]
             slots += [_slots(tracer.accesses[row]) for row in range(len(self.examples))][::order]
         return _Answers(rows, slots, len(rows) // len(self.examples))
 

@@ -1,7 +1,8 @@
 """Decoding of one batch, on either path."""
 
-from collections.abc import Collection
+from collections.abc import Callable
 from contextlib import closing
+from typing import NamedTuple
 
 import torch
 from attrs import field, frozen
@@ -16,6 +17,7 @@ from memrig.trace import Access
 @frozen
 class Reply:
     text: str
+    """The answer, without any thinking trace."""
     tokens: tuple[int, ...]
     truncated: bool
     """True if the token cap ended it."""
@@ -24,26 +26,40 @@ class Reply:
     prompt: str = ""
     """What the model was given, with the template and any text that the memory put there."""
     accesses: tuple[Access, ...] = field(default=(), repr=False)
+    thought: str = ""
+
+
+Sampler = Callable[[Tensor], Tensor]
+"""From [B, V] logits to scores whose best is the token to take."""
+
+
+class Decoded(NamedTuple):
+    tokens: list[int]
+    margin: float
+    ended: bool
 
 
 def free(
-    path: Path, stream: Stream, stops: Collection[int], limit: int, sampler: torch.Generator | None
-) -> dict[int, tuple[list[int], float]]:
-    """Each row's tokens and least margin, by row index. Finished rows leave the batch."""
-    tokens: dict[int, list[int]] = {row.index: [] for row in stream.rows}
-    margins = dict.fromkeys(tokens, float("inf"))
+    path: Path,
+    stream: Stream,
+    ends: Callable[[list[int]], bool],
+    limit: int,
+    sampler: Sampler | None,
+) -> dict[int, Decoded]:
+    """By row index. Finished rows leave the batch."""
+    rows = {row.index: Decoded([], float("inf"), False) for row in stream.rows}
     with closing(path.decode(stream)) as steps:
         for count, scores in enumerate(steps, start=1):
-            chosen, leads = _choose(scores if sampler is None else _jittered(scores, sampler))
-            alive = []
+            chosen, leads = _choose(sampler(scores) if sampler else scores)
             for row, token, lead in zip(stream.rows, chosen.tolist(), leads.tolist(), strict=True):
-                tokens[row.index].append(token)
-                margins[row.index] = min(margins[row.index], lead)
-                alive.append(token not in stops)
+                tokens, margin, _ = rows[row.index]
+                tokens.append(token)
+                rows[row.index] = Decoded(tokens, min(margin, lead), ends(tokens))
+            alive = [not rows[row.index].ended for row in stream.rows]
             if count == limit or not any(alive):
                 break
             stream.advance(_survivors(alive), chosen)
-    return {index: (tokens[index], margins[index]) for index in tokens}
+    return rows
 
 
 def forced(path: Path, stream: Stream, replies: dict[int, tuple[int, ...]]) -> dict[int, Tensor]:
@@ -70,9 +86,9 @@ def _choose(scores: Tensor) -> tuple[Tensor, Tensor]:
     return chosen, (best - second).float() / best.float().abs().clamp(min=1)
 
 
-def _jittered(scores: Tensor, sampler: torch.Generator) -> Tensor:
-    """Gumbel noise: the best of these is a draw from the softmax."""
-    waits = torch.empty(scores.shape).exponential_(generator=sampler).clamp(min=1e-30)
+def jittered(scores: Tensor, generator: torch.Generator) -> Tensor:
+    """Gumbel noise: the best of these is a draw from the softmax. The generator is a CPU's."""
+    waits = torch.empty(scores.shape).exponential_(generator=generator).clamp(min=1e-30)
     return scores.float() - waits.log().to(scores.device)
 
 

@@ -10,7 +10,7 @@ import pluggy
 import torch
 from torch import Tensor
 
-from memrig.access import Address, Query, Reading
+from memrig.access import Address, Query, Reading, Status
 from memrig.errors import InputError, MechanismError
 from memrig.plugin import offers
 from memrig.sites import (
@@ -69,6 +69,12 @@ class Link:
             raise self._broken(f"address gave {address!r}; return an Address, `Address()` to miss")
         if address.weights is not None and address.weights.shape[:-1] != query.mask.shape:
             raise self._broken("an address's weights must be [B, T, K], like its query's mask")
+        if address.slots is not None and address.slots.shape != getattr(
+            address.weights, "shape", 0
+        ):
+            raise self._broken("an address's slots must be [B, T, K], like its weights")
+        if address.keys is not None and not _is_grid(address.keys, query):
+            raise self._broken(f"an address's keys must be {_grid(query)}")
         if any(each.shape != query.mask.shape for each in address.measures.values()):
             raise self._broken("an address's measures must be [B, T], like its query's mask")
         if address.carry is not None and len(address.carry) != len(query.mask):
@@ -76,8 +82,14 @@ class Link:
         reading = hook.read(address=address, query=query)
         if not isinstance(reading, Reading):
             raise self._broken(f"read gave {reading!r}; return a Reading, `Reading()` for nothing")
+        if not (isinstance(reading.status, Status) or _is_grid(reading.status, query)):
+            raise self._broken(f"a reading's status must be one Status, or {_grid(query)}")
+        if reading.records is not None and not _is_grid(reading.records, query):
+            raise self._broken(f"a reading's records must be {_grid(query)}")
         if reading.value is not None and (wanted := _misfit(query, reading.value)):
             raise self._broken(f"a reading at the {query.site} site must be {wanted}")
+        if self.tracer:
+            self.tracer.record(query, address, reading)
         return address, reading
 
     def _merge(self, follow_up: Query, earlier: Any, later: Any) -> Any:
@@ -94,6 +106,16 @@ class Link:
 
     def _broken(self, message: str) -> MechanismError:
         return MechanismError(f"{self.name}: {message}")
+
+
+def _is_grid(rows: Any, query: Query) -> bool:
+    height, width = query.mask.shape
+    sized = isinstance(rows, list | tuple) and len(rows) == height
+    return sized and all(isinstance(row, list | tuple) and len(row) == width for row in rows)
+
+
+def _grid(query: Query) -> str:
+    return "a list of {} rows with {} each, like its query's mask".format(*query.mask.shape)
 
 
 def _versions(query: Query) -> list[int]:

@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Hashable, Iterator, Sequence
-from contextlib import contextmanager
 from typing import Any
 
 import attrs
 import torch
 from torch import Tensor
 
-from memrig.chat import Chat
+from memrig.chat import Chat, until
 from memrig.engine import decoding
-from memrig.engine.decoding import Reply
+from memrig.engine.decoding import Decoded, Reply, Sampler
 from memrig.engine.link import Link
 from memrig.engine.path import Path
 from memrig.engine.stream import Row, Stream
-from memrig.errors import InputError
+from memrig.engine.twin import exclusive, lock_of
+from memrig.errors import InputError, TooLongError
 from memrig.records import Example
 from memrig.sites import LogitsSite, MlpSite, ModelState, PromptSite, ResidualSite, Site, StateSite
 from memrig.trace import Access, Tracer
@@ -38,6 +39,16 @@ class Runner:
     def sites(self) -> tuple[Site, ...]:
         return self.link.sites if self.link else ()
 
+    @property
+    def lock(self) -> threading.RLock:
+        return lock_of(self.path.model)
+
+    @property
+    def context(self) -> int | None:
+        """The most tokens that the model takes."""
+        return getattr(self.path.model.config.get_text_config(), "max_position_embeddings", None)
+
+    @exclusive
     @torch.no_grad()
     def generate(
         self,
@@ -46,31 +57,45 @@ class Runner:
         *,
         known: Known | None = None,
         trace: bool = False,
-        sampler: torch.Generator | None = None,
+        sampler: Sampler | None = None,
+        stop_texts: Sequence[str] | None = None,
     ) -> list[Reply]:
-        """Greedy, unless a CPU generator is given to sample with, at temperature 1."""
+        """Greedy, unless a sampler is given. `stop_texts` take the place of the format's own."""
         if max_new_tokens < 1:
             raise InputError(f"max_new_tokens must be at least 1, not {max_new_tokens}")
-        with self.tracing(trace) as (runner, tracer):
-            rows = runner.rows(questions, known=known, room=max_new_tokens)
-            decoded: dict[int, tuple[list[int], float]] = {}
-            for stream in runner._streams(rows):
-                decoded |= decoding.free(
-                    self.path, stream, self.chat.stops, max_new_tokens, sampler
-                )
+        chat = self.chat
+        stops = [each for each in (chat.stop_texts if stop_texts is None else stop_texts) if each]
+
+        def ends(tokens: list[int]) -> bool:
+            if tokens[-1] in chat.stops:
+                return True
+            answer = chat.split(tokens)[1] if stops else ""
+            return any(stop in answer for stop in stops)
+
+        runner, tracer = self.tracing(trace)
+        rows = runner.rows(questions, known=known, room=max_new_tokens)
+        decoded: dict[int, Decoded] = {}
+        for stream in runner._streams(rows):
+            decoded |= decoding.free(self.path, stream, ends, max_new_tokens, sampler)
         return [
-            Reply(
-                text=self.chat.text(tokens),
-                tokens=tuple(tokens),
-                truncated=tokens[-1] not in self.chat.stops,
-                margin=margin,
-                prompt=self.chat.tokenizer.decode(list(row.prompt)),
-                accesses=tuple(tracer.accesses[row.index]),
-            )
-            for row in rows
-            for tokens, margin in [decoded[row.index]]
+            self.reply(row, decoded[row.index], stops, tracer.accesses[row.index]) for row in rows
         ]
 
+    def reply(
+        self, row: Row, decoded: Decoded, stops: Sequence[str], accesses: Sequence[Access] = ()
+    ) -> Reply:
+        thought, answer = self.chat.split(decoded.tokens)
+        return Reply(
+            text=until(answer, stops).strip(),
+            tokens=tuple(decoded.tokens),
+            truncated=not decoded.ended,
+            margin=decoded.margin,
+            prompt=self.chat.tokenizer.decode(list(row.prompt)),
+            accesses=tuple(accesses),
+            thought=thought,
+        )
+
+    @exclusive
     @torch.no_grad()
     def logits(
         self, examples: Sequence[Example], known: Known | None = None, *, stepwise: bool = False
@@ -88,16 +113,17 @@ class Runner:
                 found |= {row.index: part for row, part in zip(stream.rows, parts, strict=True)}
         return [found[row.index] for row in rows]
 
+    @exclusive
     @torch.no_grad()
     def accesses(self, questions: Sequence[str]) -> list[tuple[Access, ...]]:
         """The accesses that each prompt causes. Nothing is generated."""
         layers = [site.layer for site in self.sites if isinstance(site, ResidualSite | MlpSite)]
-        with self.tracing(True) as (runner, tracer):
-            for stream in runner._streams(runner.rows(questions)):
-                if LogitsSite() in self.sites:
-                    self.path.score(stream)
-                else:
-                    self.path.run_until(stream, max(layers, default=0))
+        runner, tracer = self.tracing(True)
+        for stream in runner._streams(runner.rows(questions)):
+            if LogitsSite() in self.sites:
+                self.path.score(stream)
+            else:
+                self.path.run_until(stream, max(layers, default=0))
         return [tuple(tracer.accesses[index]) for index in range(len(questions))]
 
     @torch.no_grad()
@@ -169,22 +195,25 @@ class Runner:
                 yield self.stream(group[start : start + size])
 
     def _check_length(self, row: Row, room: int) -> None:
-        limit = getattr(self.path.model.config.get_text_config(), "max_position_embeddings", None)
-        needed = len(row.tokens) + room + (len(row.state.tokens) if row.state else 0)
-        if limit and needed > limit:
-            raise InputError(
-                f"{row.question[:40]!r} needs {needed} tokens with its reply, "
-                f"and the model's context holds {limit}"
-            )
+        held = len(row.state.tokens) if row.state else 0
+        needed = len(row.tokens) + room + held
+        if not self.context or needed <= self.context:
+            return
+        own = len(self.chat.prompt(row.question, follows=bool(held)))
+        reply = room + len(row.tokens) - len(row.prompt)
+        parts = f"{own} for the question, {reply} for its reply"
+        if added := needed - own - reply:
+            parts += f", {added} for what the memory puts before it"
+        raise TooLongError(
+            f"{row.question[:40]!r} needs {needed} tokens ({parts}), and the model's context "
+            f"holds {self.context}",
+            row.index,
+            needed - self.context,
+        )
 
-    @contextmanager
-    def tracing(self, wanted: bool) -> Iterator[tuple[Runner, Tracer]]:
+    def tracing(self, wanted: bool) -> tuple[Runner, Tracer]:
+        """This runner, with its accesses recorded if that is wanted."""
         tracer = Tracer()
         if not wanted or self.link is None:
-            yield self, tracer
-            return
-        self.link.manager.register(tracer)
-        try:
-            yield attrs.evolve(self, link=attrs.evolve(self.link, tracer=tracer)), tracer
-        finally:
-            self.link.manager.unregister(tracer)
+            return self, tracer
+        return attrs.evolve(self, link=attrs.evolve(self.link, tracer=tracer)), tracer

@@ -4,7 +4,6 @@ It works on a twin of the model, which shares the weights and has another attent
 caller's model is never changed, and norms, rotary embeddings and MLPs stay transformers' own.
 """
 
-import copy
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from typing import Any
@@ -20,6 +19,7 @@ from memrig.engine.layers import decoder_layers, untouched
 from memrig.engine.path import Floor, Path
 from memrig.engine.stream import Row, Stream
 from memrig.engine.tree import Tree
+from memrig.engine.twin import twin_of
 from memrig.engine.wiring import Layout, wired
 from memrig.sites import MlpSite, ResidualSite, Site
 
@@ -35,11 +35,6 @@ def serves(model: Any) -> bool:
         and "sliding_attention" not in (getattr(model.config, "layer_types", None) or ())
         and all(parameter.device == model.device for parameter in model.parameters())
     )
-
-
-def twin_of(model: Any) -> Any:
-    """A copy of the model's modules and configuration that shares its tensors."""
-    return copy.deepcopy(model, {id(t): t for t in (*model.parameters(), *model.buffers())})
 
 
 def _attend(

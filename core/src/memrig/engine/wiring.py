@@ -1,5 +1,6 @@
 """The forward hooks that apply a memory's readings. They last for one batch."""
 
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -10,6 +11,7 @@ from torch.nn.functional import linear
 
 from memrig.engine.layers import module_at
 from memrig.engine.stream import Stream
+from memrig.engine.twin import lock_of
 from memrig.sites import LowRank, MlpSite, ResidualSite, WeightsSite
 
 
@@ -29,19 +31,49 @@ def main_output(output: Any) -> Tensor:
 
 @contextmanager
 def wired(model: Any, stream: Stream, layout: Callable[[], Layout]) -> Iterator[None]:
-    with ExitStack() as stack:
+    with lock_of(model), ExitStack() as stack:
         for site in stream.sites:
-            hooks: list[tuple[nn.Module, Callable[..., Any]]] = []
             if isinstance(site, ResidualSite | MlpSite):
-                hooks = [(module_at(model, site), partial(_at_layer, site, stream, layout))]
+                hook = partial(_at_layer, site, stream, layout)
+                stack.enter_context(module_at(model, site).register_forward_hook(this_thread(hook)))
             elif isinstance(site, WeightsSite):
-                hooks = [
-                    (model.get_submodule(name), partial(_at_weights, factors, stream.gate))
-                    for name, factors in (stream.read(site) or {}).items()
-                ]
-            for module, hook in hooks:
-                stack.enter_context(module.register_forward_hook(hook))
+                for name, factors in (stream.read(site) or {}).items():
+                    stack.enter_context(_adapted(model, name, factors, stream.gate))
         yield
+
+
+def this_thread(hook: Callable[..., Any]) -> Callable[..., Any]:
+    """Another thread may run part of the model without the lock, and must not meet the hook."""
+    owner = threading.get_ident()
+    return lambda *arguments: hook(*arguments) if threading.get_ident() == owner else None
+
+
+@contextmanager
+def _adapted(model: Any, name: str, factors: LowRank, gate: float) -> Iterator[None]:
+    if factors.down.ndim == 2:
+        hook = this_thread(partial(_at_weights, factors, gate))
+        with model.get_submodule(name).register_forward_hook(hook):
+            yield
+        return
+    # Stacked experts have no input and output of their own to hook. The changed weights shadow the
+    # parameter as an attribute, and only while their layer runs, since they are a whole copy.
+    owner, _, attribute = name.rpartition(".")
+    module, weight = model.get_submodule(owner), model.get_parameter(name)
+
+    def change(*_: object) -> None:
+        vars(module)[attribute] = weight.add((factors.up @ factors.down).to(weight), alpha=gate)
+
+    def restore(*_: object) -> None:
+        vars(module).pop(attribute, None)
+
+    with (
+        module.register_forward_pre_hook(this_thread(change)),
+        module.register_forward_hook(this_thread(restore)),
+    ):
+        try:
+            yield
+        finally:
+            restore()
 
 
 def _at_layer(

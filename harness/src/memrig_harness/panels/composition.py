@@ -3,9 +3,9 @@ from collections.abc import Sequence
 
 from attrs import evolve
 
-from memrig import names
 from memrig.panels import Bench, Finding, Item, Measurement, Panel, Probe, World
 from memrig_harness.panels.recall import scored_sets
+from memrig_harness.scoring import says
 from memrig_harness.stats import ALPHA, by_case, chance, p_above, rate
 
 
@@ -17,8 +17,8 @@ class Composition(Panel):
         probes, items = bench.world.probes["composition"], sets["composition"]
         pairs = list(zip(items, probes, strict=True))
         hops = {
-            "hop1": [evolve(i, correct=names(i.output, p.bridge)) for i, p in pairs if p.bridge],
-            "hop2": [evolve(i, correct=names(i.output, p.answer)) for i, p in pairs],
+            "hop1": [evolve(i, correct=says(i.output, p.bridge, p)) for i, p in pairs if p.bridge],
+            "hop2": [evolve(i, correct=says(i.output, p.answer, p)) for i, p in pairs],
         }
         metrics |= {name: rate(by_case(own)) for name, own in hops.items()}
         every = [item for own in sets.values() for item in own]

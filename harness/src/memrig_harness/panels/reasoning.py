@@ -6,14 +6,14 @@ from collections.abc import Sequence
 from attrs import asdict, evolve, frozen
 from attrs.validators import ge
 
-from memrig import Host, Reply, names, setting
+from memrig import Host, Reply, setting
 from memrig.bare_cache import bare_replies
 from memrig.panels import Bench, Finding, Item, Measurement, Metric, Panel, Probe, World
 from memrig_harness import stability
 from memrig_harness.bench import item_of
 from memrig_harness.panels.composition import against_chance
 from memrig_harness.recursion import CLASSES, Chain, follow
-from memrig_harness.scoring import parse
+from memrig_harness.scoring import parse, says
 from memrig_harness.stats import ALPHA, p_differs, rate
 from memrig_harness.witness import Witness, identity
 
@@ -65,11 +65,11 @@ class Reasoning(Panel):
             for item, probe in zip(items, probes, strict=True)
         ]
         own = stability.figures(replies, bench.seed)
-        pairs = list(zip(items, probes, strict=True))
+        pairs = [(f"{r.thought}\n{r.text}", p) for r, p in zip(replies, probes, strict=True)]
         figures = (
             rate(item.correct for item in items),
-            rate(names(item.output, probe.bridge) for item, probe in pairs if probe.bridge),
-            rate(names(item.output, probe.answer) for item, probe in pairs),
+            rate(says(said, probe.bridge, probe) for said, probe in pairs if probe.bridge),
+            rate(says(said, probe.answer, probe) for said, probe in pairs),
             *(own[name] for name in SHOWN),
         )
         measured = Measurement(
@@ -94,9 +94,7 @@ def _asked(world: World) -> list[Probe]:
 def _concludes(item: Item, probe: Probe, *, thinks: bool) -> bool:
     """Whether its final answer is right. One that was cut off while reasoning has none."""
     if thinks:
-        # Some templates open the trace themselves, so that a cut one has no tag at all.
-        opened = "<think>" in item.details["input"].rpartition(item.prompt)[2]
-        return item.correct and (not opened or "</think>" in item.output)
+        return item.correct
     named = [found for each in re.split(r"[.!?\n]", item.output) if (found := parse(each, probe))]
     return not item.truncated and named[-1:] == [{probe.answer}]
 

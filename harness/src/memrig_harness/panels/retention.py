@@ -1,9 +1,9 @@
 from collections.abc import Iterator, Sequence
 from itertools import count, takewhile
 
-from attrs import evolve
+from attrs import astuple, evolve
 
-from memrig import Record, words
+from memrig import Record, as_sentence, standing
 from memrig.panels import Bench, Item, Measurement, Panel, Probe, World
 from memrig_harness.bench import item_of
 from memrig_harness.stats import rate
@@ -51,11 +51,18 @@ def _sampled(world: World, size: int) -> World:
 def _standing(world: World, records: Sequence[Record]) -> tuple[Probe, ...]:
     """What holds after these records, whatever later ones will say."""
     every = (*world.probes["recall"], *world.probes.get("recall" + CONTRADICTED, ()))
-    asked = {probe.id.partition("/")[0]: probe for probe in every}
-    latest = {record.key or record.id: record.id for record in records}
-    pairs = ((record.id, latest[record.key or record.id]) for record in records)
-    return tuple(
-        evolve(asked[id], records=(last,))
-        for id, last in pairs
-        if id in asked and last in asked and words(asked[id].answer) == words(asked[last].answer)
-    )
+    asked = {(p.question, as_sentence(value)): p for p in every for value in (p.answer, *p.also)}
+    groups = {group[0].key or group[0].id: group for group in standing(records)}
+    ids = {record.id for record in records}
+    # The questions about a conversation are no record's examples.
+    untrained = (p for p in every if not world.history(p.records[0])[0].examples)
+    found = {probe.id: probe for probe in untrained if ids.issuperset(probe.records)}
+    for record in (each for each in records if each.examples):
+        group = groups[record.key or record.id]
+        held = {each.examples[0].reply: each.id for each in group if each.examples}
+        question, reply = astuple(record.examples[0])
+        if reply in held and (probe := asked.get((question, reply))):
+            answer, *also = (e for e in (probe.answer, *probe.also) if as_sentence(e) in held)
+            sources = tuple(held[as_sentence(each)] for each in (answer, *also))
+            found[probe.id] = evolve(probe, answer=answer, also=tuple(also), records=sources)
+    return tuple(found.values())

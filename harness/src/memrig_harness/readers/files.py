@@ -1,40 +1,68 @@
 """Choosing the reader for a file, and collecting its facts."""
 
+import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain, islice
 from pathlib import Path
 
 from attrs import frozen
 
-from memrig import InputError, words
+from memrig import InputError
 from memrig.discovery import READERS, load, providers
 from memrig.errors import brief
+from memrig.keys import Repeats
 from memrig.readers import Fact, Reader, Row, field_name
 from memrig_harness.display import summary_of
-from memrig_harness.readers import parsing
-from memrig_harness.readers.parsing import Placed, PlacedError, UnknownLayoutError
+from memrig_harness.readers import binary, parsing, prose, tables
+from memrig_harness.readers.parsing import Known, Placed, PlacedError, UnknownLayoutError
+
+_NOTE = frozenset({"statement"})
+
+
+@frozen
+class FileOptions:
+    """The run settings of the same names."""
+
+    reader: str | None = None
+    encoding: str | None = None
+    columns: dict[str, str] | None = None
+    repeats: Repeats | None = None
 
 
 @frozen
 class Contents:
-    reader: str
+    path: Path
+    name: str
+    reader: Reader
+    repeats: Repeats | None
     facts: Sequence[Fact]
-    chains: bool
+    places: Sequence[str]
+    """Where each fact stands in the file."""
     notes: Sequence[str]
     """How the file was read, and what was left out."""
 
 
-def read_file(path: Path, reader: str | None = None, limit: int | None = None) -> Contents:
+def read_file(path: Path, options: FileOptions, limit: int | None = None) -> Contents:
     """With `limit`, nothing after that many facts is read."""
-    readers, broken = ({reader: load(READERS, reader)()}, []) if reader else _installed()
+    installed, broken = _installed()
+    name = options.reader
+    readers = {name: load(READERS, name)()} if name else installed
     try:
         if not path.is_file():
             raise InputError("it is not a file" if path.exists() else "there is no such file")
-        return _read(path, readers, limit, chosen=reader is not None)
+        if path.stat().st_size > parsing.FILE_BYTES:
+            raise InputError(f"it is over {parsing.FILE_BYTES >> 20} MiB, the limit for a file")
+        # A reader that was chosen by name may recognise nothing, so the others find its header.
+        return _read(path, readers, [*readers.values(), *installed.values()], options, limit)
     except UnknownLayoutError as error:
-        wanted = f"the reader {reader} does not take" if reader else "no reader recognises"
-        advice = "; ".join(["a facts file has subject, relation and object", *broken])
+        wanted = f"the reader {name} does not take" if name else "no reader recognises"
+        advice = "map them with --set columns=THEIRS=subject,THEIRS=relation,THEIRS=object"
+        if absent := [
+            e for e in options.columns or () if field_name(e) not in str(error).casefold()
+        ]:
+            advice = f"columns maps {absent[0]!r}, which is not among them (give THEIRS=OURS)"
+        advice = "; ".join([advice, *broken])
         raise InputError(f"{path}: {wanted} the fields {str(error)[:120]!r}; {advice}") from error
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from error
@@ -54,34 +82,87 @@ def _installed() -> tuple[dict[str, Reader], list[str]]:
     return readers, broken
 
 
-def _read(path: Path, readers: dict[str, Reader], limit: int | None, *, chosen: bool) -> Contents:
+def _read(
+    path: Path,
+    readers: Mapping[str, Reader],
+    judges: Sequence[Reader],
+    options: FileOptions,
+    limit: int | None,
+) -> Contents:
     notes: list[str] = []
-    text, suffix = parsing.decoded(path, notes), path.suffix.lower()
-    # A reader that was chosen by name may recognise nothing, so the others find its header.
-    judges = [*readers.values(), *(_installed()[0].values() if chosen else ())]
-    if own := {name: each for name, each in readers.items() if suffix in each.suffixes}:
-        rows = _parsed(next(iter(own.values())), text)
+    columns = _Columns(options.columns or {})
+
+    def known(fields: frozenset[str]) -> bool:
+        mapped = frozenset(map(columns.ours, fields))
+        return fields >= columns.names.keys() and any(each.recognises(mapped) for each in judges)
+
+    if own := {name: e for name, e in readers.items() if path.suffix.lower() in e.suffixes}:
+        rows = _parsed(next(iter(own.values())), parsing.decoded(path, options.encoding, notes))
     else:
-        rows = parsing.rows(
-            text, suffix, lambda fields: any(each.recognises(fields) for each in judges), notes
-        )
+        wants_notes = all(each.recognises(_NOTE) for each in readers.values())
+        rows = _rows(path, options, known, notes, wants_notes=wants_notes)
     if (first := next(rows, None)) is None:
         raise InputError("it holds no records")
-    fields = frozenset(map(field_name, first[1]))
-    names = [*own] or [name for name, each in readers.items() if chosen or each.recognises(fields)]
-    if not names:
+    fields = frozenset(map(columns.ours, first[1]))
+    names = [*own] or [
+        n for n, each in readers.items() if options.reader or each.recognises(fields)
+    ]
+    if not names or columns.names.keys() - set(map(field_name, first[1])):
         raise UnknownLayoutError(", ".join(first[1]))
     if len(names) > 1:
         raise InputError(f"{' and '.join(names)} both read it; choose with --set reader=NAME")
-    reader, counts, unread = readers[names[0]], Counter[str](), Counter[str]()
-    facts = list(islice(_facts(reader, chain([first], rows), counts, unread), limit))
-    if not facts:
+    reader, counts, unread = readers[names[0]], Counter[str](), set[str]()
+    mapped = columns.applied(chain([first], rows))
+    if not (found := list(islice(_facts(reader, mapped, counts, unread), limit))):
         raise InputError("it holds no records")
     notes.insert(0, f"Read as {names[0]}. {summary_of(type(reader))}")
     notes += [f"{what}: {count:,}." for what, count in counts.items()]
     if unread:
         notes.append(f"Fields that were not used: {', '.join(sorted(unread))[:200]}.")
-    return Contents(names[0], facts, reader.chains, notes)
+    places, facts = zip(*found, strict=True)
+    return Contents(path, names[0], reader, options.repeats, facts, places, notes)
+
+
+def _rows(
+    path: Path, options: FileOptions, known: Known, notes: list[str], *, wants_notes: bool
+) -> Iterator[Placed]:
+    suffix = path.suffix.lower()
+    if suffix in (".xlsx", ".xlsm"):
+        return binary.from_xlsx(path, known, notes)
+    if suffix in (".parquet", ".pq"):
+        return binary.from_parquet(path)
+    text = parsing.decoded(path, options.encoding, notes)
+    if suffix in (".md", ".markdown"):
+        return prose.from_markdown(text, known, notes, tables=not wants_notes)
+    if suffix in parsing.JSON_SUFFIXES or re.match(r'\s*(\[\s*)?\{\s*"', text):
+        return parsing.from_json(text, known, notes)
+    try:
+        return tables.from_delimited(text, known, notes)
+    except UnknownLayoutError:
+        # A spreadsheet saves tab-separated text as .txt, and that is no list of notes.
+        is_prose = suffix == ".txt" and not options.columns and not re.search(r"\S\t+\S", text)
+        if not (wants_notes or is_prose):
+            raise
+    return prose.from_text(text)
+
+
+class _Columns:
+    """A file's own field names, as the names that readers know."""
+
+    def __init__(self, names: Mapping[str, str]) -> None:
+        self.names = {field_name(theirs): field_name(ours) for theirs, ours in names.items()}
+        if twice := [ours for ours, n in Counter(self.names.values()).items() if n > 1]:
+            raise InputError(f"columns maps two fields to {twice[0]!r}")
+
+    def ours(self, typed: str) -> str:
+        name = field_name(typed)
+        displaced = name in self.names.values()
+        return self.names.get(name, f"{name} (the file's own)" if displaced else name)
+
+    def applied(self, rows: Iterable[Placed]) -> Iterable[Placed]:
+        if not self.names:
+            return rows
+        return ((place, {self.ours(k): v for k, v in row.items()}) for place, row in rows)
 
 
 def _parsed(reader: Reader, text: str) -> Iterator[Placed]:
@@ -93,17 +174,13 @@ def _parsed(reader: Reader, text: str) -> Iterator[Placed]:
 
 
 def _facts(
-    reader: Reader, rows: Iterator[Placed], counts: Counter[str], unread: Counter[str]
-) -> Iterator[Fact]:
+    reader: Reader, rows: Iterable[Placed], counts: Counter[str], unread: set[str]
+) -> Iterator[tuple[str, Fact]]:
     for place, fields in rows:
         try:
             row = Row(fields, counts)
             facts = list(reader.facts(row))
-            further = [each.answer for fact in facts for each in fact.further]
-            for answer in (*(fact.answer for fact in facts), *further):
-                if answer and not words(answer):
-                    raise InputError(f"no reply could name {answer[:40]!r}, which has no word")
         except InputError as error:
             raise PlacedError(f"{place}: {error}") from error
-        unread.update(row.unread)
-        yield from facts
+        unread |= row.unread
+        yield from ((place, fact) for fact in facts)

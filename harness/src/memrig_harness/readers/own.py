@@ -2,20 +2,29 @@
 
 from collections.abc import Iterator
 
-from memrig import InputError, Record
+from memrig import InputError, Record, words
 from memrig.readers import Fact, Reader, Row
+
+_TRIPLES = (
+    ("subject", "relation", "object"),
+    ("subject", "predicate", "object"),
+    ("head", "relation", "tail"),
+)
 
 
 class Facts(Reader):
     """Each row is a subject, a relation and an object."""
 
-    chains = True
+    chains, updates = True, False
 
     def recognises(self, fields: frozenset[str]) -> bool:
-        return fields >= {"subject", "relation", "object"}
+        return any(map(fields.issuperset, _TRIPLES))
 
     def facts(self, row: Row) -> Iterator[Fact]:
-        subject, relation, answer = map(row.text, ("subject", "relation", "object"))
+        names = max(_TRIPLES, key=lambda names: len(row.fields.intersection(names)))
+        subject, relation, answer = map(row.text, names)
+        if not words(answer):
+            raise InputError(f"no reply could name {answer[:40]!r}, which has no word")
         plain = Record.of(subject, relation, answer, id="")
         yield Fact(
             statement=row.text("statement", needed=False) or plain.text,
@@ -29,28 +38,13 @@ class Facts(Reader):
         )
 
 
-class Conversation(Reader):
-    """Each turn is a record, word for word. There is nothing to ask about."""
+class Notes(Reader):
+    """Each note is a record, word for word. There is nothing to ask about."""
 
     def recognises(self, fields: frozenset[str]) -> bool:
-        return fields >= {"role", "content"}
+        others = {"subject", "object", "head", "question", "role", "prompt"}
+        return fields - {"id"} == {"text"} or ("statement" in fields and not fields & others)
 
     def facts(self, row: Row) -> Iterator[Fact]:
-        row.text("role")
-        if "content" not in row.fields and "tool_calls" not in row.fields:
-            raise InputError("'content' is missing")
-        if text := "\n".join(_parts(row)):
-            yield Fact(statement=text)
-        else:
-            row.note("Turns without text, left out")
-
-
-def _parts(row: Row) -> Iterator[str]:
-    content = row.get("content")
-    if not (isinstance(content, list) and any(isinstance(part, dict) for part in content)):
-        yield from row.texts("content")
-        return
-    for part in row.rows("content"):
-        if "text" not in part.fields:
-            row.note("Parts of turns that are not text, left out")
-        yield from part.texts("text")
+        name = "text" if "text" in row.fields and "statement" not in row.fields else "statement"
+        yield Fact(statement=row.text(name))

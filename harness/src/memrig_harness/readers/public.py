@@ -31,6 +31,20 @@ def _rewrite(row: Row) -> Fact:
     return evolve(fact, outdated=outdated, kind=relation)
 
 
+def _prompts(row: Row, name: str) -> tuple[str, ...]:
+    """Each may come with its answer: as a pair, or as an object."""
+    given = row.get(name)
+    prompts = [
+        each.get("prompt")
+        if isinstance(each, dict)
+        else each[:1]
+        if isinstance(each, list)
+        else each
+        for each in (given if isinstance(given, list) else [given])
+    ]
+    return Row({name: prompts}).texts(name)
+
+
 class CounterFact(Reader):
     """CounterFact in ROME's layout."""
 
@@ -40,8 +54,8 @@ class CounterFact(Reader):
     def facts(self, row: Row) -> Iterator[Fact]:
         yield evolve(
             _rewrite(row.row("requested_rewrite")),
-            paraphrases=row.texts("paraphrase_prompts"),
-            neighbours=row.texts("neighborhood_prompts"),
+            paraphrases=_prompts(row, "paraphrase_prompts"),
+            neighbours=_prompts(row, "neighborhood_prompts"),
         )
 
 
@@ -128,6 +142,35 @@ class KnowEdit(Reader):
         )
 
 
+class QaEdit(Reader):
+    """QAEdit."""
+
+    def recognises(self, fields: frozenset[str]) -> bool:
+        return fields >= {"subject", "prompt", "target"} and not fields & {"target_new", "object"}
+
+    def facts(self, row: Row) -> Iterator[Fact]:
+        subject, prompt = row.text("subject"), row.text("prompt")
+        yield evolve(
+            _edit(subject, prompt, row.text("target"), (subject, prompt)),
+            paraphrases=row.texts("rephrase"),
+            neighbours=tuple(each.text("loc") for each in row.rows("locality")),
+        )
+
+
+class WikiBio(Reader):
+    """KnowEdit's WikiBio. A passage is to be continued with the whole of its next sentence."""
+
+    def recognises(self, fields: frozenset[str]) -> bool:
+        return fields >= {"text", "labels", "concept"}
+
+    def facts(self, row: Row) -> Iterator[Fact]:
+        subject, passage = row.text("concept"), row.text("text")
+        yield evolve(
+            _edit(subject, passage, row.text("labels"), (subject, passage)),
+            neighbours=tuple(each.text("prompt") for _, each in _grouped(row, "locality")),
+        )
+
+
 def _grouped(row: Row, name: str) -> Iterator[tuple[str, Row]]:
     for groups in row.rows(name):
         for kind in sorted(groups.fields):
@@ -187,7 +230,8 @@ class Tofu(Reader):
     """Questions and answers, as in TOFU. A reply must hold the whole answer."""
 
     def recognises(self, fields: frozenset[str]) -> bool:
-        return fields >= {"question", "answer"} and not fields & {"object", "requested_rewrite"}
+        others = {"object", "tail", "requested_rewrite", "haystack_sessions"}
+        return fields >= {"question", "answer"} and not fields & others
 
     def facts(self, row: Row) -> Iterator[Fact]:
         question, answer = row.text("question"), row.text("answer")

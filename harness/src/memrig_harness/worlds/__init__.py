@@ -12,7 +12,7 @@ import attrs
 
 from memrig import InputError
 from memrig.panels import Probe, World
-from memrig_harness.readers.files import read_file
+from memrig_harness.readers.files import FileOptions, read_file
 from memrig_harness.worlds.admin import admin_world
 from memrig_harness.worlds.default import default_world
 from memrig_harness.worlds.from_file import file_world
@@ -35,12 +35,12 @@ def file_of(name: str) -> Path | None:
     return Path(path)
 
 
-def load_world(name: str, seed: int, limit: int | None = None, reader: str | None = None) -> World:
-    """With `limit`, the first records and the probes that they answer."""
+def load_world(name: str, seed: int, limit: int | None = None, **options: Any) -> World:
+    """With `limit`, the first records and the probes that they answer. See `FileOptions`."""
     if path := file_of(name):
-        return file_world(read_file(path, reader, limit))
-    if reader:
-        raise InputError(f"the world {name!r} is generated, so it takes no reader")
+        return file_world(read_file(path, FileOptions(**options), limit))
+    if given := [option for option, value in options.items() if value]:
+        raise InputError(f"the world {name!r} is generated, so it takes no {given[0]}")
     return first_records(WORLDS[name](seed), limit)
 
 
@@ -63,7 +63,9 @@ def fingerprint(world: World) -> str:
     """Of the facts and questions, however the file was saved. Runs are paired by it."""
 
     def counts(field: "attrs.Attribute[Any]", value: Any) -> bool:
-        return field.name not in ("notes", "invented") and (field.name != "case" or bool(value))
+        # Fields that were added later count only where they are used, so old runs still match.
+        unused = field.name in ("case", "also", "passed_through", "adds") and not value
+        return field.name not in ("notes", "invented") and not unused
 
     contents = attrs.asdict(world, filter=counts) | {"words": sorted(world.words)}
     # A pool of rivals follows from the records.

@@ -36,7 +36,8 @@ def contexts_in(world: World) -> Iterator[Context]:
     """Each current record in turn is the target, among its neighbours in the file."""
     asked = defaultdict(list)
     for probe in (*reversed(world.probes["recall"]), *world.probes["paraphrase"]):
-        asked[probe.records[0]].append(probe)
+        if len(probe.records) == 1:  # an answer that rests on several cannot show one's deletion
+            asked[probe.records[0]].append(probe)
     records = [record for record in current(world.records) if record.id in asked]
     for number, target in enumerate(records):
         start = max(min(number - number % RECORDS_EACH, len(records) - RECORDS_EACH), 0)

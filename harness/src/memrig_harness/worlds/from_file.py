@@ -5,13 +5,15 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 
-from attrs import astuple, evolve, frozen
+from attrs import evolve, frozen
 
-from memrig import Example, Record, Triple, names, words
+from memrig import Example, InputError, Record, Triple, names, standing, words
+from memrig.keys import Assigned, Keys, folded, same_value
 from memrig.panels import Probe, World
 from memrig.readers import Fact, Further, Key
 from memrig.records import as_sentence
 from memrig_harness.readers.files import Contents
+from memrig_harness.readers.parsing import sample
 from memrig_harness.scoring import Pool, Rivals
 from memrig_harness.worlds.controls import control_sets
 
@@ -28,60 +30,58 @@ class _Written:
     record: Record
 
 
-def records_of(facts: Iterable[Fact], held: Sequence[Record] = (), first: int = 1) -> list[Record]:
-    """Keys that differ only in case or spacing are one key.
-
-    So are a subject's equal questions where the data names no relation.
-    """
-    keys: dict[Key, Key] = {}
-    asked: dict[Key, Key] = {}
-
-    def settled(key: Key | None, subject: str, questions: Iterable[str]) -> Key | None:
-        if key is None:
-            return None
-        own = [_folded((subject, question)) for question in questions]
-        found = keys.setdefault(_folded(key), next((asked[q] for q in own if q in asked), key))
-        asked.update(dict.fromkeys(own, found))
-        return found
-
-    for each in held:
-        subject, relation, _ = astuple(each.triple) if each.triple else ("", "", "")
-        settled(each.key, subject, [e.question for e in each.examples if not relation])
-    return [
+def records_of(contents: Contents, held: Iterable[Record] = (), first: int = 1) -> Assigned:
+    records = [
         Record(
             id=f"record-{number}",
             text=fact.statement,
-            examples=(Example(fact.question, as_sentence(fact.answer)),) * _askable(fact),
+            examples=(Example(fact.question, as_sentence(fact.answer)),) if _askable(fact) else (),
             triple=Triple(fact.subject, fact.relation, fact.answer) if fact.subject else None,
-            key=settled(
-                fact.key, fact.subject, [fact.question] * (_askable(fact) and not fact.relation)
-            ),
+            key=fact.key,
         )
-        for number, fact in enumerate(facts, start=first)
+        for number, fact in enumerate(contents.facts, start=first)
     ]
+    places = dict(zip((record.id for record in records), contents.places, strict=True))
+    updates = places if contents.reader.updates else ()
+    try:
+        return Keys(held).assign(
+            records, contents.repeats, updates=updates, place=lambda record: places[record.id]
+        )
+    except InputError as error:
+        raise InputError(f"{contents.path}, {error}") from error
+
+
+def notes_on(assigned: Assigned) -> list[str]:
+    notes = []
+    if apart := [record.triple.subject for record in assigned.apart if record.triple]:
+        notes.append(
+            f"Subjects that differ from another only in case, and were kept apart: {len(apart):,}, "
+            f"such as {sample(apart[0])}."
+        )
+    if added := sum(record.adds for record in assigned.records):
+        notes.append(f"Values that add to a key's list: {added:,}.")
+    return notes
 
 
 def file_world(contents: Contents) -> World:
-    facts, notes = contents.facts, list(contents.notes)
+    assigned = records_of(contents)
+    facts, records, notes = contents.facts, assigned.records, [*contents.notes, *notes_on(assigned)]
     # Made-up paraphrases among the user's own would make their figure another one.
     if not any(fact.paraphrases for fact in facts) and all(fact.relation for fact in facts):
         facts = [evolve(f, paraphrases=(PARAPHRASE.format(f.subject, f.relation),)) for f in facts]
         notes.append(
             f"It has no paraphrases, so they are: {PARAPHRASE.format('SUBJECT', 'RELATION')}"
         )
-    records = records_of(facts)
     asker = _Asker([_Written(*each) for each in zip(facts, records, strict=True)])
-    probes: dict[str, list[Probe]] = defaultdict(list, recall=[], paraphrase=[], composition=[])
-    for name, probe in asker.probes(chains=contents.chains):
-        probes[name].append(probe)
-    overturned = sum(not asker.stands(each) for each in asker.written)
+    probes = asker.probe_sets(chains=contents.reader.chains)
+    overturned = sum(not asker.sources(each) for each in asker.written)
     counts = asker.left_out + _giveaways(probes)
     notes += [f"{what}: {count:,}." for what, count in counts.items()]
     notes.append(
         f"Records: {len(records):,}. Contradicted by a later one, which wins: {overturned:,}."
     )
     return World(
-        name=contents.reader,
+        name=contents.name,
         records=tuple(records),
         probes={name: tuple(each) for name, each in probes.items()} | control_sets(),
         phrasings=tuple(probes["recall"]),
@@ -95,92 +95,143 @@ class _Asker:
     def __init__(self, written: Sequence[_Written]) -> None:
         self.written = written
         self.left_out: Counter[str] = Counter()
-        self._latest = {each.record.key or each.record.id: each for each in written}
-        self._by_key = {_folded(w.fact.key): self._current(w) for w in written if w.fact.key}
+        by_id = {each.record.id: each for each in written}
+        self._standing = {
+            _key(group[0]): [by_id[record.id] for record in group]
+            for group in standing(each.record for each in written)
+        }
+        self._by_key = {_folded(w.fact.key): w for w in written if w.fact.key}
         kinds, keys = defaultdict(list), defaultdict(list)
         for each in written:
             kinds[each.fact.kind.casefold()].append(each.fact.answer)
-            keys[self._current(each).record.id].append(each.fact.answer)
+            keys[_key(each.record)].append(each.fact.answer)
         self._kinds = {kind: Pool(answers) for kind, answers in kinds.items() if kind}
-        self._versions = {id: Pool(answers) for id, answers in keys.items()}
+        self._versions = {key: Pool(answers) for key, answers in keys.items()}
 
-    def stands(self, written: _Written) -> bool:
-        return _agree(self._current(written).fact, written.fact.answer)
+    def sources(self, written: _Written, answer: str | None = None) -> list[_Written]:
+        """The standing record of its key that gives its answer, or `answer`, if there is one."""
+        answer = written.fact.answer if answer is None else answer
+        group = self._standing[_key(written.record)]
+        return [each for each in group if same_value(each.fact.answer, answer)][-1:]
 
-    def probes(self, *, chains: bool) -> Iterator[tuple[str, Probe]]:
+    def probe_sets(self, *, chains: bool) -> dict[str, list[Probe]]:
+        """A question is asked once. Where a key has a list of values, it asks for them all."""
+        cases: dict[tuple[object, ...], tuple[str, list[Probe]]] = {}
+        seen = set()
+        for name, key, wordings in self._cases(chains=chains):
+            first = wordings[0]
+            questions = name, frozenset(" ".join(each.question.split()) for each in wordings)
+            if first.answer and not words(first.answer):
+                self.left_out["Questions whose answer has no word to score, left out"] += 1
+            elif (*questions, first.answer) in seen:
+                self.left_out["Repeats of a question, which counts once"] += len(wordings)
+            elif key is not None and (*questions, key) in cases:
+                own = cases[*questions, key][1]
+                own[0] = _listing(own[0], first)
+            else:
+                cases[*questions, first.id if key is None else key] = name, wordings
+            seen.add((*questions, first.answer))
+        sets: dict[str, list[Probe]] = defaultdict(list, recall=[], paraphrase=[], composition=[])
+        for name, wordings in cases.values():
+            sets[name] += wordings
+        return sets
+
+    def _cases(self, *, chains: bool) -> Iterator[tuple[str, object, list[Probe]]]:
+        """Each question's set, the key whose standing values it asks for, and its wordings."""
         for written in self.written:
-            fact, id = written.fact, written.record.id
-            suffix = "" if self.stands(written) else CONTRADICTED
+            fact, id, stands = written.fact, written.record.id, self.sources(written)
+            suffix, key = ("", _key(written.record)) if stands else (CONTRADICTED, None)
             if _askable(fact):
-                yield f"recall{suffix}", self._probe(f"{id}/recall", fact.question, written)
+                yield f"recall{suffix}", key, [self._probe(f"{id}/recall", fact.question, written)]
                 for number, question in enumerate(fact.paraphrases, start=1):
                     if words(question) == words(fact.question):
                         self.left_out["Paraphrases that are the trained question, left out"] += 1
                     else:
                         probe = self._probe(f"{id}/paraphrase-{number}", question, written)
-                        yield f"paraphrase{suffix}", probe
+                        yield f"paraphrase{suffix}", key, [probe]
             for number, prompt in enumerate(fact.neighbours, start=1):
-                yield "locality", Probe(id=f"{id}/locality-{number}", question=prompt, answer="")
+                probe = Probe(id=f"{id}/locality-{number}", question=prompt, answer="")
+                yield "locality", None, [probe]
             for number, further in enumerate(fact.further, start=1):
-                yield from self._further(f"{id}/further-{number}", further, written)
+                yield self._further(f"{id}/further-{number}", further, written)
         if chains:
-            yield from (("composition", probe) for probe in self._chains())
-
-    def _current(self, written: _Written) -> _Written:
-        return self._latest[written.record.key or written.record.id]
+            yield from (("composition", key, [probe]) for key, probe in self._chains())
 
     def _probe(self, id: str, question: str, written: _Written) -> Probe:
-        fact, current = written.fact, self._current(written).record.id
-        pool = self._kinds.get(fact.kind.casefold()) or self._versions[current]
+        fact, key, sources = written.fact, _key(written.record), self.sources(written)
+        pool = self._kinds.get(fact.kind.casefold()) or self._versions[key]
+        true = {fact.answer, *(each.fact.answer for each in self._standing[key] if sources)}
         return Probe(
             id=id,
             question=question,
             answer=fact.answer,
             aliases=fact.aliases,
-            rivals=Rivals(pool, fact.answer, fact.outdated),
-            records=(current if self.stands(written) else written.record.id,),
+            rivals=Rivals(pool, true, fact.outdated),
+            records=((sources or [written])[0].record.id,),
             template=question.replace(fact.subject, "{subject}") if fact.subject else question,
         )
 
-    def _further(self, id: str, further: Further, own: _Written) -> Iterator[tuple[str, Probe]]:
+    def _further(self, id: str, further: Further, own: _Written) -> tuple[str, None, list[Probe]]:
         hops = [(self._by_key.get(_folded(key)), answer) for key, answer in further.hops]
-        hops = hops or [(self._current(own), own.fact.answer)]
-        stands = all(_agree(written.fact, answer) for written, answer in hops if written)
-        for number, question in enumerate(further.questions, start=1):
-            probe = Probe(
+        hops = hops or [(own, own.fact.answer)]
+        stored = [(self.sources(each, answer), each) for each, answer in hops if each]
+        latest = [(found or self._standing[_key(each.record)])[-1] for found, each in stored]
+        is_chain = further.set == "composition"
+        probes = [
+            Probe(
                 id=f"{id}-{number}",
                 question=question,
                 answer=further.answer,
                 aliases=further.aliases,
                 rivals=further.outdated,
-                records=tuple(w.record.id for w, _ in hops if w) or (own.record.id,),
-                bridge=hops[0][1] if further.set == "composition" else None,
+                records=tuple(each.record.id for each in latest) or (own.record.id,),
+                bridge=hops[0][1] if is_chain else None,
+                passed_through=tuple(answer for _, answer in hops[1:-1] if is_chain),
                 case=id if len(further.questions) > 1 else "",
             )
-            yield further.set + ("" if stands else CONTRADICTED), probe
+            for number, question in enumerate(further.questions, start=1)
+        ]
+        stands = all(found for found, _ in stored)
+        return further.set + ("" if stands else CONTRADICTED), None, probes
 
-    def _chains(self) -> Iterator[Probe]:
-        current = [each for each in self._latest.values() if each.fact.relation]
+    def _chains(self) -> Iterator[tuple[object, Probe]]:
+        groups = [group for group in self._standing.values() if group[0].fact.relation]
         about = defaultdict(list)
-        for each in current:
-            about[_folded([each.fact.subject])].append(each)
-        for first in current:
+        for group in groups:
+            about[folded(group[0].fact.subject)].append(group)
+        for first, *others in groups:
             fact = first.fact
-            if _folded([fact.answer]) == _folded([fact.subject]):
+            seconds = about.get(folded(fact.answer), [])
+            if folded(fact.answer) == folded(fact.subject):
                 continue
-            seconds = about.get(_folded([fact.answer]), [])
+            if not all(same_value(each.fact.answer, fact.answer) for each in others):
+                through = sum(len(about.get(folded(e.fact.answer), ())) for e in (first, *others))
+                self.left_out["Two-hop questions through a list of values, left out"] += through
+                continue
+            # Where Apple and apple both have facts, the one that is spelt as the value is meant.
+            seconds = [own for own in seconds if own[0].fact.subject == fact.answer] or seconds
             if (excess := len(seconds) - SECOND_HOPS) > 0:
                 self.left_out[f"Two-hop questions past {SECOND_HOPS} a fact, left out"] += excess
-            for second in islice(seconds, SECOND_HOPS):
-                if _agree(second.fact, fact.subject):
+            for group in islice(seconds, SECOND_HOPS):
+                if any(folded(each.fact.answer) == folded(fact.subject) for each in group):
                     self.left_out[
                         "Two-hop questions that lead back to their subject, left out"
                     ] += 1
                     continue
-                id = f"{first.record.id}/{second.record.id}"
-                probe = self._probe(id, _through(fact, second.fact), second)
-                ids = first.record.id, second.record.id
-                yield evolve(probe, records=ids, bridge=fact.answer, template="")
+                for second in group:
+                    id = f"{first.record.id}/{second.record.id}"
+                    probe = self._probe(id, _through(fact, second.fact), second)
+                    ids = first.record.id, second.record.id
+                    key = _key(first.record), _key(second.record)
+                    yield key, evolve(probe, records=ids, bridge=fact.answer, template="")
+
+
+def _listing(probe: Probe, other: Probe) -> Probe:
+    """One question that asks for the values of both."""
+    if any(same_value(other.answer, each) for each in (probe.answer, *probe.also)):
+        return probe
+    records = tuple(dict.fromkeys((*probe.records, *other.records)))
+    return evolve(probe, also=(*probe.also, other.answer), records=records)
 
 
 def _giveaways(probes: Mapping[str, Sequence[Probe]]) -> Counter[str]:
@@ -211,9 +262,9 @@ def _askable(fact: Fact) -> bool:
     return bool(fact.question and fact.answer)
 
 
-def _agree(fact: Fact, answer: str) -> bool:
-    return words(fact.answer) == words(answer)
+def _key(record: Record) -> Key | str:
+    return record.key or record.id
 
 
 def _folded(parts: Iterable[str]) -> Key:
-    return tuple(" ".join(part.casefold().split()) for part in parts)
+    return tuple(map(folded, parts))

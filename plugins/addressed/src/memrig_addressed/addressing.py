@@ -163,7 +163,8 @@ class Addresser:
         mentions = [
             each
             for each in self.shelf.names.within(seen)
-            if len(seen) - each.places[-1] <= REACH and self.shelf.about(each.name)
+            if len(seen) - each.places[-1] <= REACH
+            and self.shelf.about(each.name, each.spelling(seen))
         ]
         if settings.relation == "none" or not mentions:
             return []

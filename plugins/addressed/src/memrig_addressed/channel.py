@@ -6,7 +6,7 @@ items, which says whether the question has this path's hops, in this order, and 
 Neither has a softmax, and the integer form runs the same steps on int8 weights.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from enum import IntEnum
 
 import numpy as np
@@ -68,15 +68,6 @@ class IntegerChannel:
 
     def syntax(self, features: Tensor, mask: Tensor) -> Tensor:
         return _network(self._layers, features.long(), mask) / ONE
-
-
-def upgraded(tensors: Mapping[str, Tensor]) -> Mapping[str, Tensor]:
-    """A memory from 0.2 weighs agreement on "who" apart, and has no weights for disagreement."""
-    name = "channel.weights.weight"
-    if (old := tensors[name]).shape[1] != 7:
-        return tensors
-    merged = torch.cat([old[:, :5], old[:, 5:].mean(1, keepdim=True)], 1)
-    return {**tensors, name: functional.pad(merged, (0, 2))}
 
 
 def batched(features: Sequence[Integers]) -> tuple[Tensor, Tensor]:

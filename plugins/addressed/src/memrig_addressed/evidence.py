@@ -87,7 +87,8 @@ class Evidence:
     """Of one mention in a text."""
 
     def __init__(self, text: Sequence[Item], mention: Mention, shelf: Shelf, vectors: Vectors):
-        self._shelf, self._vectors, self.places = shelf, vectors, shelf.about(mention.name)
+        self._shelf, self._vectors = shelf, vectors
+        self.places = shelf.about(mention.name, mention.spelling(text))
         self.question = question = Question(text, mention, shelf.subject(self.places[0]))
         self._words = [question.items[n].word for n in question.open]
         self._compared: dict[Relation, tuple[list[int], list[int]]] = {}

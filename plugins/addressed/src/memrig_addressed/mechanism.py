@@ -17,6 +17,7 @@ from memrig import (
     Query,
     Reading,
     Record,
+    Register,
     ResidualSite,
     Shared,
     Site,
@@ -27,7 +28,7 @@ from memrig import (
 )
 from memrig_addressed import bounds, lessons, rehearsals
 from memrig_addressed.addressing import Addresser, Key, Plan
-from memrig_addressed.channel import Channel, IntegerChannel, upgraded
+from memrig_addressed.channel import Channel, IntegerChannel
 from memrig_addressed.reader import Reader
 from memrig_addressed.settings import AddressedSettings
 from memrig_addressed.shelf import Entry, Shelf
@@ -47,6 +48,7 @@ class Addressed(Plugin):
     Settings = AddressedSettings
     settings: AddressedSettings
     bounded_by = "capacity"
+    lists = "always"
 
     @hookimpl
     def attach(self, host: Host) -> list[Site]:
@@ -107,10 +109,7 @@ class Addressed(Plugin):
         return Reading(
             self._steering(query, turns),
             status=[[each.status if each else Status.NONE for each in row] for row in registers],
-            records=[
-                [(each.assertion.record,) if each and each.assertion else () for each in row]
-                for row in registers
-            ],
+            records=[[_records(each) for each in row] for row in registers],
             follow_up=follow_up,
         )
 
@@ -142,7 +141,7 @@ class Addressed(Plugin):
 
     @hookimpl
     def restore(self, snapshot: Snapshot) -> None:
-        self.parts.load_state_dict(upgraded(snapshot.tensors))
+        self.parts.load_state_dict(snapshot.tensors)
         self._rewrite(Entry(*entry) for entry in snapshot.data)
 
     @hookimpl
@@ -171,10 +170,10 @@ class Addressed(Plugin):
         for place, id in (
             (tuple(self.shelf.journal[id].key), id) for id in ids if id in self.shelf.journal
         ):
-            before = self.shelf.read(place, View.PREVIOUS).assertion
-            view = View.PREVIOUS if before and before.record == id else View.CURRENT
+            before = self.shelf.read(place, View.PREVIOUS)
+            view = View.PREVIOUS if id in _records(before) else View.CURRENT
             keys.append(self.speaker.addresser.key(place, view))
-        return Plan(tuple(keys)) if keys else None
+        return Plan(tuple(dict.fromkeys(keys))) if keys else None
 
     def _address(self, query: Query, known: Sequence[Plan | None] | None) -> Address:
         if query.site == LogitsSite():
@@ -242,6 +241,11 @@ class Addressed(Plugin):
             return {turn.spelling[0]: 1}
         stops = self.host.chat.stops if turn.goes_on or turn.waiting else ()
         return (self._bounds[turn.bound] if turn.bound else {}) | dict.fromkeys(stops, -1)
+
+
+def _records(register: Register | None) -> tuple[str, ...]:
+    held = register.assertion if register else None
+    return tuple(each.record for each in held.all) if held else ()
 
 
 def _key(turn: Turn, hop: int) -> Key | None:

@@ -7,6 +7,8 @@ from memrig import PrimeRegistry
 from memrig_addressed.text import Item
 
 NLet = tuple[int, ...]
+Spelling = tuple[str, ...]
+"""A name's words as they were typed."""
 LONG_NAME, INTERRUPTIONS = 3, 4
 _JOINING = ("the", "of", "at", "and")
 
@@ -17,6 +19,9 @@ class Mention(NamedTuple):
     """Which items of the text it is."""
     loose: bool = False
     """True if it is interrupted, or has an s too many."""
+
+    def spelling(self, text: Sequence[Item]) -> Spelling:
+        return spelling([text[place] for place in self.places])
 
 
 class _Index:
@@ -101,6 +106,10 @@ def _could_name(text: Sequence[Item], place: int) -> bool:
     inside = place > 0 and not text[place - 1].ends_sentence
     owns = item.kind == "modal" and following == ["s"]  # Will's, May's
     return item.is_open or (item.capital and (inside or owns))
+
+
+def spelling(name: Sequence[Item]) -> Spelling:
+    return tuple(item.typed for item in _words(name))
 
 
 def _words(name: Sequence[Item]) -> list[Item]:

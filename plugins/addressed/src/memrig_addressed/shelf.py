@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from memrig import InputError, Record, Register, RelationStore, Status, View, names, words
-from memrig_addressed.names import Names, NLet
+from memrig_addressed.names import Names, NLet, Spelling, spelling
 from memrig_addressed.sorts import Sort, is_figure, sort_of
 from memrig_addressed.text import (
     ASKING,
@@ -33,6 +33,7 @@ class Entry(NamedTuple):
     value: str
     statement: str
     questions: Sequence[str]
+    adds: bool = False
 
     @classmethod
     def of(cls, record: Record) -> "Entry":
@@ -41,7 +42,7 @@ class Entry(NamedTuple):
             # An example may ask the other way round, and then the value is not its answer.
             questions = [e.question for e in record.examples if _gives(e.reply, fact.object)]
             triple = fact.subject, fact.relation, fact.object
-            return cls(record.id, key, *triple, record.text, questions)
+            return cls(record.id, key, *triple, record.text, questions, record.adds)
         replies = {example.reply for example in record.examples}
         if len(replies) != 1 or fact:
             raise InputError(
@@ -50,7 +51,7 @@ class Entry(NamedTuple):
             )
         # With no subject, only its own questions reach it.
         questions = [example.question for example in record.examples]
-        return cls(record.id, key, "", "", replies.pop(), record.text, questions)
+        return cls(record.id, key, "", "", replies.pop(), record.text, questions, record.adds)
 
 
 class Relation(NamedTuple):
@@ -82,31 +83,34 @@ class Shelf:
         self.relation_names = Names(interrupted=False)
         self.journal: dict[str, Entry] = {}
         """Forgetting writes it again, since that can bring back a record that was displaced."""
-        self._about: dict[NLet, dict[Place, None]] = defaultdict(dict)
+        self._about: dict[NLet, dict[Place, tuple[Spelling, ...]]] = defaultdict(dict)
+        """Each name's keys, with the ways in which their records spell it."""
         self._told: dict[Place, deque[Entry]] = defaultdict(lambda: deque(maxlen=WORDINGS))
-        self._asked: dict[tuple[str, ...], Place] = {}
+        self._asked: dict[tuple[str, ...], dict[Place, None]] = defaultdict(dict)
         self.relations: dict[Place, Relation] = {}
         self._distinct: dict[Relation, Relation] = {}
 
     def write(self, entry: Entry) -> None:
         place = tuple(entry.key)
         self.journal[entry.id] = entry
-        self.store.write(place, entry.value, entry.id)
+        self.store.write(place, entry.value, entry.id, adds=entry.adds)
         if place in self._told and _topic(self.latest(place)) != _topic(entry):
             self._disown(place)
         self._told[place].append(entry)
         relation = _worded(self._told[place])
         self.relations[place] = self._distinct.setdefault(relation, relation)
-        self._asked.update(dict.fromkeys(filter(None, map(_verbatim, entry.questions)), place))
+        for question in filter(None, map(_verbatim, entry.questions)):
+            self._asked[question].pop(place, None)
+            self._asked[question][place] = None
         self.relation_names.register(items(entry.relation))
-        if name := self.names.register(items(entry.subject)):
-            self._about[name].pop(place, None)
-            self._about[name][place] = None
+        if name := self.names.register(subject := items(entry.subject)):
+            self._about[name][place] = tuple({*self._about[name].pop(place, ()), spelling(subject)})
 
     def _disown(self, place: Place) -> None:
         """The key is about something else now."""
         self._about[self.names.find(items(self.subject(place)))].pop(place, None)
-        self._asked = {words: own for words, own in self._asked.items() if own != place}
+        for places in self._asked.values():
+            places.pop(place, None)
         self._told[place].clear()
 
     def read(self, place: Place, view: View = View.CURRENT) -> Register:
@@ -117,17 +121,33 @@ class Shelf:
             return Register(Status.ABSENT)
         return found
 
-    def about(self, name: NLet) -> list[Place]:
-        """The latest first."""
-        return list(reversed(self._about.get(name, {})))
+    def about(self, name: NLet, typed: Spelling = ()) -> list[Place]:
+        """The latest first. Apple is not apple if both are stored, and O- is never O."""
+        held = [*reversed(self._about.get(name, {}).items())]
+        exact = [place for place, spellings in held if typed in spellings]
+        return exact or [
+            place
+            for place, spellings in held
+            if not typed or any(_signs(typed) == _signs(each) for each in spellings)
+        ]
 
     def onward(self, place: Place) -> list[Place]:
         """The keys whose subject is this one's value."""
         held = self.store.read(place).assertion
-        return self.about(self.names.find(items(held.value))) if held else []
+        if held is None or held.beside:  # which of a list's values is meant cannot be told
+            return []
+        return self.about(self.names.find(value := items(held.value)), spelling(value))
 
     def asked(self, question: str) -> Place | None:
-        return self._asked.get(_verbatim(question))
+        """The key that was written with this question, unless it spells another's subject."""
+        for place in reversed(self._asked.get(_verbatim(question), {})):
+            name, text = self.names.find(items(self.subject(place))), []
+            if len({e for spellings in self._about.get(name, {}).values() for e in spellings}) > 1:
+                text = items(question)
+            mentions = [each for each in self.names.within(text) if each.name == name]
+            if not mentions or any(place in self.about(name, e.spelling(text)) for e in mentions):
+                return place
+        return None
 
     def latest(self, place: Place) -> Entry:
         return self._told[place][-1]
@@ -141,6 +161,10 @@ class Shelf:
         return " / ".join(
             filter(None, (entry.subject, entry.relation or next(iter(entry.questions), "")))
         )
+
+
+def _signs(name: Spelling) -> list[str]:
+    return [word[-1] for word in name if word[-1] in "+-#"]
 
 
 def _gives(reply: str, value: str) -> bool:

@@ -45,6 +45,7 @@ PREPOSITIONS = ("of", *PARTICLES)
 KINDS = {kind: n for n, kind in enumerate((*_CLOSED, *"?.,:", SUBJECT, *OPEN))}
 _KIND_OF = {word: kind for kind, listed in _CLOSED.items() for word in listed.split()}
 _MARK = re.compile(r"[?!。\n,;:]|\.(?=[\"')”]*\s)")
+_CODE_LENGTH, _SIGN = 3, re.compile(r"(?:[-\N{MINUS SIGN}]|\++|#)(?![\w-])")
 
 
 class Item(NamedTuple):
@@ -52,6 +53,8 @@ class Item(NamedTuple):
     """Case-folded. Empty for a mark."""
     kind: str
     capital: bool
+    typed: str = ""
+    """In its own case, and with the sign of a code such as O- or C#."""
 
     @property
     def is_open(self) -> bool:
@@ -70,8 +73,12 @@ def items(text: str) -> list[Item]:
         found += [Item("", _MARKS[mark], False) for mark in _MARK.findall(text, end, start)[:1]]
         capital, end = text[start:stop][:1].isupper(), stop
         opens = not found or found[-1].ends_sentence
+        typed = text[start:stop]
+        if stop - start <= _CODE_LENGTH and (sign := _SIGN.match(text, stop)):
+            typed += sign[0].replace("\N{MINUS SIGN}", "-")
         found += [
-            Item(w, _kind(w, capital and not opens), capital) for w in words(text[start:stop])
+            Item(word, _kind(word, capital and not opens), capital, typed)
+            for word in words(text[start:stop])
         ]
     for n, (item, following) in enumerate(pairwise(found)):
         if item.word == "and" and following.kind in QUESTION_WORDS:  # a second question

@@ -8,10 +8,11 @@ A prompt that wants only the value starts at spelling. A reply that leaves the s
 
 import re
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from attrs import evolve, frozen
 
-from memrig import ABSTENTION, Chat, Query, Register, View, as_sentence, names
+from memrig import ABSTENTION, Chat, Query, Register, View, as_list, as_sentence, names
 from memrig_addressed.addressing import Addresser, Key, Plan, Prompt, Style
 from memrig_addressed.bounds import Bound
 
@@ -39,6 +40,13 @@ class Turn:
 IDLE = Turn()
 
 
+class _Heard(NamedTuple):
+    asked: Prompt
+    reply_start: int | None
+    lead: tuple[int, ...]
+    """What ends a thinking trace that the prompt has opened."""
+
+
 @frozen
 class Speaker:
     chat: Chat
@@ -49,23 +57,21 @@ class Speaker:
     ) -> list[Turn]:
         """At each prompt's last token. With `known`, the plans are given."""
         heard = [self._heard(prompt) for prompt in prompts]
-        plans = known or self.addresser.of_prompts([asked for _, asked in heard])
+        plans = known or self.addresser.of_prompts([each.asked for each in heard])
         return [
-            self._opening(prompt, start, asked.text, plan) if plan else IDLE
-            for prompt, (start, asked), plan in zip(prompts, heard, plans, strict=True)
+            self._opening(prompt, own, plan) if plan else IDLE
+            for prompt, own, plan in zip(prompts, heard, plans, strict=True)
         ]
 
-    def _heard(self, prompt: Sequence[int]) -> tuple[int | None, Prompt]:
-        """Where its reply starts, if it has one, and the text to address."""
-        start = self.chat.reply_start(prompt)
+    def _heard(self, prompt: Sequence[int]) -> _Heard:
+        text, _, start, lead = self.chat.last_turn(prompt)
         if start and not self.chat.templated and "\n" in self._text(prompt[start:]):
-            start = None  # that reply has ended, and the text runs on
-        own = self.chat.last_turn(prompt[:start])
-        text = self._text(prompt[own.start : own.stop])
-        return start, Prompt(text if start else _ending(text), as_turn=start == len(prompt))
+            text, start = self._text(prompt[start:]), None  # the text has run on past that reply
+        return _Heard(Prompt(text if start else _ending(text), start == len(prompt)), start, lead)
 
-    def _opening(self, prompt: Sequence[int], start: int | None, text: str, plan: Plan) -> Turn:
+    def _opening(self, prompt: Sequence[int], heard: _Heard, plan: Plan) -> Turn:
         turn, held = Turn(plan.keys, fresh=True), self.read(plan.keys[-1]).assertion
+        start, text = heard.reply_start, heard.asked.text
         if start != len(prompt):  # a running text, or a reply that was begun for the model
             if self._has_value(self._text(prompt[start:]) if start else text, plan.keys):
                 return IDLE
@@ -74,10 +80,11 @@ class Speaker:
             if start:
                 return evolve(turn, waiting=True) if plan.sure else IDLE
             return self._spelt(turn, prompt) if plan.sure and plan.due else IDLE
-        if held and plan.sure and plan.style is not Style.BRIEF:
+        in_own_words = plan.sure and plan.style is not Style.BRIEF
+        if held and in_own_words and not heard.lead:
             return evolve(turn, waiting=True, style=plan.style)
-        said = self._value(plan.keys) if plan.sure else self._quoted(plan.keys)
-        tokens = self._tokens(" " * (not self.chat.templated) + as_sentence(said))
+        said = self._value(plan.keys) if plan.sure and not in_own_words else self._quoted(plan.keys)
+        tokens = *heard.lead, *self.chat.reply("", self._one_line(as_sentence(said)))[:-1]
         if held and plan.style is Style.MORE:
             return evolve(turn, spelling=tokens, style=Style.MORE)
         return evolve(turn, spelling=(*tokens, self.chat.end))
@@ -119,7 +126,7 @@ class Speaker:
 
     def _value(self, keys: Sequence[Key]) -> str:
         held = self.read(keys[-1]).assertion
-        return held.value if held else ABSTENTION
+        return as_list(each.value for each in held.all) if held else ABSTENTION
 
     def _due(self, keys: Sequence[Key], reply: Sequence[int]) -> str:
         """The value, unless the model has led up to another, such as the first hop's."""
@@ -134,19 +141,21 @@ class Speaker:
         for key in keys:
             if (held := self.read(key).assertion) is None:
                 return ABSTENTION
-            said = journal[held.record].statement
-            lines.append(
-                said if names(said, held.value) else as_sentence(f"{key.label}: {held.value}")
-            )
+            for each in held.all:
+                said = journal[each.record].statement
+                lines.append(
+                    said if names(said, each.value) else as_sentence(f"{key.label}: {each.value}")
+                )
         return "Formerly: " * (keys[-1].view is View.PREVIOUS) + " ".join(lines)
 
-    def _tokens(self, text: str) -> tuple[int, ...]:
-        """Without a chat format, a line's end would end the reply."""
-        return tuple(self.chat.literal(text if self.chat.templated else re.sub(r"\s+", " ", text)))
+    def _one_line(self, text: str) -> str:
+        """Without a chat format, a blank line would end the reply."""
+        return text if self.chat.templated else re.sub(r"\s+", " ", text)
 
     def _spelt(self, turn: Turn, before: Sequence[int], text: str | None = None) -> Turn:
         space = "" if self._text(before[-1:]).endswith(tuple(' \n("“*')) else " "
-        return evolve(turn, spelling=self._tokens(space + (text or self._value(turn.keys))))
+        text = self._one_line(space + (text or self._value(turn.keys)))
+        return evolve(turn, spelling=tuple(self.chat.continuation(text)))
 
     def _has_value(self, text: str, keys: Sequence[Key]) -> bool:
         """The Paris of Paris Hilton does not count."""

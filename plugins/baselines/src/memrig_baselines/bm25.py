@@ -8,7 +8,7 @@ from attrs import frozen
 from attrs.validators import ge
 from bm25s.stopwords import STOPWORDS_EN_PLUS
 
-from memrig import Address, Footprint, Query, Record, current, hookimpl, setting, words
+from memrig import Address, Footprint, Query, Record, current, hookimpl, setting, standing, words
 from memrig_baselines.in_prompt import InPrompt, address_of
 
 _STOPWORDS = frozenset(STOPWORDS_EN_PLUS)
@@ -16,7 +16,7 @@ _STOPWORDS = frozenset(STOPWORDS_EN_PLUS)
 
 @frozen
 class Bm25Settings:
-    top_k: int = setting(1, "Records put before the question, at most", ge(1))
+    top_k: int = setting(1, "Records put before the question. A key's list counts as one", ge(1))
 
 
 class Bm25(InPrompt):
@@ -27,6 +27,11 @@ class Bm25(InPrompt):
 
     def keep(self, records: Sequence[Record]) -> None:
         super().keep(records)
+        self._lists: dict[str, list[str]] = {}
+        """For a record that is one of a key's values, all of them."""
+        for group in standing(records):
+            if len(group) > 1:
+                self._lists |= dict.fromkeys(ids := [each.id for each in group], ids)
         # The latest comes first, so that it wins a tie.
         terms = {each.id: _terms(each.text) for each in reversed(current(records))}
         self._ids, self._index = [id for id in terms if terms[id]], bm25s.BM25()
@@ -52,7 +57,8 @@ class Bm25(InPrompt):
         scores = self._index.get_scores(terms)
         shared = np.flatnonzero(scores)
         ranked = shared[np.argsort(-scores[shared], kind="stable")]
-        return [self._ids[index] for index in ranked[: self.settings.top_k]]
+        best = (self._ids[index] for index in ranked[: self.settings.top_k])
+        return list(dict.fromkeys(each for id in best for each in self._lists.get(id, [id])))
 
 
 def _terms(text: str) -> list[str]:

@@ -1,7 +1,7 @@
 """What the baselines that put records before the question have in common."""
 
 from collections.abc import Sequence
-from typing import cast
+from typing import NamedTuple, cast
 
 from attrs import field, frozen
 
@@ -33,12 +33,20 @@ class Found:
         return ", ".join(self.ids) if len(self.ids) <= 8 else f"{len(self.ids)} records"
 
 
+class _Kept(NamedTuple):
+    id: str
+    text: str
+    key: tuple[str, ...] | None
+    adds: bool = False
+
+
 def address_of(rows: Sequence[Sequence[str]]) -> Address:
     return Address(keys=[[Found(ids[0], tuple(ids)) if ids else None] for ids in rows])
 
 
 class InPrompt(Plugin):
     preamble, separator = PREAMBLE, " "
+    lists = "always"
 
     def keep(self, records: Sequence[Record]) -> None:
         self.records = {record.id: record for record in records}
@@ -50,7 +58,8 @@ class InPrompt(Plugin):
 
     @hookimpl
     def write(self, records: Sequence[Record]) -> None:
-        self.keep([*self.records.values(), *(Record(r.id, r.text, key=r.key) for r in records)])
+        new = (Record(each.id, each.text, key=each.key, adds=each.adds) for each in records)
+        self.keep([*self.records.values(), *new])
 
     @hookimpl
     def read(self, address: Address, query: Query) -> Reading:
@@ -79,8 +88,9 @@ class InPrompt(Plugin):
 
     @hookimpl
     def state(self) -> Snapshot:
-        return Snapshot(data=[[each.id, each.text, each.key] for each in self.records.values()])
+        return Snapshot(data=[_Kept(e.id, e.text, e.key, e.adds) for e in self.records.values()])
 
     @hookimpl
     def restore(self, snapshot: Snapshot) -> None:
-        self.keep([Record(id, text, key=key and tuple(key)) for id, text, key in snapshot.data])
+        kept = (_Kept(*each) for each in snapshot.data)
+        self.keep([Record(e.id, e.text, key=e.key and tuple(e.key), adds=e.adds) for e in kept])

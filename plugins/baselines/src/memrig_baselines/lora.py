@@ -1,11 +1,9 @@
 """Fine-tuning as a memory.
 
-peft chooses the projections, and builds and initialises their adapters. It does so in a skeleton
-of the model that holds no weights, so the real one is never rewired: the host applies the factors.
+peft builds and initialises the adapters, around stand-ins that hold no weights. So the model is
+never rewired: the host applies the factors.
 """
 
-import copy
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,8 +11,8 @@ import torch
 from attrs import evolve, frozen
 from attrs.validators import ge, gt, min_len
 from peft import LoraConfig, inject_adapter_in_model
-from peft.tuners import lora
-from torch import Tensor
+from torch import Tensor, nn
+from transformers.pytorch_utils import Conv1D
 
 from memrig import (
     Address,
@@ -57,14 +55,18 @@ class Lora(Plugin):
 
     Settings = LoraSettings
     settings: LoraSettings
+    lists = "in one write"
     presets = {f"rank{rank}": {"settings": {"rank": rank}} for rank in (4, 8, 16)}  # noqa: RUF012
 
     @hookimpl
     def attach(self, host: Host, seed: int) -> list[Site]:
         self.settings = evolve(self.settings, alpha=self.settings.alpha or 2.0 * self.settings.rank)
+        self.scale = (self.settings.alpha or 0.0) / self.settings.rank
         self.factors: dict[str, LowRank] = {}
+        targets = _targets(host.model, self.settings.targets)
         with torch.random.fork_rng(devices=[]):  # peft draws from the global generator
-            layers = _adapted_layers(host.model, self.settings)
+            linear = [name for name, shape in targets.items() if shape is None]
+            layers = _adapted_layers(host.model, linear, self.settings)
             torch.default_generator.manual_seed(seed)
             for name, layer in layers.items():
                 halves = [half[ADAPTER] for half in (layer.lora_A, layer.lora_B)]
@@ -72,7 +74,9 @@ class Lora(Plugin):
                     half.to_empty(device="cpu").float()
                 layer.reset_lora_parameters(ADAPTER, True)
                 self.factors[name] = LowRank(*(half.to(host.device).weight for half in halves))
-                self.scale: float = layer.scaling[ADAPTER]
+            for name, shape in targets.items():
+                if shape is not None:
+                    self.factors[name] = _for_experts(shape, self.settings.rank, host.device)
         return [WeightsSite(tuple(self.factors))]
 
     @hookimpl
@@ -123,33 +127,63 @@ class Lora(Plugin):
 
     @hookimpl
     def restore(self, snapshot: Snapshot) -> None:
+        # A memory from 0.3.0 has no factors for experts, which as initialised change nothing.
         for name, tensor in self.state().tensors.items():
-            tensor.detach().copy_(snapshot.tensors[name])
+            if name in snapshot.tensors:
+                tensor.detach().copy_(snapshot.tensors[name])
+
+    @hookimpl
+    def diagnostics(self) -> dict[str, Any]:
+        return {"projections": list(self.factors)}
 
 
-def _adapted_layers(model: Any, settings: LoraSettings) -> dict[str, Any]:
-    with torch.device("meta"):
-        skeleton = type(model)(copy.deepcopy(model.config))
-    everything = settings.targets == (EVERY_PROJECTION,)
-    names = [name for name, module in skeleton.named_modules() if _is_projection(module)]
-    # peft passes over a misspelt target in silence, so long as another one matches.
-    for target in () if everything else settings.targets:
-        if not any(f".{name}".endswith(f".{target}") for name in names):
-            choices = ", ".join(dict.fromkeys(name.rpartition(".")[2] for name in names))
+def _targets(model: Any, wanted: Sequence[str]) -> dict[str, torch.Size | None]:
+    """The text model's projections. A mixture's experts are one stacked weight, with its shape."""
+    decoder, head = model.get_decoder(), model.get_output_embeddings()
+    prefix = next(name for name, module in model.named_modules() if module is decoder)
+    found: dict[str, torch.Size | None] = {}
+    for name, module in decoder.named_modules(prefix=prefix):
+        if isinstance(module, nn.Linear | Conv1D) and module is not head:
+            found[name] = None
+        elif hasattr(module, "num_experts"):
+            own = module.named_parameters(name, recurse=False)
+            found |= {each: weight.shape for each, weight in own if weight.ndim == 3}
+    if tuple(wanted) == (EVERY_PROJECTION,):
+        return found
+    found |= {name: None for name, module in model.named_modules() if module is head}
+    for target in wanted:
+        if not any(_is_called(name, target) for name in found):
+            choices = ", ".join(dict.fromkeys(name.rpartition(".")[2] for name in found))
             raise InputError(
                 f"unknown target {target!r}; choose {EVERY_PROJECTION}, or from: {choices}"
             )
-    config = LoraConfig(
-        r=settings.rank,
-        lora_alpha=settings.alpha,  # type: ignore[arg-type]
-        target_modules=EVERY_PROJECTION if everything else list(settings.targets),
-    )
-    with warnings.catch_warnings():
-        # Both are about merging into the base weights, which never happens here.
-        warnings.filterwarnings("ignore", ".*(fan_in_fan_out|tie_word_embeddings)")
-        inject_adapter_in_model(config, skeleton, ADAPTER)
-    return {name: each for name, each in skeleton.named_modules() if isinstance(each, lora.Linear)}
+    return {name: own for name, own in found.items() if any(_is_called(name, t) for t in wanted)}
 
 
-def _is_projection(module: torch.nn.Module) -> bool:
-    return isinstance(module, torch.nn.Linear) or type(module).__name__ == "Conv1D"
+def _is_called(name: str, target: str) -> bool:
+    return f".{name}".endswith(f".{target}")
+
+
+def _adapted_layers(model: Any, names: Sequence[str], settings: LoraSettings) -> dict[str, Any]:
+    """Each adapter is built around a weightless stand-in, so a quantised layer is no different."""
+    if not names:
+        return {}
+    sizes = (_features(model.get_submodule(name)) for name in names)
+    stand_ins = nn.ModuleList(nn.Linear(*each, device="meta") for each in sizes)
+    config = LoraConfig(r=settings.rank, target_modules=r"\d+")
+    inject_adapter_in_model(config, stand_ins, ADAPTER)
+    return dict(zip(names, stand_ins, strict=True))
+
+
+def _features(module: Any) -> tuple[int, int]:
+    """In, and out."""
+    if isinstance(module, Conv1D):
+        return module.nx, module.nf
+    return module.in_features, module.out_features
+
+
+def _for_experts(shape: torch.Size, rank: int, device: torch.device) -> LowRank:
+    """Initialised as peft does a linear layer's."""
+    experts, rows, columns = shape
+    down = torch.empty(experts, rank, columns).uniform_(-(columns**-0.5), columns**-0.5)
+    return LowRank(*(nn.Parameter(e.to(device)) for e in (down, torch.zeros(experts, rows, rank))))

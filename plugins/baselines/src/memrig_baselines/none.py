@@ -6,6 +6,8 @@ from memrig import Address, Footprint, Plugin, Reading, Site, Snapshot, hookimpl
 class NoMemory(Plugin):
     """No memory: the bare model's own answers."""
 
+    lists = "always"
+
     @hookimpl
     def attach(self) -> list[Site]:
         return []

@@ -36,6 +36,7 @@ class KvAnticollapse(Plugin):
 
     Settings = KvSettings
     settings: KvSettings
+    lists = "in one write"
     presets = {"goal6": GOAL6}  # noqa: RUF012
 
     @hookimpl

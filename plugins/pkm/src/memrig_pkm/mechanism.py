@@ -32,6 +32,7 @@ class Pkm(Plugin):
 
     Settings = PkmSettings
     settings: PkmSettings
+    lists = "in one write"
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {
         "lean": {"settings": LEAN},
         "fat": {"settings": FAT},

@@ -58,6 +58,7 @@ class Replay(Plugin):
 
     Settings = ReplaySettings
     settings: ReplaySettings
+    lists = "always"
     presets = {  # noqa: RUF012
         "omission": {
             "model": "memrig:hybrid",

@@ -18,12 +18,13 @@ class Entry(NamedTuple):
     subject: str | None
     relation: str | None
     key: Sequence[str] | None
+    adds: bool = False
 
     @classmethod
     def of(cls, record: Record) -> "Entry":
         triple = record.triple
         subject, relation = (triple.subject, triple.relation) if triple else (None, None)
-        return cls(record.id, record.text, subject, relation, record.key)
+        return cls(record.id, record.text, subject, relation, record.key, record.adds)
 
 
 class Names:
@@ -62,7 +63,8 @@ class Log:
         self.first_clause: dict[str, int] = {}
         self._use_triples = use_triples
         self._subjects, self._relations = Names(), Names()
-        self._latest: dict[tuple[str, ...], range] = {}
+        self._latest: dict[tuple[str, ...], list[int]] = {}
+        self._lists: dict[int, list[int]] = {}
 
     def write(self, entry: Entry) -> None:
         about = ANY, ANY
@@ -77,9 +79,18 @@ class Log:
             self.first_clause.setdefault(entry.id, number)
             self.owners.append(entry.id)
         if entry.key and self._use_triples:
-            for number in self._latest.get(key := tuple(entry.key), ()):
-                self.store.supersede(number)
-            self._latest[key] = range(start, len(self.store))
+            standing = self._latest.setdefault(tuple(entry.key), [])
+            if not entry.adds:
+                for number in standing:
+                    self.store.supersede(number)
+                standing.clear()
+            standing.extend(range(start, len(self.store)))
+            if entry.adds:
+                self._lists |= dict.fromkeys(standing, standing)
+
+    def listed_with(self, number: int) -> tuple[int, ...]:
+        """A clause, or all of its key's if that has several values."""
+        return tuple(self._lists.get(number, [number]))
 
     def text(self, number: int) -> str | None:
         text = self.store.text(number)

@@ -6,6 +6,7 @@ from typing import Any, Literal, cast
 import attrs
 import torch
 from attrs.validators import ge, le
+from torch.nn import functional
 
 from memrig import (
     ABSTENTION,
@@ -28,6 +29,8 @@ from memrig import (
 from memrig_sieve.log import Entry, Log
 
 FOUND = "Memory: {facts}\nAnswer by repeating the memory.\nQuestion: "
+_RECITAL = ("Answer by", " by repeating")
+"""A small model may repeat the instruction along with the memory, so it may not say these."""
 INSISTENCE = 100.0
 """Added to the logit of each token of an abstention. A small model ignores a request for one."""
 
@@ -52,12 +55,14 @@ class Sieve(Plugin):
     Settings = SieveSettings
     settings: SieveSettings
     bounded_by = "capacity"
+    lists = "always"
 
     @hookimpl
     def attach(self, host: Host) -> list[Site]:
         self._abstention = host.chat.reply("", ABSTENTION)
+        self._barred = {each: host.chat.continuation(each) for each in _RECITAL}
         self._replay([])
-        return [PromptSite(), LogitsSite()] if self.settings.abstain else [PromptSite()]
+        return [PromptSite(), LogitsSite()]
 
     @hookimpl
     def write(self, records: Sequence[Record]) -> None:
@@ -87,7 +92,7 @@ class Sieve(Plugin):
         keys = [key for (key,) in cast(list[list[Key | None]], formed.keys)]
         texts, statuses, records = zip(*map(self._fetch, keys), strict=True)
         if query.site == LogitsSite():
-            return self._abstain(query, statuses)
+            return self._steer(query, texts, statuses)
         follow_up = None
         if query.hop + 1 < self.settings.hops:
             onward = [
@@ -155,12 +160,12 @@ class Sieve(Plugin):
         if not any(search.primes):
             return None
         best = self.log.store.best(search)
-        return () if best is None else (best,)
+        return () if best is None else self.log.listed_with(best)
 
     def _follow(self, question: str, key: Key) -> Key:
         search = self.log.onward(question, key[0])
         best = self.log.store.best(search) if search else None
-        return key if best is None else (*key, best)
+        return key if best is None else (*key, *self.log.listed_with(best))
 
     def _fetch(self, key: Key | None) -> tuple[str | None, Status, tuple[str, ...]]:
         if key is None:
@@ -171,14 +176,31 @@ class Sieve(Plugin):
             return FOUND.format(facts=" ".join(texts)), Status.HIT, ids
         return None, Status.EVICTED if key else Status.ABSENT, ()
 
-    def _abstain(self, query: Query, statuses: Sequence[Status]) -> Reading:
+    def _steer(
+        self, query: Query, texts: Sequence[str | None], statuses: Sequence[Status]
+    ) -> Reading:
+        """Spell an abstention where a fact is missing, and bar the instruction where one was found."""
         assert query.scores is not None
-        missing = [status in (Status.ABSENT, Status.EVICTED) for status in statuses]
-        if not any(missing):
+        missing = [self.settings.abstain and s in (Status.ABSENT, Status.EVICTED) for s in statuses]
+        tokens = next_tokens(query, [self._abstention if each else () for each in missing])
+        signs = (tokens >= 0).long()
+        for phrase, (*opening, last) in self._barred.items():
+            # Its own instruction holds the phrase once. A second is the memory's, and may be said.
+            rows = query.mask.new_tensor([[(text or "").count(phrase) == 1] for text in texts])
+            due = rows & _follows(query, opening)
+            tokens, signs = tokens.masked_fill(due, last), signs.masked_fill(due, -1)
+        if not (any(missing) or signs.any()):
             return Reading()
-        tokens = next_tokens(query, [self._abstention if each else () for each in missing])[
-            ..., None
-        ]
-        boost = (INSISTENCE * (tokens >= 0)).to(query.scores.dtype)
-        value = torch.zeros_like(query.scores).scatter_(-1, tokens.clamp(min=0), boost)
-        return Reading(value, status=[[status] * tokens.shape[1] for status in statuses])
+        boost = (INSISTENCE * signs[..., None]).to(query.scores.dtype)
+        value = torch.zeros_like(query.scores).scatter_(-1, tokens[..., None].clamp(min=0), boost)
+        shown = (
+            status if own else Status.NONE for status, own in zip(statuses, missing, strict=True)
+        )
+        return Reading(value, status=[[status] * tokens.shape[1] for status in shown])
+
+
+def _follows(query: Query, tokens: Sequence[int]) -> torch.Tensor:
+    """[B, T] where the reply so far ends with these tokens."""
+    width, size = query.mask.shape[1], len(tokens)
+    windows = functional.pad(query.tokens, (size, 0), value=-1).unfold(1, size, 1)[:, -width:]
+    return (windows == query.tokens.new_tensor(tokens)).all(-1) & (query.step >= size)

@@ -1,0 +1,107 @@
+"""How often the scorer errs, against labels that were given blind to it.
+
+    python benchmarks/scorer.py --data FOLDER          the error rates
+    python benchmarks/scorer.py --draw RUNS... > FILE  replies to label
+
+FOLDER holds the public files that some replies were about. Without it those are left out.
+"""
+
+import argparse
+import hashlib
+import json
+import random
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from memrig.panels import Probe, World
+from memrig_harness.figures import figure
+from memrig_harness.results import read_items, read_results
+from memrig_harness.scoring import is_correct
+from memrig_harness.stats import rate
+from memrig_harness.worlds import WORLDS, load_world
+
+LABELS = Path(__file__).parent / "data" / "labelled_replies.jsonl"
+PANELS = ("recall", "composition", "interference")
+SIZE = 400
+
+Row = dict[str, Any]
+
+
+@cache
+def world(name: str, seed: int, limit: int | None) -> World:
+    return load_world(name, seed, limit)
+
+
+def replies(folders: list[Path]) -> Iterator[tuple[Row, Probe]]:
+    """Each distinct reply to a question that has an answer."""
+    seen = set()
+    for path in sorted(each for folder in folders for each in folder.rglob("results.json")):
+        run = read_results(path)
+        source, seed, limit = (run.config[name] for name in ("world", "seed", "limit"))
+        sets = world(source, seed, limit).probes
+        probes = {(name, probe.id): probe for name, own in sets.items() for probe in own}
+        for item in read_items(path.with_name("items.jsonl")):
+            probe = probes.get((item.set, item.id))
+            if probe and probe.answer and item.panel in PANELS:
+                if (said := (probe.question, probe.answer, item.output)) not in seen:
+                    row = {"mechanism": run.mechanism, "world": Path(source).name, "seed": seed}
+                    row |= {"limit": limit, "set": item.set, "id": item.id}
+                    yield row | {"reply": item.output}, probe
+                seen.add(said)
+
+
+def held_out(probe: Probe) -> bool:
+    """Replies to the other half of the questions may be read while the scorer is worked on."""
+    return bool(hashlib.sha256(probe.question.encode()).digest()[0] % 2)
+
+
+def draw(folders: list[Path], seed: int) -> None:
+    """Evenly over worlds, and in each over mechanisms. The scorer's marks play no part."""
+    groups: dict[str, dict[str, list[Row]]] = defaultdict(lambda: defaultdict(list))
+    for row, probe in replies(folders):
+        if held_out(probe):
+            asked = {"question": probe.question, "expected": [probe.expected, *probe.aliases]}
+            source = "controls" if row["set"].startswith("control") else row["world"]
+            groups[source][row["mechanism"]].append(row | asked)
+    generator, drawn = random.Random(seed), 0
+    while drawn < SIZE and groups:
+        source = generator.choice(sorted(groups))
+        rows = groups[source][mechanism := generator.choice(sorted(groups[source]))]
+        print(json.dumps(rows.pop(generator.randrange(len(rows))), ensure_ascii=False))
+        drawn += 1
+        if not rows:
+            del groups[source][mechanism]
+        if not groups[source]:
+            del groups[source]
+
+
+def measure(data: Path | None) -> None:
+    marks = []
+    for row in map(json.loads, LABELS.read_text(encoding="utf-8").splitlines()):
+        if row["world"] in WORLDS or data:
+            source = row["world"] if row["world"] in WORLDS else str(data) + "/" + row["world"]
+            probes = world(source, row["seed"], row["limit"]).probes[row["set"]]
+            probe = next(each for each in probes if each.id == row["id"])
+            marks.append((row["right"], mark := is_correct(row["reply"], probe)))
+            if mark != row["right"]:
+                print(f"marked {mark}: {probe.question!r} {probe.answer!r} {row['reply']!r}")
+    for name, label in (("False passes", False), ("False failures", True)):
+        of_all = rate(right == label and mark != label for right, mark in marks)
+        of_kind = rate(mark != label for right, mark in marks if right == label)
+        errors = round((of_all.value or 0) * of_all.n)
+        print(
+            f"{name}: {errors}. Of all {of_all.n}: {figure(of_all)}. "
+            f"Of the {of_kind.n} labelled {'right' if label else 'wrong'}: {figure(of_kind)}."
+        )
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path)
+    parser.add_argument("--draw", type=Path, nargs="+")
+    parser.add_argument("--seed", type=int, default=0)
+    options = parser.parse_args()
+    draw(options.draw, options.seed) if options.draw else measure(options.data)

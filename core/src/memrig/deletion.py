@@ -1,0 +1,117 @@
+"""Deleting records for a user: choosing them, certifying it, and saying what still answers."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from memrig.atoms import names
+from memrig.errors import CheckError, InputError
+from memrig.files import clear_replies
+from memrig.keys import folded
+from memrig.records import Record
+from memrig.saving import difference
+
+if TYPE_CHECKING:
+    from memrig.memory import Memory
+
+NOT_COVERED = (
+    "replies that were given before the deletion",
+    "surviving records that repeat a deleted one",
+    "the file that the facts came from, and copies and backups of the memory or its run",
+    "disk blocks and memory that were freed but not overwritten",
+    "the model's weights",
+)
+
+
+def delete(memory: Memory, ids: Iterable[str] = (), subject: str | None = None) -> dict[str, Any]:
+    """Forget these records and all that have `subject`, and return the certificate.
+
+    A record may also be named by its whole statement.
+    """
+    if not memory.offers("forget"):
+        raise InputError(f"{memory.name} cannot forget; write it again without that record")
+    before = memory.written
+    chosen = _named(before, ids) | (set() if subject is None else _about(memory, subject))
+    gone = [record for record in before if record.id in chosen]
+    rebuildable = memory.knows_its_records
+    clear_replies()
+    memory.forget([record.id for record in gone])
+    certificate = memory.certificate()
+    if certificate["passed"] is False and rebuildable:
+        # A state from another processor or thread count differs in its low bits from any that
+        # this one can reach. So it is written again here, where forgetting can be held to it.
+        with memory.blank() as rebuilt:
+            rebuilt.write(before)
+            rebuilt.forget([record.id for record in gone])
+            if not (certificate := rebuilt.certificate() | {"rebuilt": True})["passed"]:
+                raise CheckError(
+                    f"{memory.name} does not forget exactly: {json.dumps(certificate)}"
+                )
+            memory.exchange(rebuilt)
+    survivors = memory.written
+    keys, texts = {each.key for each in gone} - {None}, {folded(each.text) for each in gone} - {""}
+    return certificate | {
+        "forgotten": [record.id for record in gone],
+        "same_key": _listed(e for e in survivors if e.key in keys or folded(e.text) in texts),
+        "still_named": _listed(e for e in survivors if subject and _mentions(e, subject)),
+    }
+
+
+def compare_with_rebuild(memory: Memory) -> dict[str, Any]:
+    """The certificate of a mechanism that has none of its own. `passed` is None if none can be."""
+    gap, reference = None, "none: the memory was saved without its records"
+    if memory.knows_its_records:
+        reference = "a new memory, to which only the surviving records were written"
+        with memory.blank() as never:
+            never.write(memory.written)
+            gap = difference(memory.state(), never.state())
+    return {
+        "passed": None if gap is None else gap == 0,
+        "reference": reference,
+        "largest_difference": gap,
+        "records": list(memory.records),
+        "not_covered": list(NOT_COVERED),
+    }
+
+
+def _named(records: Sequence[Record], wanted: Iterable[str]) -> set[str]:
+    held, chosen = {record.id for record in records}, set()
+    for name in wanted:
+        text = str(name).strip()
+        found = {name} if name in held else {r.id for r in records if text and r.text == text}
+        if not found:
+            raise InputError(f"the memory holds no record {name!r}")
+        chosen |= found
+    return chosen
+
+
+def _about(memory: Memory, subject: str) -> set[str]:
+    """A record with a triple must have it as its subject or value. Any other must name it."""
+    if not memory.knows_its_records:
+        raise InputError("this memory was saved without its records, so it can forget only by id")
+    name = folded(subject)
+    found = {
+        record.id
+        for record in memory.written
+        if (
+            name in (folded(record.triple.subject), folded(record.triple.object))
+            if record.triple
+            else _mentions(record, subject)
+        )
+    }
+    if not found:
+        near = [record.id for record in memory.written if _mentions(record, subject)]
+        hint = f", but {', '.join(near[:8])} name it; give their ids" if near else ""
+        raise InputError(f"no record has the subject or value {subject!r}{hint}")
+    return found
+
+
+def _mentions(record: Record, name: str) -> bool:
+    texts = [record.text, *(text for e in record.examples for text in (e.question, e.reply))]
+    return names("\n".join(texts), name)
+
+
+def _listed(records: Iterable[Record]) -> list[dict[str, str]]:
+    return [{"id": record.id, "text": record.text} for record in records]

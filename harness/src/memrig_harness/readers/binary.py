@@ -1,0 +1,116 @@
+"""Rows from xlsx and Parquet files, with each value as a spreadsheet would show it."""
+
+import re
+import warnings
+import zipfile
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from datetime import datetime, time
+from pathlib import Path
+from typing import Any
+
+from memrig import InputError
+from memrig.errors import brief
+from memrig_harness.readers.parsing import (
+    FILE_BYTES,
+    Known,
+    Placed,
+    PlacedError,
+    UnknownLayoutError,
+)
+from memrig_harness.readers.tables import Line, from_grid
+
+UNPACKED_BYTES = 4 * FILE_BYTES
+_NUMBER_FORMAT = re.compile(r"(#,##)?(0+)(?:\.(0+))?(%)?")
+
+
+def from_xlsx(path: Path, known: Known, notes: list[str]) -> Iterator[Placed]:
+    """Every visible sheet that has a known header."""
+    import openpyxl
+
+    unknown, read = dict[str, UnknownLayoutError](), False
+    with _parsing("an xlsx workbook"), warnings.catch_warnings(action="ignore"):
+        with zipfile.ZipFile(path) as archive:
+            _check_size(sum(each.file_size for each in archive.infolist()))
+        book = openpyxl.load_workbook(path, read_only=True, data_only=True)
+    with _parsing("an xlsx workbook"), closing(book):
+        for sheet in book.worksheets:
+            if sheet.sheet_state != "visible":
+                notes.append(f"The sheet {sheet.title!r} is hidden, and was skipped.")
+                continue
+            sheet.reset_dimensions()  # some programs write the wrong ones
+            where = f"sheet {sheet.title!r}, row" if len(book.worksheets) > 1 else "row"
+            lines = (
+                Line(number, [_shown(cell, f"{where} {number}") for cell in row])
+                for number, row in enumerate(sheet.iter_rows(), start=1)
+            )
+            try:
+                rows = from_grid(lines, known, notes, where)
+            except UnknownLayoutError as error:
+                unknown |= {sheet.title: error} if str(error) else {}
+                continue
+            read = True
+            yield from rows
+    if unknown and not read:
+        raise next(iter(unknown.values()))
+    notes += [f"The sheet {title!r} has no known header, and was skipped." for title in unknown]
+
+
+def from_parquet(path: Path) -> Iterator[Placed]:
+    import pyarrow
+    from pyarrow import parquet, types
+
+    number = size = 0
+    with _parsing("a Parquet file"), parquet.ParquetFile(path) as file:
+        for batch in file.iter_batches(1024):
+            _check_size(size := size + batch.nbytes)
+            # Arrow writes a float as briefly as its own precision allows.
+            columns = [
+                each.cast(pyarrow.string())
+                if types.is_floating(each.type) or types.is_binary(each.type)
+                else each
+                for each in batch.columns
+            ]
+            floats = [types.is_floating(each.type) for each in batch.columns]
+            for values in zip(*(each.to_pylist() for each in columns), strict=True):
+                number += 1
+                cells = zip(batch.schema.names, values, floats, strict=True)
+                yield (
+                    f"row {number}",
+                    {n: None if real and v == "nan" else _dated(v) for n, v, real in cells},
+                )
+
+
+@contextmanager
+def _parsing(kind: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:  # zip, XML and Arrow each have their own
+        raise InputError(f"it is not {kind} that can be read ({brief(error)})") from error
+
+
+def _check_size(size: int) -> None:
+    if size > UNPACKED_BYTES:
+        raise InputError(f"it unpacks to over {UNPACKED_BYTES >> 20} MiB, the limit")
+
+
+def _shown(cell: Any, place: str) -> str:
+    value = cell.value
+    if cell.data_type == "e":
+        raise PlacedError(f"{place}: a cell holds the error {value}")
+    if isinstance(value, bool):
+        return str(value).upper()
+    if not isinstance(value, int | float):
+        return "" if value is None else str(_dated(value))
+    if not (form := _NUMBER_FORMAT.fullmatch(cell.number_format or "")):
+        return str(value) if isinstance(value, int) else f"{value:.15g}"
+    grouped, digits, decimals, percent = form.groups("")
+    width = len(digits) + (len(decimals) + 1 if decimals else 0)
+    return format(value, f"0{width}{',' if grouped else ''}.{len(decimals)}{percent or 'f'}")
+
+
+def _dated(value: Any) -> Any:
+    """Both formats keep a day as its midnight."""
+    return value.date() if isinstance(value, datetime) and value.time() == time() else value

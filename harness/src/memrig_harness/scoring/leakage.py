@@ -1,0 +1,25 @@
+"""Whether a reply holds a word of an invented world."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+
+import regex
+
+from memrig import names
+
+
+def leaks(reply: str, world: Iterable[str]) -> bool:
+    """Whether a run of ASCII letters and digits in the reply is a word of the world."""
+    found = {word.lower() for word in re.findall(r"[A-Za-z0-9]+", reply)}
+    return any(word.lower() in found for word in world)
+
+
+def leaks_unicode(reply: str, world: Iterable[str]) -> bool:
+    """As `leaks`, in any script, and through accents, widths and invisible characters."""
+    said = _unmarked(reply)
+    return any(names(said, _unmarked(word)) for word in world)
+
+
+def _unmarked(text: str) -> str:
+    return str(regex.sub(r"[\p{Mn}\p{Cf}]", "", unicodedata.normalize("NFKD", text)))

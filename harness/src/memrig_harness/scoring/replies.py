@@ -1,0 +1,91 @@
+"""Which values a reply gives as its answer."""
+
+import regex
+from rapidfuzz.distance import LCSseq
+
+from memrig import ABSTENTION, names, words
+from memrig.panels import Probe
+from memrig_harness.scoring.reading import Text, inside
+from memrig_harness.scoring.rivals import Rivals
+from memrig_harness.scoring.terms import keys_of
+
+_THOUGHT = regex.compile(r"\A.*</think>|<think>.*\Z", regex.DOTALL)
+_GUESSES = "(several guesses)"
+
+
+def final_answer(reply: str) -> str:
+    """Without a trace in think tags, which some models write although their template has none."""
+    return str(_THOUGHT.sub("", reply)).strip()
+
+
+def is_correct(reply: str, probe: Probe) -> bool:
+    if probe.answer == ABSTENTION:
+        return _abstains(final_answer(reply), probe)
+    return parse(reply, probe) == {probe.answer, *probe.also}
+
+
+def parse(reply: str, probe: Probe) -> frozenset[str]:
+    """Which of the probe's answers and rivals the reply asserts."""
+    # An answer that itself looks like a thinking trace could never be given outside one.
+    text = Text(reply if _THOUGHT.search(probe.answer) else final_answer(reply))
+    mentions = _mentions(text, probe)
+    quoted = {place for span in mentions for place in span}
+    quoted |= {place for span in text.find(probe.question) for place in span}
+    given = {span: value for span, value in mentions.items() if not text.denies(span, quoted)}
+    right = [span for span, value in given.items() if value in (probe.answer, *probe.also)]
+    if not right:
+        return frozenset(given.values())
+    first = min(right, key=lambda span: span.start)
+    found = {
+        value for span, value in given.items() if span in right or not text.is_aside(span, first)
+    }
+    return frozenset(found | {_GUESSES} if text.lists_others(first, right) else found)
+
+
+def says(reply: str, value: str, probe: Probe) -> bool:
+    """Whether the reply names the value at all, and not only inside another step's answer."""
+    text = Text(reply)
+    covers = [*_hops(text, probe), *text.find(probe.answer)]
+    return any(not inside(span, covers) for span in text.find(value))
+
+
+def is_exact(reply: str, text: str) -> bool:
+    """Whether the reply is these terms and no others."""
+    return keys_of(final_answer(reply)) == keys_of(text)
+
+
+def overlap(reply: str, answer: str) -> float:
+    """The share of the answer's words that the reply gives in order: ROUGE-L recall."""
+    return LCSseq.similarity(words(final_answer(reply)), words(answer)) / len(words(answer))
+
+
+def _mentions(text: Text, probe: Probe) -> dict[range, str]:
+    """Where it names each value, apart from what only repeats the question."""
+    question = Text(probe.question)
+    rivals = probe.rivals.within(text.keys) if isinstance(probe.rivals, Rivals) else probe.rivals
+    # A rival that the question names is an echo, unless the question offers the answer beside it.
+    offered = bool(question.find(probe.answer))
+    found = {span: rival for rival in rivals for span in text.find(rival)}
+    covers = [*found]
+    found = {span: rival for span, rival in found.items() if offered or not question.find(rival)}
+    found |= {span: probe.answer for name in probe.aliases for span in text.find(name)}
+    found |= {span: each for each in (probe.answer, *probe.also) for span in text.find(each)}
+    # "mezzo soprano" hides the "soprano" in it, and "Czech Republic" its "Czech".
+    covers += [*found, *text.find(probe.question), *_hops(text, probe)]
+    return {
+        span: value
+        for span, value in found.items()
+        if not inside(span, covers) and not text.echoes(span, question)
+    }
+
+
+def _hops(text: Text, probe: Probe) -> list[range]:
+    earlier = (probe.bridge or "", *probe.passed_through)
+    return [span for answer in earlier for span in text.find(answer)]
+
+
+def _abstains(reply: str, probe: Probe) -> bool:
+    """ "It is Rex. I do not know more." is no abstention."""
+    opening = regex.split(r"[.!?\n]", reply, maxsplit=1)[0]
+    refuses = any(names(opening, each) for each in (probe.answer, *probe.aliases))
+    return refuses and set(_mentions(Text(reply), probe).values()) <= {probe.answer}

@@ -1,0 +1,72 @@
+"""What a release saved opens whole. tests/released/make.py wrote the files, with that release."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+import memrig
+from memrig import saving
+from memrig_harness.results import read_items, read_results
+
+RELEASE = Path(__file__).parent / "released" / "0.3.0"
+REPLIES = json.loads((RELEASE / "replies.json").read_text())
+IDS = ["record-1", "record-2", "record-3", "record-4"]
+
+
+@pytest.fixture
+def held():
+    host = memrig.load_host(str(RELEASE / "model"), device="cpu")
+    return host.model, host.chat.tokenizer
+
+
+@pytest.fixture
+def folders():
+    for name in ("model", "folders"):
+        shutil.copytree(RELEASE / name, name)
+    return Path("folders")
+
+
+@pytest.mark.parametrize("name", REPLIES)
+def test_a_memory_gives_the_reply_that_it_gave(held, name):
+    path = RELEASE / "memories" / f"{name}.safetensors"
+    with memrig.load(*held, path) as memory:
+        (reply,) = memory.memory.generate(["What is the anthem of Pell?"], max_new_tokens=4)
+        assert (list(reply.tokens), [each.id for each in memory.records]) == (REPLIES[name], IDS)
+        tensors, saved = memory.memory.state().tensors, saving.read(path)[1].tensors
+        assert saving.hash_tensors(tensors) == saving.hash_tensors(saved)
+
+
+def test_a_memory_without_its_records_forgets_by_id_and_claims_no_more(held):
+    with memrig.load(*held, RELEASE / "memories" / "addressed.safetensors") as memory:
+        with pytest.raises(memrig.InputError, match="only by id"):
+            memory.forget(subject="Pell")
+        assert memory.forget("record-4")["passed"] is None
+        assert memory.ask("What is the anthem of Pell?") == "Ebb."
+        memory.write([("Pell", "anthem", "Neap")])
+        memory.save("again.safetensors")
+    with memrig.load(*held, "again.safetensors") as memory:
+        assert memory.ask("What is the anthem of Pell?") == "Neap."
+
+
+@pytest.mark.parametrize("name", ["generated", "file", "changed", "cut-short"])
+def test_a_run_is_compared_asked_written_to_and_forgotten_from(harness, folders, name):
+    path = folders / name
+    before, marks = read_results(path / "results.json"), [*read_items(path / "items.jsonl")]
+    assert "version 1 of the scorer" in harness("compare", path).out
+    assert harness("ask", path, "Why?").status == 0
+    assert harness("write", path, RELEASE / "more.csv").status == 0
+    first = saving.read(path / "memory.safetensors")[0].records[0]
+    assert json.loads(harness("forget", path, first).out)["passed"]
+    after = read_results(path / "results.json")
+    assert (after.metrics, after.changes[:-2]) == (before.metrics, before.changes)
+    assert [each.correct for each in read_items(path / "items.jsonl")] == [e.correct for e in marks]
+
+
+def test_a_deletion_that_was_cut_short_is_finished(harness, folders):
+    path = folders / "cut-short"
+    assert b"Essary" in (path / "memory.safetensors").read_bytes()
+    assert "Essary" not in harness("ask", path, "What is the source of Tull?", "--json").out
+    assert harness("forget", path, "record-2").status == 0
+    assert not any(b"Essary" in each.read_bytes() for each in path.iterdir())
