@@ -164,6 +164,7 @@ class Chat:
     @cached_property
     def _tails(self) -> dict[str, tuple[int, ...]]:
         """Each way in which a prompt can end, with the lead that its reply then needs."""
+        ways: list[tuple[str, tuple[int, ...]]]
         ways = [(self.frame.usual_tail, ())] if self.templated else []
         ways += [(each.frame.tail, each._lead) for each in (self, self.thinking) if each]
         return {

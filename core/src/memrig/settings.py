@@ -56,7 +56,7 @@ def _parsed(value: Any, hint: Any) -> Any:
         return value
     items = [item.strip() for item in value.split(",")]
     if dict[str, str] in (hint, *get_args(hint)):
-        return dict(map(str.strip, item.rsplit("=", 1)) for item in items)
+        return {k.strip(): v.strip() for k, v in (item.rsplit("=", 1) for item in items)}
     return items if get_origin(hint) is tuple else value
 
 

@@ -21,7 +21,7 @@ from memrig.errors import TooLongError
 from memrig_harness.likelihood import likelihoods
 from memrig_harness.scoring import final_answer
 
-_WARPERS = {
+_WARPERS: dict[str, Callable[[Any], Any]] = {
     "temperature": lambda value: TemperatureLogitsWarper(float(value)),
     "top_k": TopKLogitsWarper,
     "top_p": TopPLogitsWarper,

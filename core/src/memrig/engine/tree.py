@@ -13,7 +13,7 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from memrig.chat import common_length
+from memrig.template import common_length
 from memrig.engine.stream import Row
 
 BLOCK = 192

@@ -53,7 +53,8 @@ def _header(top: Sequence[Sequence[list[str]]], known: Known) -> tuple[int, int]
     for row, way, names in ranked:
         if any(names) and known(frozenset(names) - {""}):
             return row, way
-    raise UnknownLayoutError(", ".join(max((names for *_, names in ways), key=len, default=[])))
+    widest: list[str] = max((names for _, _, names in ways), key=len, default=[])
+    raise UnknownLayoutError(", ".join(widest))
 
 
 def _under(

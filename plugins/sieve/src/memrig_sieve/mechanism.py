@@ -179,7 +179,7 @@ class Sieve(Plugin):
     def _steer(
         self, query: Query, texts: Sequence[str | None], statuses: Sequence[Status]
     ) -> Reading:
-        """Spell an abstention where a fact is missing, and bar the instruction where one was found."""
+        """Spell an abstention where a fact is missing. Where one was found, bar the recital."""
         assert query.scores is not None
         missing = [self.settings.abstain and s in (Status.ABSENT, Status.EVICTED) for s in statuses]
         tokens = next_tokens(query, [self._abstention if each else () for each in missing])
