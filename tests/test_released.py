@@ -42,7 +42,9 @@ def test_a_memory_without_its_records_forgets_by_id_and_claims_no_more(held):
     with memrig.load(*held, RELEASE / "memories" / "addressed.safetensors") as memory:
         with pytest.raises(memrig.InputError, match="only by id"):
             memory.forget(subject="Pell")
-        assert memory.forget("record-4")["passed"] is None
+        with pytest.raises(memrig.InputError, match="none can be kept"):
+            memory.write([("Pell", "anthem", "Neap")], repeats="keep")
+        assert memory.forget("record-4").items() >= {"passed": None, "same_key": None}.items()
         assert memory.ask("What is the anthem of Pell?") == "Ebb."
         memory.write([("Pell", "anthem", "Neap")])
         memory.save("again.safetensors")

@@ -71,6 +71,8 @@ AS_SAVED = {
     "marked.csv": delimited(ROWS[:2]) + "\ufeff" + delimited(ROWS[2:]),
     "turned.csv": delimited(ROWS[:2]) + delimited([r[::-1] for r in ROWS[2:]], HEADER[::-1]),
     "comment.csv": delimited(ROWS[:2]) + "# checked in May\n" + delimited(ROWS[2:]),
+    "renamed.csv": delimited(ROWS[:2]) + delimited(ROWS[2:], ["head", "relation", "tail"]),
+    "contents.json": {"contents": OBJECTS, "conversation": "c-1"},
     "predicate.csv": delimited(header=["subject", "predicate", "object"]),
     "table.md": "# Ours\n\n| Subject | Relation | Object |\n|---|:-:|--|\n"
     + "".join(f"| **{s}** | {r} | {o} |\n" for s, r, o in ROWS),
@@ -130,6 +132,7 @@ REFUSED = {
         "row 3: it may be a comment",
     ),
     "m.csv": ("subject,relation,object\na,b,c\nd,e,f\nA,B,x\n", "row 2 and row 4 give 'a / b' two"),
+    "o.csv": ("subject,relation,object\n#seen, by Bo, in May\n", "row 2: it may be a comment"),
     "a.md": ("|subject|relation|object|\n|-|-|-|\n|a|b|c|d|\n", "line 3: it has more cells"),
     "b.md": ("|name|town|\n|-|-|\n|a|b|\n", "recognises the fields 'name, town'; map them"),
     "a.txt": ("name\ttown\na\tb\n", "recognises the fields 'name, town'"),

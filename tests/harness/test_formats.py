@@ -34,14 +34,19 @@ def values(loaded):
 def test_a_workbook_reads_as_it_shows():
     book = openpyxl.Workbook()
     sheet, cover, more = book.active, book.create_sheet("Cover"), book.create_sheet("More")
-    shown = {"007": (7, "000"), "3.10": (3.1, "0.00"), "25%": (0.25, "0%"), "12": (12.0, "General")}
+    shown = {
+        "007": (7, "000"),
+        "3.10": (3.1, "0.00"),
+        "13%": (0.125, "0%;-0%"),
+        "12": (12.0, "General"),
+    }
     shown |= {"0.3": (0.1 + 0.2, "General"), "1990-03-04": (datetime.date(1990, 3, 4), "d/m/yy")}
     for row in (["Our facts"], [], HEADER):
         sheet.append(row)
     for number, (value, form) in enumerate(shown.values()):
         sheet.append(["Bo", f"figure {number}", value])
         sheet.cell(sheet.max_row, 3).number_format = form
-    cover.append(["Made in May"])
+    cover.append(["Made in May", "#DIV/0!"])
     more.append(HEADER[::-1])
     more.append(["Rex", "pet", "Cy"])
     book.save("facts.xlsx")
@@ -58,6 +63,8 @@ def test_a_workbook_reads_as_it_shows():
     ("column", "shown"),
     [
         (pyarrow.array([0.1, 29.0], "float32"), ["0.1", "29"]),
+        (pyarrow.array([12345678901.0, 1e-7]), ["12345678901", "0.0000001"]),
+        (pyarrow.array([b"Rex", b"Mog"]), ["Rex", "Mog"]),
         (pyarrow.array([2**60, 0]), [str(2**60), "0"]),
         (pyarrow.array(["007", "NA"]).dictionary_encode(), ["007", "NA"]),
         (pyarrow.array([datetime.datetime(1990, 3, 4)] * 2), ["1990-03-04"] * 2),
@@ -88,6 +95,21 @@ NOTES = ["Bo keeps bees", "2*3*4 is <b>24</b>.", " ".join(LONG)]
 )
 def test_notes_are_records_word_for_word(name, contents):
     assert texts(world(contents, name)) == NOTES
+
+
+def test_long_notes_without_full_stops_stay_apart():
+    lines = [LONG[0], "Bo keeps bees", "Text", "1990. A good year."]
+    assert texts(world("\n".join(lines), "notes.txt")) == lines
+
+
+def test_a_markdown_cell_is_read_as_it_shows():
+    table = "|subject|relation|object|\n|-|-|-|\n|Bo|firm|AT&amp;T|\n|Bo|pet|[Rex](x) a\\_b|\n"
+    assert values(world(table, "facts.md")) == ["AT&T", "Rex a_b"]
+
+
+def test_a_persons_name_stays_with_their_words():
+    styled = ["I keep ", {"type": "bold", "text": "bees"}, " only"]
+    assert texts(world({"messages": [{"from": "Bo", "text": styled}]})) == ["Bo: I keep bees only"]
 
 
 def test_columns_maps_any_table(harness):
@@ -127,6 +149,7 @@ def node(text, parent):
     [
         [{"messages": [each]} for each in TURNS],
         [[each] for each in TURNS],
+        [{"messages": []}, {"messages": TURNS}],
         [{"conversations": [{"from": "human", "value": each} for each in SAID]}],
         {"messages": [{"role": "user", "content": [{"type": "text", "value": e}]} for e in SAID]},
         {"contents": [{"role": "user", "parts": [{"text": each}]} for each in SAID]},

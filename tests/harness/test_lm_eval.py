@@ -87,8 +87,10 @@ def test_a_base_model_scores_as_under_lm_evals_own_model(base):
     for options in ({"until": ["K", "7"], "max_tokens": 30}, {"until": [], "max_gen_toks": 9}):
         asked = [request(context, options)]
         assert base.generate_until(asked) == theirs.generate_until(asked)
-    asked = [request(context, " 2\n#### 2")]
-    assert base.loglikelihood(asked)[0][0] == pytest.approx(theirs.loglikelihood(asked)[0][0], 1e-4)
+    replies = " 2", "2", "\n2", " 2\n\n#### 2"
+    asked = [request(each + context, reply) for each in ("", "Count.\n\n") for reply in replies]
+    ours, wanted = ([score for score, _ in each.loglikelihood(asked)] for each in (base, theirs))
+    assert ours == pytest.approx(wanted, 1e-4)
 
 
 def test_only_the_tasks_own_stops_end_a_reply():
@@ -116,7 +118,7 @@ def test_a_temperature_samples_and_what_cannot_be_followed_is_refused(base):
         return base.generate_until([request("Why?", {"max_tokens": 6} | options)] * 4)
 
     assert len(set(said(temperature=1))) > 1
-    assert said(temperature=1) == said(temperature=1)
+    assert said(temperature=1) == said(temperature=1, top_p=None)
     assert said(temperature=1, top_k=1) == said(temperature=1, do_sample=False) == said()
     with pytest.raises(InputError, match="num_beams"):
         said(num_beams=4)

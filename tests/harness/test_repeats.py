@@ -52,7 +52,7 @@ def test_files_and_python_have_one_rule(host, facts, repeats):
         assert ("repeats=keep" in ours, bool(memory.records)) == (refused, not refused)
     assert ours == outcome(lambda: load_world(saved(facts), 0, repeats=repeats).records)
     if not refused:
-        assert (ours[0][0] == ours[1][0]) == (facts[0][0] != "Apple" or repeats == "update")
+        assert (ours[0][0] == ours[1][0]) == (facts[0][0] != "Apple" or bool(repeats))
 
 
 def test_a_sign_makes_an_update():
@@ -86,6 +86,26 @@ def test_a_store_reads_a_whole_list_until_it_is_corrected(host, name):
         assert read_for(memory, PETS) == {new}
 
 
+def test_forgetting_a_lists_first_value_leaves_no_sign_that_it_had_one(host):
+    records = [Record.of(*fact, id=fact[2]) for fact in LISTS[:2]]
+    with attached(host, "bm25") as memory:
+        memory.write(records, repeats="keep")
+        memory.forget(records[0])
+        forgotten = memory.memory.encode(with_records=True)
+    with attached(host, "bm25") as memory:
+        memory.write(records[1:], repeats="keep")
+        assert memory.memory.encode(with_records=True) == forgotten
+
+
+def test_forgetting_a_subject_spares_one_that_only_looks_like_it(host):
+    notes = ["Ada has O- blood.", "Bo has O+.", "Cy has O.", "Will came.", "She will come."]
+    with attached(host, "bm25") as memory:
+        written = memory.write([*notes, ("Apple", "colour", "grey"), ("apple", "colour", "red")])
+        assert [each.id for each in written.apart] == written[-1:]
+        for subject, index in {"O-": 0, "Will": 3, "Apple": 5}.items():
+            assert memory.forget(subject=subject)["forgotten"] == [written[index]]
+
+
 def test_a_run_scores_a_list_with_every_default_panel(run, harness):
     small = ["--set", "drills=8", "--set", "rehearsals=8"]
     done = run("addressed", "--world", saved(LISTS), "--set", "repeats=keep", *small, tokens=12)
@@ -101,16 +121,16 @@ def test_a_run_scores_a_list_with_every_default_panel(run, harness):
 
 def test_a_mechanism_that_would_lose_a_value_says_so(host, run):
     done = run("aerm", "--world", saved(LISTS), "--set", "repeats=keep")
-    assert (done.status, "aerm holds one value for a key" in done.err) == (2, True)
+    assert (done.status, "aerm cannot keep another value" in done.err) == (2, True)
     with memrig.attach(host.model, host.chat.tokenizer, "lora", epochs=1) as memory:
         memory.write(LISTS, repeats="keep")
-        with pytest.raises(InputError, match="learns a key's values together"):
+        with pytest.raises(InputError, match="learns all its values together"):
             memory.write([("Bo", "pet", "Pip")], repeats="keep")
 
 
-def test_records_mean_updates_and_their_own_keys_are_exact(host):
+def test_records_mean_updates_and_their_keys_are_exact(host):
     with attached(host, "bm25") as memory:
         records = [Record.of(*fact, id=str(n)) for n, fact in enumerate(LISTS[:2])]
-        records += [Record(key, "A token.", key=(key,)) for key in ("aB", "Ab")]
+        records += [Record.of(name, "kind", name, id=name) for name in ("aB", "Ab")]
         assert list(memory.write(records).superseded) == ["1"]
-        assert [each.key for each in memory.records[2:]] == [("aB",), ("Ab",)]
+        assert [each.key for each in memory.records[2:]] == [("aB", "kind"), ("Ab", "kind")]

@@ -194,7 +194,7 @@ def test_a_refused_command_changes_nothing(made, harness):
     for arguments, cause in [
         (("forget", exact, "record-9"), "no record 'record-9'"),
         (("forget", exact, "record-1", "record-9"), "no record 'record-9'"),
-        (("forget", exact, "--subject", "Low"), "but record-3 name it"),
+        (("forget", exact, "--subject", "Low"), "record-3 may name it"),
         (("forget", exact), "name a record"),
         (("forget", learned, "record-1"), "lora cannot forget"),
         (("write", learned, "chat.json"), "learns from examples"),
@@ -206,6 +206,9 @@ def test_a_refused_command_changes_nothing(made, harness):
         done = harness(*arguments)
         assert (done.status, done.err.count("\n")) == (2, 1)
         assert cause in done.err
+    (exact / "items.jsonl").rename("elsewhere")
+    (exact / "items.jsonl").symlink_to(Path("elsewhere").absolute())
+    assert "is a link" in harness("forget", exact, "record-1").err
     with FileLock(exact / ".lock"):
         assert "another run is writing" in harness("forget", exact, "record-1").err
     assert {path: path.read_bytes() for path in before} == before

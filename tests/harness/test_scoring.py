@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from memrig import words
 from memrig.panels import Probe
-from memrig_harness.scoring import VERSION, is_correct, leaks, leaks_unicode
+from memrig_harness.scoring import VERSION, Pool, Rivals, is_correct, leaks, leaks_unicode
 
 
 def probe(answer, *rivals, question="Which?", aliases=()):
@@ -79,6 +79,7 @@ RIVER = probe("Wend", "Arle", question="What is the river of Brae?")
 MONACO = probe("Monaco", question="What is the capital of Monaco?")
 HOP = evolve(probe("Irish", question="What does Bo's country speak?"), bridge="Irish Republic")
 LIST = evolve(probe("latex", "pollen"), also=("nuts",))
+FILE = Rivals(Pool([]), [], file=Pool(["Wend", "Nile", "Po", "Don", "Ure"]))
 RIGHT = [
     (DEPTH, ["40.0", "It is 40 m.", "forty", "$40.00", "Skel is 40, I think."]),
     (probe("2500"), ["2,500", "2 500", "2.5 thousand"]),
@@ -102,6 +103,15 @@ RIGHT = [
     (LIST, ["nuts and latex", "latex, nuts."]),
     (probe("京都", "大阪"), ["京都です"]),
     (probe("부산"), ["부산입니다.", "부산에서"]),
+    (probe("Bo Lee", question="Who wrote Never Again?"), ["The author of Never Again is Bo Lee."]),
+    (probe("ham", question="What does Bo not eat?"), ["Bo does not eat ham."]),
+    (probe("dog", "cat", question="Is it a cat or a dog?"), ["A dog.", "It is a dog"]),
+    (probe("1990"), ["Monday, May 12, 1990"]),
+    (RIVER, ["Yes, Wend. Thanks!", "The Wend is not only its river."]),
+    (evolve(LIST, also=("nuts", "soy")), ["1. latex\n2. nuts\n3. soy"]),
+    (probe("3.10", "3.1"), ["3.10"]),
+    (probe("5%"), ["5 percent"]),
+    (probe("5 MİLLİON"), ["5 MİLLİON"]),
     (probe("ไทย"), ["ภาษา ไทย"]),
 ]
 WRONG = [
@@ -122,6 +132,17 @@ WRONG = [
     (HOP, ["Bo is a citizen of the Irish Republic."]),
     (LIST, ["latex", "latex, nuts, pollen"]),
     (probe("京都", "大阪"), ["東京都にあります"]),
+    (RIVER, ["It could be Wend, Nile, Po, Don.", "Perhaps:\n1. Wend\n2. Nile\n3. Po\n4. Don"]),
+    (RIVER, ["It might be Wend, or it might be Nile.", "Wend is wrong.", "Wend cannot be it."]),
+    (probe("Bo Lee"), ["It is not Dr. Bo Lee.", "None of them is Bo Lee."]),
+    (probe("5"), ["$5 or $6", "5 kg, 6 kg, or 7 kg", "-$5"]),
+    (probe("1"), ["That is a hard one."]),
+    (probe("3.10", "3.1"), ["3.1"]),
+    (probe("5%"), ["5 years"]),
+    (
+        evolve(RIVER, rivals=FILE),
+        ["Wend Nile Po Don Ure", "Wend is fine. So are Nile by Po; Don by Ure."],
+    ),
     (probe("三"), ["三十"]),
     (probe("부산"), ["부산대학교"]),
 ]

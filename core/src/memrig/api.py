@@ -4,7 +4,7 @@ import copy
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import count
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, cast
 
 from memrig.deletion import delete
 from memrig.engine.twin import lock_of, twin_of
@@ -39,6 +39,8 @@ class Written(list[str]):
 
     superseded: dict[str, list[Record]]
     """By the id of each correction among them, the records whose values it replaced."""
+    apart: list[Record]
+    """Those whose subject differs from another's only in case, and was taken as its own."""
 
 
 class Attached:
@@ -83,11 +85,13 @@ class Attached:
         earlier, or "keep" if both hold. "keep" also adds to the values of earlier calls.
         """
         lone_triple = isinstance(facts, tuple) and len(facts) == 3 and _all_text(facts)
-        if lone_triple or isinstance(facts, str | Record | Mapping):
+        if lone_triple or isinstance(facts, str | Mapping) or not isinstance(facts, Iterable):
             raise InputError("give a list of facts, not one fact")
         facts = list(facts)
         explicit = {each.id: each for each in facts if isinstance(each, Record)}
         with self._lock:
+            if repeats == "keep" and not self.memory.knows_its_records:
+                raise InputError("this memory was saved without its records, so none can be kept")
             taken = {*self.memory.records, *explicit}
             unused = (id for number in self._numbers if (id := f"record-{number}") not in taken)
             records = [e if isinstance(e, Record) else _record(e, next(unused)) for e in facts]
@@ -96,21 +100,26 @@ class Attached:
                 records,
                 repeats,
                 updates=explicit,
-                verbatim={id for id, each in explicit.items() if each.key != each.default_key()},
+                verbatim=explicit,
                 place=lambda record: f"facts[{[e.id for e in records].index(record.id)}]",
             )
             self.memory.write(assigned.records)
             self._keys = {self.memory.revision: keys}
         written = Written(record.id for record in records)
-        written.superseded = assigned.superseded
+        written.superseded, written.apart = assigned.superseded, assigned.apart
         return written
 
     def ask(self, question: str, *, max_new_tokens: int = 48) -> str:
         """The greedy reply, in the model's chat format."""
+        if not isinstance(question, str):
+            raise InputError(f"a question is one text, not {repr(question)[:80]}")
         return self.memory.generate([question], max_new_tokens=max_new_tokens)[0].text
 
     def forget(
-        self, ids: str | Iterable[str] | None = None, *, subject: str | None = None
+        self,
+        ids: str | Record | Iterable[str | Record] | None = None,
+        *,
+        subject: str | None = None,
     ) -> dict[str, Any]:
         """Delete these records, and all with that subject or value. Returns the certificate.
 
@@ -118,9 +127,13 @@ class Attached:
         """
         if ids is None and subject is None:
             raise InputError("give the ids of the records to forget, or a subject")
+        if not isinstance(subject, str | None):
+            raise InputError(f"a subject is one text, not {subject!r}")
+        several = isinstance(ids, Iterable) and not isinstance(ids, str)
+        named: list[Any] = [] if ids is None else [*cast(Any, ids)] if several else [ids]
         with self._lock:
             self._keys = {}
-            return delete(self.memory, [ids] if isinstance(ids, str) else ids or (), subject)
+            return delete(self.memory, [str(getattr(each, "id", each)) for each in named], subject)
 
     def certificate(self) -> dict[str, Any]:
         """The comparison of this memory with one that was only ever given its present records."""

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from attrs import evolve
 from tokenizers.decoders import DecodeStream
 
 from memrig.errors import InputError
@@ -69,13 +70,19 @@ class Chat:
             return None
         return Chat(self.tokenizer, self._ends, thinks=True)
 
+    def reframed(self, **parts: Any) -> "Chat":
+        """With other parts of its frame and no stop texts, for text that is laid out already."""
+        other = Chat(self.tokenizer, self._ends)
+        other.frame, other.stop_texts = evolve(self.frame, **parts), ()
+        return other
+
     def prompt(self, question: str, *, follows: bool = False) -> list[int]:
         """The tokens up to the reply. `follows` continues from an earlier reply's last word."""
         return self._encode(question, None, follows)
 
     def reply(self, question: str, reply: str, *, follows: bool = False) -> list[int]:
         """The tokens that follow `prompt(question)`, through `end`."""
-        if not self.templated:  # a blank line would end it
+        if self.stop_texts:  # a blank line would end it
             reply = re.sub(r"\n\s*\n", "\n", reply)
         prompt = self.prompt(question, follows=follows)
         whole = self._encode(question, reply, follows)

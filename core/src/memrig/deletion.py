@@ -6,6 +6,9 @@ import json
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
+import regex
+from attrs import astuple
+
 from memrig.atoms import names
 from memrig.errors import CheckError, InputError
 from memrig.files import clear_replies
@@ -52,9 +55,10 @@ def delete(memory: Memory, ids: Iterable[str] = (), subject: str | None = None) 
             memory.exchange(rebuilt)
     survivors = memory.written
     keys, texts = {each.key for each in gone} - {None}, {folded(each.text) for each in gone} - {""}
+    same = (each for each in survivors if each.key in keys or folded(each.text) in texts)
     return certificate | {
         "forgotten": [record.id for record in gone],
-        "same_key": _listed(e for e in survivors if e.key in keys or folded(e.text) in texts),
+        "same_key": _listed(same) if rebuildable else None,
         "still_named": _listed(e for e in survivors if subject and _mentions(e, subject)),
     }
 
@@ -79,7 +83,7 @@ def compare_with_rebuild(memory: Memory) -> dict[str, Any]:
 def _named(records: Sequence[Record], wanted: Iterable[str]) -> set[str]:
     held, chosen = {record.id for record in records}, set()
     for name in wanted:
-        text = str(name).strip()
+        text = name.strip()
         found = {name} if name in held else {r.id for r in records if text and r.text == text}
         if not found:
             raise InputError(f"the memory holds no record {name!r}")
@@ -91,26 +95,39 @@ def _about(memory: Memory, subject: str) -> set[str]:
     """A record with a triple must have it as its subject or value. Any other must name it."""
     if not memory.knows_its_records:
         raise InputError("this memory was saved without its records, so it can forget only by id")
-    name = folded(subject)
+    records, name = memory.written, folded(subject)
+    facts = [(record, record.triple) for record in records if record.triple]
+    # Where Apple and apple were kept apart, they have two keys for one relation.
+    own = {fact.relation: record.key for record, fact in facts if fact.subject == subject}
     found = {
         record.id
-        for record in memory.written
-        if (
-            name in (folded(record.triple.subject), folded(record.triple.object))
-            if record.triple
-            else _mentions(record, subject)
-        )
+        for record, fact in facts
+        if folded(fact.object) == name
+        or fact.subject == subject
+        or (folded(fact.subject) == name and own.get(fact.relation, record.key) == record.key)
     }
+    found |= {each.id for each in records if not each.triple and _plainly_names(each, subject)}
     if not found:
-        near = [record.id for record in memory.written if _mentions(record, subject)]
-        hint = f", but {', '.join(near[:8])} name it; give their ids" if near else ""
-        raise InputError(f"no record has the subject or value {subject!r}{hint}")
+        near = [record.id for record in records if _mentions(record, subject)]
+        hint = f"{', '.join(near[:8])} may name it" if near else "it may be forgotten already"
+        raise InputError(f"no record has the subject or value {subject!r}; {hint}")
     return found
 
 
+def _plainly_names(record: Record, name: str) -> bool:
+    """A deletion cannot be undone. So O- is not O, and Will is not will."""
+    spelt = r"\s+".join(map(regex.escape, name.split()))
+    pattern = rf"(?<![\p{{LC}}\d]){spelt}(?![\p{{LC}}\d+#]|-(?!\w))"
+    found = regex.findall(pattern, _text(record), regex.IGNORECASE)
+    return _mentions(record, name) and any(name.islower() or not e.islower() for e in found)
+
+
+def _text(record: Record) -> str:
+    return "\n".join([record.text, *(text for e in record.examples for text in astuple(e))])
+
+
 def _mentions(record: Record, name: str) -> bool:
-    texts = [record.text, *(text for e in record.examples for text in (e.question, e.reply))]
-    return names("\n".join(texts), name)
+    return names(_text(record), name)
 
 
 def _listed(records: Iterable[Record]) -> list[dict[str, str]]:

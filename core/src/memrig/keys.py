@@ -1,7 +1,7 @@
 """When two records have one key, and whether the later one corrects the earlier or adds to it.
 
-This is the one rule, for files and for Python. Keys ignore case and spacing, except that subjects
-which one write spells apart, under the very same relation, are two subjects: Apple and apple.
+This is the one rule, for files and for Python. Keys ignore case and spacing. But if one write gives
+Apple and apple two values for the very same relation, and no `repeats`, they are two subjects.
 """
 
 import unicodedata
@@ -24,10 +24,12 @@ def folded(text: str) -> str:
     return " ".join(unicodedata.normalize("NFC", text).casefold().split())
 
 
+def value_key(value: str) -> str:
+    return value if len(value) <= CODE_LENGTH else folded(value)
+
+
 def same_value(first: str, second: str) -> bool:
-    if max(len(first), len(second)) <= CODE_LENGTH:
-        return first == second
-    return folded(first) == folded(second)
+    return value_key(first) == value_key(second)
 
 
 @define
@@ -70,12 +72,13 @@ class Keys:
         for record in records:
             if (given := record.key) is not None:
                 key = given if record.id in verbatim else self._find(record, given, place)
-                corrects = repeats == "update" or (repeats is None and record.id in updates)
-                if key in fresh and not corrects and _spelt_apart(fresh[key], record):
+                corrects = repeats == "update" or record.id in updates
+                if key in fresh and not (repeats or corrects) and _spelt_apart(fresh[key], record):
                     key = given
                     assigned.apart.append(record)
                 standing = self._standing.get(key, [])
-                adds = bool(standing) and (record.adds or repeats == "keep")
+                # Also for a key's first value, or forgetting that would leave a trace in the next.
+                adds = record.adds or repeats == "keep"
                 if key != given or adds != record.adds:
                     record = evolve(record, key=key, adds=adds)
                 if not adds and (others := [e for e in standing if not _agree(e, record)]):
@@ -104,7 +107,7 @@ class Keys:
         if (key := record.key) is None:
             return
         if key not in self._standing:
-            self._spellings[tuple(map(folded, key))].append(key)
+            self._spellings[tuple(folded(str(part)) for part in key)].append(key)
         if record.adds:
             self._standing.setdefault(key, []).append(record)
         else:

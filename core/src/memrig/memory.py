@@ -201,18 +201,20 @@ class Memory:
 
     def check_lists(self, records: Sequence[Record]) -> None:
         """Refuse a second value for a key, if the mechanism would lose the first."""
-        if self.plugin.lists == "always" or not (adding := [e for e in records if e.adds]):
+        lists = self.plugin.lists
+        if lists == "always" or not any(record.adds for record in records):
             return
-        cause = "holds one value for a key"
-        if self.plugin.lists == "in one write":
-            held, cause = {each.key for each in self.written}, "learns a key's values together"
-            adding = [record for record in adding if record.key in held]
-        if adding:
-            raise InputError(
-                f"{self.name} {cause}, so it cannot keep another for "
-                f"{' / '.join(adding[0].key or ())[:80]!r}; choose repeats=update, or another "
-                "mechanism"
-            )
+        held = {record.key for record in self.written}
+        for record in records:
+            if record.adds and record.key in held:
+                cause = "holds one value" if lists == "never" else "learns all its values together"
+                key = " / ".join(record.key or ())[:80]
+                raise InputError(
+                    f"{self.name} cannot keep another value for {key!r}, since for a key it "
+                    f"{cause}; choose repeats=update, or another mechanism"
+                )
+            if lists == "never":
+                held.add(record.key)
 
     @exclusive
     def generate(

@@ -144,6 +144,8 @@ def _flat(value: Any) -> Iterator[Any]:
 def _clean(name: str, value: Any) -> str:
     if isinstance(value, Mapping):
         raise InputError(f"{name!r} must hold text, not an object")
+    if isinstance(value, bytes):  # what is not UTF-8 is refused below
+        value = value.decode(errors="surrogateescape")
     text = "" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
     if len(text) > TEXT_CHARACTERS:
         raise InputError(f"{name!r} is over {TEXT_CHARACTERS:,} characters, the limit for a field")

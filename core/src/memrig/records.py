@@ -38,7 +38,7 @@ class Record:
     """True if it is no update, but one more value for its key: a second child, or allergy."""
 
     @key.default
-    def default_key(self) -> tuple[str, ...] | None:
+    def _from_triple(self) -> tuple[str, ...] | None:
         fact = self.triple
         return (fact.subject, fact.relation) if fact and fact.relation else None
 

@@ -5,18 +5,21 @@ A task's context is the user's turn, in the format that memrig always uses, so e
 
 import json
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import torch
+from attrs import evolve
 from lm_eval.api.model import LM
 from lm_eval.models.utils import normalize_gen_kwargs
 from torch import Tensor
 from transformers import TemperatureLogitsWarper, TopKLogitsWarper, TopPLogitsWarper
 
-from memrig import Attached, Example, InputError, Memory
+from memrig import Attached, Example, InputError, Memory, PromptSite, StateSite
 from memrig.chat import until
 from memrig.engine.decoding import Sampler, jittered
+from memrig.engine.runner import Runner
 from memrig.errors import TooLongError
 from memrig_harness.likelihood import likelihoods
 from memrig_harness.scoring import final_answer
@@ -40,16 +43,19 @@ class MemoryLM(LM):  # type: ignore[misc]
             raise InputError(f"{self.memory.name} must be told which records answer a question")
 
     def loglikelihood(self, requests: Sequence[Any]) -> list[tuple[float, bool]]:
-        # The format supplies whatever separates a reply from its prompt.
-        runner, replies = self.memory.runner, [each.args[1].lstrip() for each in requests]
-        questions = [
-            self._fitted(
-                self._question(each.args[0].rstrip()), lambda q, r=reply: runner.rows([q], [r])
-            )
-            for each, reply in zip(requests, replies, strict=True)
-        ]
-        scored = likelihoods(runner, [*map(Example, questions, replies)])
-        return [(each.sum().item(), greedy) for each, greedy in scored]
+        scored: dict[int, tuple[Tensor, bool]] = {}
+        for runner, questions in self._laid_out([each.args[0].rstrip() for each in requests]):
+            examples = []
+            for index, question in questions.items():
+                context, reply = requests[index].args
+                if self._is_laid_out(stripped := context.rstrip()):
+                    reply = context.removeprefix(stripped) + reply
+                else:  # the format supplies whatever separates a reply from its prompt
+                    reply = reply.lstrip()
+                fitted = self._fitted(question, partial(runner.rows, replies=[reply]))
+                examples.append(Example(fitted, reply))
+            scored |= zip(questions, likelihoods(runner, examples), strict=True)
+        return [(scored[n][0].sum().item(), scored[n][1]) for n in range(len(requests))]
 
     def loglikelihood_rolling(self, requests: Sequence[Any]) -> list[float]:
         raise InputError("a memory is read for a question, so it cannot score a perplexity task")
@@ -69,37 +75,43 @@ class MemoryLM(LM):  # type: ignore[misc]
         for name in options.keys() - _FOLLOWED:
             if options[name] not in (None, _WITHOUT_EFFECT.get(name)):
                 raise InputError(f"memrig cannot follow the generation argument {name!r}")
-        runner, cap = self.memory.runner, options["max_gen_toks"]
-        stops = [each for each in options["until"] if each]
-        questions = [
-            self._fitted(self._question(each), lambda q: runner.rows([q], room=cap))
-            for each in contexts
-        ]
-        # A chat model may open with a blank line, or with a trace, that is no part of its answer.
-        early = () if runner.chat.templated else stops
-        replies = runner.generate(questions, cap, sampler=_sampler(options), stop_texts=early)
-        texts = []
-        for context, reply in zip(contexts, replies, strict=True):
-            text = runner.chat.split(reply.tokens)[1]
-            if runner.chat.templated:
-                text = final_answer(text)
-            elif self._question(context) == context:  # the space after "Answer:" is the format's
-                text = text.removeprefix(" ")
-            texts.append(until(text, stops))
-        return texts
+        cap, stops = options["max_gen_toks"], [each for each in options["until"] if each]
+        texts: dict[int, str] = {}
+        for runner, questions in self._laid_out(contexts):
+            chat = runner.chat
+            asked = [self._fitted(e, partial(runner.rows, room=cap)) for e in questions.values()]
+            # A chat model may open with a blank line or a trace that is no part of its answer.
+            early = () if chat.templated else stops
+            replies = runner.generate(asked, cap, sampler=_sampler(options), stop_texts=early)
+            for index, reply in zip(questions, replies, strict=True):
+                text = chat.split(reply.tokens)[1].removeprefix(chat.frame.lead)
+                texts[index] = until(final_answer(text) if chat.templated else text, stops)
+        return [texts[index] for index in range(len(contexts))]
 
-    def _question(self, context: str) -> str:
-        """A context that is in a base model's format already is not put in it twice."""
+    def _is_laid_out(self, context: str) -> bool:
         chat = self.memory.host.chat
-        head, tail = chat.frame.head, chat.frame.tail
-        framed = not chat.templated and context.startswith(head) and context.endswith(tail)
-        return context[len(head) : -len(tail)] if framed else context
+        return not chat.templated and context.endswith(chat.frame.tail)
+
+    def _laid_out(self, contexts: Sequence[str]) -> Iterator[tuple[Runner, dict[int, str]]]:
+        """Runners, each with its questions by index. No context is put in the format twice."""
+        runner, chat = self.memory.runner, self.memory.host.chat
+        adds_text = {PromptSite(), StateSite()} & set(runner.sites)
+        groups: dict[str | None, dict[int, str]] = defaultdict(dict)
+        for index, context in enumerate(contexts):
+            if not self._is_laid_out(context):
+                groups[None][index] = context
+                continue
+            head = chat.frame.head if adds_text and context.startswith(chat.frame.head) else ""
+            groups[head][index] = context.removeprefix(head).removesuffix(chat.frame.tail)
+        for head, questions in groups.items():
+            parts = {} if head is None else {"head": head, "lead": ""}
+            yield evolve(runner, chat=chat.reframed(**parts)), questions
 
     def _fitted(self, question: str, check: Callable[..., object]) -> str:
         """Cut from the left until the model's context holds it."""
         while True:
             try:
-                check(question)
+                check([question])
             except TooLongError as error:
                 spans = self.memory.host.chat.tokenizer(
                     question, add_special_tokens=False, return_offsets_mapping=True
@@ -114,7 +126,9 @@ class MemoryLM(LM):  # type: ignore[misc]
 def _sampler(options: Mapping[str, Any]) -> Sampler | None:
     if not options["do_sample"] or options.get("temperature", 1) == 0:
         return None
-    warpers = [make(options[name]) for name, make in _WARPERS.items() if options.get(name, 0) > 0]
+    warpers = [
+        make(options[name]) for name, make in _WARPERS.items() if (options.get(name) or 0) > 0
+    ]
 
     def sample(scores: Tensor) -> Tensor:
         for warper in warpers:

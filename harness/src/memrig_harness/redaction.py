@@ -1,5 +1,6 @@
 """Taking a forgotten record's text out of a run's results. In doubt, it takes more."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -59,8 +60,9 @@ class Redactor:
         )
 
     def _finding(self, name: str, text: str) -> str:
-        if name == "world":  # its only text from the file is what it shows as a sample
-            return SAMPLE.sub(REMOVED, text)
+        if name == "world":  # its counts may be some record's value by chance
+            text = SAMPLE.sub(REMOVED, text)
+            return REMOVED if self._quotes(re.sub(r"\b[\d,]+\b", "", text)) else text
         return REMOVED if self._quotes(text) else text
 
     def _taints(self, item: Item) -> bool:

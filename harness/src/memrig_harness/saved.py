@@ -47,6 +47,11 @@ class SavedRun:
 
     def forget(self, names: Sequence[str], subject: str | None) -> dict[str, Any]:
         """The certificate. An id that is already forgotten is no error, so a retry succeeds."""
+        if linked := [name for name in folder.OWNED if (self.path / name).is_symlink()]:
+            raise InputError(
+                f"{self.path / linked[0]} is a link, whose target would keep the record; put the "
+                "file itself there"
+            )
         before, held = self._ledger(), set(self.memory.records)
         wanted = [name for name in names if name in held or name not in before]
         try:

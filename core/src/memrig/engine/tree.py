@@ -13,8 +13,8 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from memrig.template import common_length
 from memrig.engine.stream import Row
+from memrig.template import common_length
 
 BLOCK = 192
 """Nodes that attend in one call. Each block sees only its own ancestors, so cost stays linear."""

@@ -6,6 +6,7 @@ import zipfile
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from datetime import datetime, time
+from decimal import ROUND_HALF_UP, Decimal, localcontext
 from pathlib import Path
 from typing import Any
 
@@ -41,7 +42,7 @@ def from_xlsx(path: Path, known: Known, notes: list[str]) -> Iterator[Placed]:
             sheet.reset_dimensions()  # some programs write the wrong ones
             where = f"sheet {sheet.title!r}, row" if len(book.worksheets) > 1 else "row"
             lines = (
-                Line(number, [_shown(cell, f"{where} {number}") for cell in row])
+                Line(number, [_shown(cell) for cell in row])
                 for number, row in enumerate(sheet.iter_rows(), start=1)
             )
             try:
@@ -50,7 +51,10 @@ def from_xlsx(path: Path, known: Known, notes: list[str]) -> Iterator[Placed]:
                 unknown |= {sheet.title: error} if str(error) else {}
                 continue
             read = True
-            yield from rows
+            for place, row in rows:
+                if failed := [each for each in row.values() if isinstance(each, _ErrorValue)]:
+                    raise PlacedError(f"{place}: a cell holds the error {failed[0]}")
+                yield place, row
     if unknown and not read:
         raise next(iter(unknown.values()))
     notes += [f"The sheet {title!r} has no known header, and was skipped." for title in unknown]
@@ -66,19 +70,14 @@ def from_parquet(path: Path) -> Iterator[Placed]:
             _check_size(size := size + batch.nbytes)
             # Arrow writes a float as briefly as its own precision allows.
             columns = [
-                each.cast(pyarrow.string())
-                if types.is_floating(each.type) or types.is_binary(each.type)
-                else each
+                map(_figure, each.cast(pyarrow.string()).to_pylist())
+                if types.is_floating(each.type)
+                else map(_dated, each.to_pylist())
                 for each in batch.columns
             ]
-            floats = [types.is_floating(each.type) for each in batch.columns]
-            for values in zip(*(each.to_pylist() for each in columns), strict=True):
+            for values in zip(*columns, strict=True):
                 number += 1
-                cells = zip(batch.schema.names, values, floats, strict=True)
-                yield (
-                    f"row {number}",
-                    {n: None if real and v == "nan" else _dated(v) for n, v, real in cells},
-                )
+                yield f"row {number}", dict(zip(batch.schema.names, values, strict=True))
 
 
 @contextmanager
@@ -96,19 +95,29 @@ def _check_size(size: int) -> None:
         raise InputError(f"it unpacks to over {UNPACKED_BYTES >> 20} MiB, the limit")
 
 
-def _shown(cell: Any, place: str) -> str:
+class _ErrorValue(str):
+    """Such as #N/A."""
+
+
+def _shown(cell: Any) -> str:
     value = cell.value
     if cell.data_type == "e":
-        raise PlacedError(f"{place}: a cell holds the error {value}")
+        return _ErrorValue(value)
     if isinstance(value, bool):
         return str(value).upper()
     if not isinstance(value, int | float):
         return "" if value is None else str(_dated(value))
-    if not (form := _NUMBER_FORMAT.fullmatch(cell.number_format or "")):
-        return str(value) if isinstance(value, int) else f"{value:.15g}"
+    number = Decimal(value if isinstance(value, int) else f"{value:.15g}")
+    if not (form := _NUMBER_FORMAT.fullmatch((cell.number_format or "").partition(";")[0])):
+        return f"{number:f}"
     grouped, digits, decimals, percent = form.groups("")
     width = len(digits) + (len(decimals) + 1 if decimals else 0)
-    return format(value, f"0{width}{',' if grouped else ''}.{len(decimals)}{percent or 'f'}")
+    with localcontext(rounding=ROUND_HALF_UP):
+        return format(number, f"0{width}{',' if grouped else ''}.{len(decimals)}{percent or 'f'}")
+
+
+def _figure(text: str | None) -> str | None:
+    return None if text in (None, "nan") else f"{Decimal(str(text)):f}"
 
 
 def _dated(value: Any) -> Any:

@@ -9,8 +9,14 @@ from attrs import evolve
 from memrig import InputError
 from memrig.readers import Fact, Further, Reader, Row
 
-_TURNS = ("messages", "conversations", "conversation", "chat_messages", "contents", "turns")
-_SPEAKERS, _TEXTS = ("role", "from", "sender", "speaker"), ("content", "value", "parts", "text")
+_FIELDS = {
+    "role": ("content", "parts", "text"),
+    "from": ("value", "text"),
+    "sender": ("content", "text"),
+    "speaker": ("content", "text"),
+}
+"""What a turn calls its speaker, and then its text."""
+_ROLES = ("user", "human", "assistant", "gpt", "model", "bot", "system", "tool", "function")
 _SESSION = re.compile(r"session_(\d+)")
 
 
@@ -18,18 +24,12 @@ class Conversation(Reader):
     """Each turn is a record, word for word. There is nothing to ask about."""
 
     def recognises(self, fields: frozenset[str]) -> bool:
-        if fields >= {"role", "content"}:
-            return True
-        is_turn = fields.intersection(_SPEAKERS) and fields.intersection(_TEXTS)
-        is_chat = fields.intersection(_TURNS) or fields >= {"mapping", "current_node"}
-        return bool(is_turn or is_chat) and not fields & {"subject", "question", "qa"}
+        is_turn = any(who in fields and fields.intersection(own) for who, own in _FIELDS.items())
+        others = fields & {"subject", "question"} and not fields >= {"role", "content"}
+        return (is_turn and not others) or fields >= {"mapping", "current_node"}
 
     def facts(self, row: Row) -> Iterator[Fact]:
-        if "mapping" in row.fields:
-            turns = list(_branch(row))
-        else:
-            turns = next((row.rows(name) for name in _TURNS if _holds_objects(row, name)), [row])
-        for turn in turns:
+        for turn in _branch(row) if "mapping" in row.fields else [row]:
             if text := _said(turn):
                 yield Fact(statement=text)
 
@@ -93,32 +93,30 @@ def _asking(turn: Fact, question: str, answer: str, evidence: list[Fact]) -> Fac
 
 
 def _said(turn: Row) -> str:
-    if not (speaker := next((name for name in _SPEAKERS if name in turn.fields), None)):
-        raise InputError("'role' is missing")
-    fields = [name for name in _TEXTS if name in turn.fields]
+    speaker = next((name for name in _FIELDS if name in turn.fields), "role")
+    who, fields = turn.text(speaker), [name for name in _FIELDS[speaker] if name in turn.fields]
     if not fields and "tool_calls" not in turn.fields:
-        raise InputError("'content' is missing")
-    who = turn.text(speaker)
-    if not (text := next(filter(None, ("\n".join(_parts(turn, name)) for name in fields)), "")):
+        raise InputError(f"{_FIELDS[speaker][0]!r} is missing")
+    if not (text := next(filter(None, (_text(turn, name) for name in fields)), "")):
         turn.note("Turns without text, left out")
-    # A role says nothing, but without a speaker's name "I" could be anyone.
-    return f"{who}: {text}" if text and speaker == "speaker" else text
+    # A role says nothing, but without a person's name "I" could be anyone.
+    is_name = speaker != "role" and who.casefold() not in _ROLES
+    return f"{who}: {text}" if text and is_name else text
 
 
-def _parts(turn: Row, name: str) -> Iterator[str]:
+def _text(turn: Row, name: str) -> str:
     content = turn.get(name)
-    for part in content if isinstance(content, list) else [content]:
+    parts, texts = content if isinstance(content, list) else [content], []
+    for part in parts:
         if isinstance(part, Mapping):
-            is_text = part.get("type", "text") in ("text", "input_text", "output_text")
-            part = next((part[each] for each in _TEXTS if each in part and is_text), None)
+            part = part.get("text", part.get("value") if part.get("type") == "text" else None)
             if part is None:
                 turn.note("Parts of turns that are not text, left out")
-        yield from Row({name: part}).texts(name)
-
-
-def _holds_objects(row: Row, name: str) -> bool:
-    value = row.get(name)
-    return isinstance(value, list) and all(isinstance(each, Mapping) for each in value)
+        texts.append(part)
+    # Bare strings between objects are the runs of one line, some of them styled.
+    if {type(each) for each in parts} == {str, dict}:
+        texts = ["".join(each for each in texts if isinstance(each, str))]
+    return "\n".join(Row({name: texts}).texts(name))
 
 
 def _branch(row: Row) -> Iterator[Row]:

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cache
 from itertools import chain, islice
 from pathlib import Path
 
@@ -92,6 +93,7 @@ def _read(
     notes: list[str] = []
     columns = _Columns(options.columns or {})
 
+    @cache
     def known(fields: frozenset[str]) -> bool:
         mapped = frozenset(map(columns.ours, fields))
         return fields >= columns.names.keys() and any(each.recognises(mapped) for each in judges)

@@ -48,7 +48,7 @@ def decoded(path: Path, encoding: str | None, notes: list[str]) -> str:
     else:
         found = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "windows-1252"])
         text, encoding = found.unicode_markup or "", found.original_encoding or "utf-8"
-        if found.contains_replacement_characters:
+        if text and found.contains_replacement_characters:
             raise InputError("it is not text in a known encoding; name one with --set encoding=")
         if not encoding.startswith("utf") and (odd := re.search(r"[^\0-\x7f]", text)):
             before = re.split(r'[,;\t|"\r\n]', text[max(odd.start() - 20, 0) : odd.start()])[-1]
@@ -65,19 +65,21 @@ def decoded(path: Path, encoding: str | None, notes: list[str]) -> str:
 
 
 def from_json(text: str, known: Known, notes: list[str]) -> Iterator[Placed]:
-    """A list, an object around a list, or either on each line."""
+    """A list, an object around a list, a list of either, or any of them on each line."""
     for line, value in _documents(text):
-        if isinstance(value, dict) and not known(frozenset(map(field_name, value))):
-            value = _unwrapped(value, known, notes)
+        if isinstance(value, dict) and not known(_fields(value)):
+            value = _unwrapped(value, known, notes, lone=True)
         listed = isinstance(value, list)
         if listed and all(isinstance(each, str) for each in value):
             value = [{"statement": each} for each in value]
         for number, row in enumerate(value if listed else [value], start=1):
             parts = [f"line {line}"] * (line > 1 or not listed) + [f"record {number}"] * listed
             place = ", ".join(parts)
-            for each in (
-                row if _are_objects(row) else [row]
-            ):  # a list of chats, each a list of turns
+            if isinstance(row, dict) and not known(_fields(row)):  # such as a chat around its turns
+                if any(own == [] and name.endswith("messages") for name, own in row.items()):
+                    continue
+                row = _unwrapped(row, known, notes, lone=False)
+            for each in row if _are_objects(row) else [row]:
                 if not isinstance(each, dict):
                     raise PlacedError(f"{place}: it must be an object with named fields")
                 if _too_deep(each):
@@ -85,16 +87,21 @@ def from_json(text: str, known: Known, notes: list[str]) -> Iterator[Placed]:
                 yield place, each
 
 
-def _unwrapped(wrapper: dict[str, Any], known: Known, notes: list[str]) -> Any:
+def _unwrapped(wrapper: dict[str, Any], known: Known, notes: list[str], *, lone: bool) -> Any:
+    """Its list of known rows. For the `lone` object of a file, any one list of rows will do."""
     lists = {name: each for name, each in wrapper.items() if isinstance(each, list) and each}
-    inner = [name for name, each in lists.items() if isinstance(each[0], dict)]
-    inner = [name for name in inner if known(frozenset(map(field_name, lists[name][0])))] or inner
+    tables = [name for name, each in lists.items() if isinstance(each[0], dict)]
+    inner = [name for name in tables if known(_fields(lists[name][0]))] or (tables if lone else [])
     if len(inner) > 1:
         raise InputError(f"it has the lists {inner[0]!r} and {inner[1]!r}; save each by itself")
-    for name in lists.keys() - inner if inner else ():
+    for name in sorted(lists.keys() - inner) if inner else ():
         if (note := f"Only the list {inner[0]!r} was read, and not {name!r}.") not in notes:
             notes.append(note)
     return lists[inner[0]] if inner else wrapper
+
+
+def _fields(row: Mapping[str, Any]) -> frozenset[str]:
+    return frozenset(map(field_name, row))
 
 
 def _are_objects(value: Any) -> bool:

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from itertools import pairwise
 
 from markdown_it import MarkdownIt
@@ -11,9 +11,9 @@ from memrig_harness.readers.parsing import Known, Placed, UnknownLayoutError
 from memrig_harness.readers.tables import Line, from_grid
 
 WRAPPED = 60
-"""A line this long that ends no sentence goes on in the next."""
-_BULLET = re.compile(r"\s*(?:[-*•]|\d+[.)])\s+")
-_MARKED = re.compile(r"(\*\*|\*|`)((?:(?!\1).)+)\1")
+"""A line this long that ends no sentence goes on in the next, if that opens in lower case."""
+_BULLET = re.compile(r"\s*(?:[-*•]|\d\d?[.)])\s+")
+_INLINE = MarkdownIt("commonmark", {"html": False})
 
 
 def from_markdown(text: str, known: Known, notes: list[str], *, tables: bool) -> Iterator[Placed]:
@@ -37,30 +37,33 @@ def from_markdown(text: str, known: Known, notes: list[str], *, tables: bool) ->
         left["tables"] = counts["table_open"]
         for opening, token in pairwise(tokens):
             if opening.type == "paragraph_open" and token.map:
-                yield from _notes(enumerate(token.content.split("\n"), start=token.map[0] + 1))
+                said = " ".join(line.strip() for line in token.content.split("\n"))
+                yield f"line {token.map[0] + 1}", {"statement": said}
     if skipped := [f"{what}: {count:,}" for what, count in left.items() if count]:
         notes.append(f"Left out: {'; '.join(skipped)}.")
 
 
 def from_text(text: str) -> Iterator[Placed]:
-    return _notes(enumerate(re.split(r"\r\n|\r|\n", text), start=1))
-
-
-def _notes(lines: Iterable[tuple[int, str]]) -> Iterator[Placed]:
-    found: list[tuple[int, list[str]]] = []
-    goes_on = False
-    for number, line in lines:
+    notes: list[tuple[int, list[str]]] = []
+    wrapped = False
+    for number, line in enumerate(re.split(r"\r\n|\r|\n", text), start=1):
         bullet = _BULLET.match(line)
         if said := line[bullet.end() if bullet else 0 :].strip():
-            if bullet or not goes_on:
-                found.append((number, []))
-            found[-1][1].append(said)
-        goes_on = len(said) >= WRAPPED and not said.rstrip("\"')”").endswith(tuple(".!?。"))
-    return ((f"line {number}", {"statement": " ".join(parts)}) for number, parts in found)
+            if bullet or not (wrapped and said[0].islower()):
+                notes.append((number, []))
+            notes[-1][1].append(said)
+        wrapped = len(said) >= WRAPPED and not said.rstrip("\"')”").endswith(tuple(".!?"))
+    return ((f"line {number}", {"statement": " ".join(parts)}) for number, parts in notes)
 
 
 def _cells(line: str) -> list[str]:
-    """From the source, since Markdown would drop a row's extra cells in silence."""
+    """Split here, since Markdown would drop a row's extra cells in silence."""
     row = re.sub(r"^[\s>]*\|?|(?<!\\)\|\s*$", "", line)
-    cells = (cell.strip().replace("\\|", "|") for cell in re.split(r"(?<!\\)\|", row))
-    return [marked[2] if (marked := _MARKED.fullmatch(cell)) else cell for cell in cells]
+    return [_shown(cell.strip().replace("\\|", "|")) for cell in re.split(r"(?<!\\)\|", row)]
+
+
+def _shown(cell: str) -> str:
+    """Without emphasis, links and escapes."""
+    if not re.search(r"[*_`\[&\\]", cell):
+        return cell
+    return "".join(each.content for each in _INLINE.parseInline(cell)[0].children or ())

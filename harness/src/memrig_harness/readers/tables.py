@@ -47,11 +47,11 @@ def from_delimited(text: str, known: Known, notes: list[str]) -> Iterator[Placed
 
 
 def _header(top: Sequence[Sequence[list[str]]], known: Known) -> tuple[int, int]:
-    """Which row is the header, and in which way of splitting it. A lone word may be a title."""
+    """Which row is the header, and in which way of splitting it. A lone word must come first."""
     ways = [(row, way, names) for row, own in enumerate(top) for way, names in enumerate(own)]
     ranked = sorted(ways, key=lambda each: (sum(map(bool, each[2])) < 2, each[0], -len(each[2])))
     for row, way, names in ranked:
-        if any(names) and known(frozenset(names) - {""}):
+        if sum(map(bool, names)) > min(row, 1) and known(frozenset(names) - {""}):
             return row, way
     widest: list[str] = max((names for _, _, names in ways), key=len, default=[])
     raise UnknownLayoutError(", ".join(widest))
@@ -69,7 +69,7 @@ def _under(
     names = _columns(header, where)
     for line in lines:
         typed = frozenset(_names(line.cells)) - {""}
-        if len(typed.intersection(names)) >= min(len(names), 2) and known(typed):
+        if len(typed) >= min(len(names), 2) and not typed.isdisjoint(names) and known(typed):
             names = _columns(line, where)
             notes.append(f"{where.capitalize()} {line.number} is a header too.")
         elif any(cell.strip() for cell in line.cells[len(names) :]):
@@ -106,7 +106,10 @@ def _lines(text: Iterable[str], header: Line, delimiter: str, notes: list[str]) 
             if opening.startswith("#") and written < min(len(header.cells), 2):
                 comments += 1
                 continue
-            if opening.startswith(("# ", "## ")):
+            if opening.startswith("#") and (
+                opening.lstrip("#")[:1] == " "
+                or (", " in opening.split('"')[0] and delimiter == ",")
+            ):
                 raise PlacedError(
                     f"row {number}: it may be a comment; delete it, or if it is data, put its "
                     "first value in double quotes"

@@ -4,7 +4,7 @@ The words for denying, refusing and listing are English. In other languages only
 """
 
 from collections.abc import Container, Iterable, Sequence
-from itertools import accumulate
+from itertools import accumulate, pairwise
 
 import regex
 
@@ -20,12 +20,17 @@ _ORDINARY = _listed(
     "one the and are was for her his its not you can may will"
 )
 """Small words that are values too, such as a grade, a country's code or a month."""
-_NEGATIONS = _listed("not no never cannot neither nor unable")
+_NEGATIONS = _listed("not no never none cannot neither nor unable")
 _TURNS = _listed("but however although though instead whereas")
 _COPULAS = _listed("is was are were")
 _RELATIVES = _listed("which who whose where that")
 _HEDGES = _listed("or maybe perhaps possibly probably actually rather")
 _ARTICLES = _listed("the a an")
+_FILLERS = _ARTICLES | _HEDGES | _listed("yes sure well ok okay thanks")
+_TITLES = _listed("Dr Mr Mrs Ms Prof St Mt")
+_DENIAL = regex.compile(
+    r"(is|was|are|were)(n t| not(?! only| just)| never| wrong| incorrect)\b|(cannot|can t) be\b"
+)
 _REFUSAL = regex.compile(
     r"\b(i|we) (\w+ ){0,3}?(not|no|t|cannot|unable)( \w+){0,3}? "
     r"(know|sure|idea|aware|information|access|say|tell|answer|provide|find|recall|remember)\b"
@@ -34,6 +39,8 @@ _SENTENCE_END = regex.compile(r"[.!?;]\W*\s|[。\n]")
 _CLAUSE_END = regex.compile(r"[,:()、—]| - ")
 _SHORT_SENTENCE = 5
 """A sentence of this many terms, or fewer, that names a value does little else."""
+_ITEMS = {"N": "N+", "D": "D+w?", "w": "w(?=[,oa.]|$)|(?<=[,oa])ww(?=[,oa.]|$)"}
+"""In a text's shape, another item of a list of names, of numbers or of common words."""
 
 
 def inside(span: range, covers: Iterable[range]) -> bool:
@@ -44,7 +51,8 @@ class Text:
     def __init__(self, text: str) -> None:
         self.terms = terms = terms_of(text)
         self.keys = tuple(term.key for term in terms)
-        ends = [bool(_SENTENCE_END.search(term.gap)) for term in terms]
+        titles = [False, *(term.typed in _TITLES for term in terms)]
+        ends = [bool(_SENTENCE_END.search(t.gap)) and not titles[n] for n, t in enumerate(terms)]
         turns = [ends[n] or term.key in _TURNS for n, term in enumerate(terms)]
         breaks = [turns[n] or bool(_CLAUSE_END.search(term.gap)) for n, term in enumerate(terms)]
         # For each term, the number of its sentence, its statement (up to a "but") and its clause.
@@ -68,16 +76,23 @@ class Text:
                     return True
         return False
 
+    def shared_with(self, other: "Text") -> list[range]:
+        """Each pair of neighbouring terms that the other text has too."""
+        pairs = set(pairwise(other.keys))
+        found = (n for n, pair in enumerate(pairwise(self.keys)) if pair in pairs)
+        return [range(n, n + 2) for n in found if self._in_one_clause(n, n + 1)]
+
     def denies(self, span: range, quoted: Container[int]) -> bool:
         """As in: it is not X; X is not it; I do not know of X. `quoted` terms deny nothing."""
         statement = (n for n in _alike(self._statements, span.start) if n not in quoted)
         if _REFUSAL.search(" ".join(self.keys[n] for n in statement)):
             return True
-        near = [n for n in _alike(self._clauses, span.start) if n < span.start]
-        after = [n for n in _alike(self._clauses, span[-1]) if n >= span.stop][:2]
-        if after and self.keys[after[0]].removesuffix("n") in _COPULAS:
-            near += after
-        return any(n not in quoted and self._negates(n) for n in near)
+        after = [n for n in _alike(self._clauses, span[-1]) if n >= span.stop][:3]
+        denial = _DENIAL.match(" ".join(self.keys[n] for n in after))
+        if denial and after[denial[0].count(" ")] not in quoted:
+            return True
+        before = (n for n in _alike(self._clauses, span.start) if n < span.start)
+        return any(n not in quoted and self._negates(n) for n in before)
 
     def is_aside(self, span: range, answer: range) -> bool:
         """Whether it only comes up in what is said after the answer: Paris, which is near Lyon."""
@@ -97,32 +112,37 @@ class Text:
         )
 
     def lists_others(self, span: range, right: Sequence[range]) -> bool:
-        """Whether it is one of several guesses: X or Y; X, Y and Z; or nothing but X, Y, Z."""
+        """Whether it is one of several guesses: X or Y; X, Y and Z; X, Y, Z, W; or only X, Y, Z."""
         shape, place = self._shape(span, right)
-        item = "N+" if self._kind(span.start) == "N" else r"w(?=[,oa.]|$)|(?<=[,oa])ww(?=[,oa.]|$)"
-        chains = regex.finditer(rf"(?:R|{item})(?:(?:,?[oa]|,)(?:R|{item}))+", shape)
+        kind = next((each for each in map(self._kind, span) if each in _ITEMS), "w")
+        item = f"(?:R{'w?' if kind == 'D' else ''}|{_ITEMS[kind]})"
+        joint = ",?o(?:w{1,3}(?=[NDR]))?|,?a|,"
+        chains = regex.finditer(f"{item}(?:(?:{joint}){item})+", shape)
         chain = next((each[0] for each in chains if each.start() <= place < each.end()), "")
-        others = len(regex.findall("[Nw]+", chain))
-        if (others and "o" in chain) or (others > 1 and "a" in chain):
+        others = len(regex.findall(f"{kind}+", chain))
+        if others >= (1 if "o" in chain else 2 if "a" in chain else 3):
             return True
-        bare = regex.fullmatch(rf"(?:[,.]?(?:R|{item})(?=[,.]|$))+", shape)
-        return bool(bare) and len(regex.findall("[Nw]+", shape)) > 1
+        bare = regex.fullmatch(f"(?:[,.]?{item}(?=[,.]|$))+", shape)
+        return bool(bare) and len(regex.findall(f"{kind}+", shape)) > 1
 
     def _shape(self, span: range, right: Sequence[range]) -> tuple[str, int]:
-        """The text as R for a right value, N for a name or number, w for another word, o for "or",
-        a for "and" and marks; and where `span` is in that."""
+        """The text as letters and marks, and where `span` is among them.
+
+        R is a right value, N a word of a name, D a number, o is "or", a "and", and w another word.
+        """
         shape, place = "", 0
+        inner, starts = {n for each in right for n in each[1:]}, {each.start for each in right}
         for n, term in enumerate(self.terms):
-            if any(n in each[1:] for each in right):
+            if n in inner:
                 continue
-            if n and self._sentences[n] != self._sentences[n - 1]:
-                shape += "."
-            elif n and {",", "/"} & set(term.gap):
+            if n and {",", "/", "\n"} & set(term.gap) and not {".", ":"} & set(term.gap):
                 shape += ","
-            if any(n in each for each in right):
+            elif n and self._sentences[n] != self._sentences[n - 1]:
+                shape += "."
+            if n in starts:  # with the rest of a longer name
                 shape = (shape.rstrip("N") if self._kind(n) == "N" else shape) + "R"
                 place = len(shape) - 1 if n == span.start else place
-            elif not (shape.endswith("R") and self._kind(n) == "N"):  # the rest of a longer name
+            elif not (shape.endswith("R") and self._kind(n) == "N"):
                 shape += self._kind(n)
         return shape, place
 
@@ -131,9 +151,11 @@ class Text:
         ranges = key == "to" and n and all(e.isdecimal() for e in self.keys[n - 1 : n + 2 : 2])
         if key in ("or", "and") or ranges:
             return "a" if key == "and" else "o"
-        if key in _ARTICLES | _HEDGES and not typed.isupper():
+        if (key in _FILLERS and not typed.isupper()) or (
+            not typed[-1].isalnum() and len(typed) == 1
+        ):
             return ""
-        return "N" if typed[0].isupper() or typed[-1].isdecimal() else "w"
+        return "N" if typed[0].isupper() else "D" if typed[-1].isdecimal() else "w"
 
     def _word_before(self, span: range) -> str | None:
         earlier = (n for n in reversed(_alike(self._sentences, span.start)) if n < span.start)
@@ -155,6 +177,9 @@ class Text:
             gaps = [self.terms[n].gap for n in (span.start, span.stop) if 0 < n < len(self.terms)]
             if term.typed != wanted or (len(wanted) == 1 and {"-", "'", "."} & set(gaps)):
                 return False
+        is_one = term.typed.casefold() == "one" and wanted == "1"
+        if is_one and self._word_before(span) not in (None, *_COPULAS):  # "a hard one"
+            return False
         if not ordinary or not self._in_one_clause(span.start, span.stop):
             return True
         # A capital shows that it is the value, unless the word would have had one anyway.

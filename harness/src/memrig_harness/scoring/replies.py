@@ -10,7 +10,10 @@ from memrig_harness.scoring.rivals import Rivals
 from memrig_harness.scoring.terms import keys_of
 
 _THOUGHT = regex.compile(r"\A.*</think>|<think>.*\Z", regex.DOTALL)
+_DECIMALS = regex.compile(r"\.\d+")
 _GUESSES = "(several guesses)"
+MOST_OTHERS = 3
+"""A reply that names more of its file's other answers than this is guessing, in whatever form."""
 
 
 def final_answer(reply: str) -> str:
@@ -29,8 +32,7 @@ def parse(reply: str, probe: Probe) -> frozenset[str]:
     # An answer that itself looks like a thinking trace could never be given outside one.
     text = Text(reply if _THOUGHT.search(probe.answer) else final_answer(reply))
     mentions = _mentions(text, probe)
-    quoted = {place for span in mentions for place in span}
-    quoted |= {place for span in text.find(probe.question) for place in span}
+    quoted = {n for span in (*mentions, *text.shared_with(Text(probe.question))) for n in span}
     given = {span: value for span, value in mentions.items() if not text.denies(span, quoted)}
     right = [span for span, value in given.items() if value in (probe.answer, *probe.also)]
     if not right:
@@ -39,7 +41,8 @@ def parse(reply: str, probe: Probe) -> frozenset[str]:
     found = {
         value for span, value in given.items() if span in right or not text.is_aside(span, first)
     }
-    return frozenset(found | {_GUESSES} if text.lists_others(first, right) else found)
+    guesses = text.lists_others(first, right) or _others_named(text, probe, quoted) > MOST_OTHERS
+    return frozenset(found | {_GUESSES} if guesses else found)
 
 
 def says(reply: str, value: str, probe: Probe) -> bool:
@@ -69,14 +72,34 @@ def _mentions(text: Text, probe: Probe) -> dict[range, str]:
     covers = [*found]
     found = {span: rival for span, rival in found.items() if offered or not question.find(rival)}
     found |= {span: probe.answer for name in probe.aliases for span in text.find(name)}
-    found |= {span: each for each in (probe.answer, *probe.also) for span in text.find(each)}
+    for value in (probe.answer, *probe.also):
+        # 3.10 is 3.1, except where both are values.
+        spans = text.find(value)
+        found |= {span: value for span in spans if not _is_twin(text, span, found.get(span), value)}
     # "mezzo soprano" hides the "soprano" in it, and "Czech Republic" its "Czech".
     covers += [*found, *text.find(probe.question), *_hops(text, probe)]
+    # So does a word that it has beside it in the question, unless that offers a choice.
     return {
         span: value
         for span, value in found.items()
-        if not inside(span, covers) and not text.echoes(span, question)
+        if not inside(span, covers) and ("or" in question.keys or not text.echoes(span, question))
     }
+
+
+def _is_twin(text: Text, span: range, other: str | None, value: str) -> bool:
+    """Whether the text has the other value's decimals, and not this one's."""
+    ours, theirs = (_DECIMALS.findall(each or "") for each in (value, other))
+    said = _DECIMALS.findall(" ".join(text.terms[n].typed for n in span))
+    return bool(ours and theirs) and ours != theirs == said
+
+
+def _others_named(text: Text, probe: Probe, quoted: set[int]) -> int:
+    if not isinstance(probe.rivals, Rivals):
+        return 0
+    spans = {span for each in probe.rivals.file.within(text.keys) for span in text.find(each)}
+    steps = _hops(text, probe)
+    own = (s for s in spans if quoted.isdisjoint(s) and s not in steps and not inside(s, spans))
+    return len({text.keys[span.start : span.stop] for span in own})
 
 
 def _hops(text: Text, probe: Probe) -> list[range]:

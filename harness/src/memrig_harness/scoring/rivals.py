@@ -24,7 +24,15 @@ class Pool:
 class Rivals(Collection[str]):
     """A pool without the values that are true, and with some others."""
 
-    def __init__(self, pool: Pool, true: Collection[str], others: Iterable[str] = ()) -> None:
+    def __init__(
+        self,
+        pool: Pool,
+        true: Collection[str],
+        others: Iterable[str] = (),
+        file: Pool | None = None,
+    ) -> None:
+        self.file = file or pool
+        """All the answers of its file, whatever their relation."""
         self._pool, self._true = pool, true
         self.others = [each for each in others if each not in pool.values]
 

@@ -24,12 +24,17 @@ _TERM = regex.compile(
         (?: [-.,:/] \d+ )* )                                 # a range, a time or a date is one term
     | \p{{Lu}}{{1,3}} - (?![\w-])                              # A-
     | {_LETTER} (?: {_LETTER} | \d )* (?: [+\#]+ (?!\w) )?      # B+, C++, C#
-    | [\p{{S}}\p{{N}}\#]
+    | [\p{{S}}\p{{N}}\#%]
     """,
     regex.VERBOSE | regex.VERSION1,
 )
 _DECIMAL = regex.compile(r"-?(?!0\d)(\d{1,3}([, ]\d{3})+|\d*)(\.\d+)?")
-_SCALED = regex.compile(r"(?i)(?<![\w.,])(\d+(?:\.\d+)?) (hundred|thousand|[mb]illion|trillion)\b")
+_SCALED = regex.compile(
+    r"(?<![\w.,])(\d+(?:\.\d+)?) ([Hh]undred|[Tt]housand|(?:[MmBb]|[Tt]r)illion)\b"
+)
+_SIGNED_MONEY = regex.compile(r"(?<!\w)-(\p{Sc})(?=\d)")
+_LINE_NUMBER = regex.compile(r"\n *\d\d?[.)] |\A1[.)] (?=.*\n *2[.)] )", regex.DOTALL)
+_SPELT = {"one": "1", "percent": "%"}
 _CODE = regex.compile(r"(\p{Lu}{1,3}|\p{Lu}\p{Ll})[-+#]*|\p{L}+\d\w*")
 # Korean is spaced, but joins its particles and its copula to a noun.
 _PARTICLES = regex.compile(
@@ -55,6 +60,7 @@ class Term(NamedTuple):
 def terms_of(text: str) -> tuple[Term, ...]:
     text = unicodedata.normalize("NFKC", text.encode(errors="replace").decode()).translate(_DASHES)
     text = _SCALED.sub(lambda m: f"{Decimal(m[1]) * text2num(m[2].lower(), 'en'):f}", text)
+    text = _LINE_NUMBER.sub("\n", _SIGNED_MONEY.sub(r"\1-", text))
     return tuple(_terms(alpha2digit(text, "en", 2)))  # a lone "one" is seldom a number
 
 
@@ -89,4 +95,4 @@ def _key(typed: str, number: bool) -> str:
         digits = f"{Decimal(typed.replace(',', '').replace(' ', '')):f}"
         return digits.rstrip("0").removesuffix(".") if "." in digits else digits
     key = unicodedata.normalize("NFKC", typed.casefold())
-    return "1" if key == "one" else key
+    return _SPELT.get(key, key)

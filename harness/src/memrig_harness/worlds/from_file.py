@@ -8,7 +8,7 @@ from itertools import islice
 from attrs import evolve, frozen
 
 from memrig import Example, InputError, Record, Triple, names, standing, words
-from memrig.keys import Assigned, Keys, folded, same_value
+from memrig.keys import Assigned, Keys, folded, same_value, value_key
 from memrig.panels import Probe, World
 from memrig.readers import Fact, Further, Key
 from memrig.records import as_sentence
@@ -22,6 +22,7 @@ CONTRADICTED = "_contradicted"
 PARAPHRASE = "Tell me {}'s {}."
 SECOND_HOPS = 16
 """The most two-hop questions that start from one fact, so that their number stays linear."""
+_NO_POOL = Pool(())
 
 
 @frozen
@@ -58,8 +59,8 @@ def notes_on(assigned: Assigned) -> list[str]:
             f"Subjects that differ from another only in case, and were kept apart: {len(apart):,}, "
             f"such as {sample(apart[0])}."
         )
-    if added := sum(record.adds for record in assigned.records):
-        notes.append(f"Values that add to a key's list: {added:,}.")
+    if lists := sum(len(group) > 1 for group in standing(assigned.records)):
+        notes.append(f"Keys that it gives a list of values: {lists:,}.")
     return notes
 
 
@@ -100,7 +101,14 @@ class _Asker:
             _key(group[0]): [by_id[record.id] for record in group]
             for group in standing(each.record for each in written)
         }
+        self._sources = {
+            key: {value_key(each.fact.answer): each for each in group}
+            for key, group in self._standing.items()
+        }
+        self._true = {key: {e.fact.answer for e in group} for key, group in self._standing.items()}
         self._by_key = {_folded(w.fact.key): w for w in written if w.fact.key}
+        further = (each.answer for own in written for each in own.fact.further)
+        self._file = Pool([*(each.fact.answer for each in written), *further])
         kinds, keys = defaultdict(list), defaultdict(list)
         for each in written:
             kinds[each.fact.kind.casefold()].append(each.fact.answer)
@@ -111,29 +119,28 @@ class _Asker:
     def sources(self, written: _Written, answer: str | None = None) -> list[_Written]:
         """The standing record of its key that gives its answer, or `answer`, if there is one."""
         answer = written.fact.answer if answer is None else answer
-        group = self._standing[_key(written.record)]
-        return [each for each in group if same_value(each.fact.answer, answer)][-1:]
+        found = self._sources[_key(written.record)].get(value_key(answer))
+        return [found] if found else []
 
     def probe_sets(self, *, chains: bool) -> dict[str, list[Probe]]:
         """A question is asked once. Where a key has a list of values, it asks for them all."""
         cases: dict[tuple[object, ...], tuple[str, list[Probe]]] = {}
-        seen = set()
+        lists, seen = defaultdict(list), set()
         for name, key, wordings in self._cases(chains=chains):
             first = wordings[0]
             questions = name, frozenset(" ".join(each.question.split()) for each in wordings)
             if first.answer and not words(first.answer):
                 self.left_out["Questions whose answer has no word to score, left out"] += 1
-            elif (*questions, first.answer) in seen:
+            elif (*questions, value_key(first.answer)) in seen:
                 self.left_out["Repeats of a question, which counts once"] += len(wordings)
             elif key is not None and (*questions, key) in cases:
-                own = cases[*questions, key][1]
-                own[0] = _listing(own[0], first)
+                lists[*questions, key].append(first)
             else:
                 cases[*questions, first.id if key is None else key] = name, wordings
-            seen.add((*questions, first.answer))
+            seen.add((*questions, value_key(first.answer)))
         sets: dict[str, list[Probe]] = defaultdict(list, recall=[], paraphrase=[], composition=[])
-        for name, wordings in cases.values():
-            sets[name] += wordings
+        for case, (name, wordings) in cases.items():
+            sets[name] += [_listing(wordings[0], lists[case])] if case in lists else wordings
         return sets
 
     def _cases(self, *, chains: bool) -> Iterator[tuple[str, object, list[Probe]]]:
@@ -160,13 +167,13 @@ class _Asker:
     def _probe(self, id: str, question: str, written: _Written) -> Probe:
         fact, key, sources = written.fact, _key(written.record), self.sources(written)
         pool = self._kinds.get(fact.kind.casefold()) or self._versions[key]
-        true = {fact.answer, *(each.fact.answer for each in self._standing[key] if sources)}
+        true = self._true[key] if fact.answer in self._true[key] else {fact.answer}
         return Probe(
             id=id,
             question=question,
             answer=fact.answer,
             aliases=fact.aliases,
-            rivals=Rivals(pool, true, fact.outdated),
+            rivals=Rivals(pool, true, fact.outdated, self._file),
             records=((sources or [written])[0].record.id,),
             template=question.replace(fact.subject, "{subject}") if fact.subject else question,
         )
@@ -183,7 +190,7 @@ class _Asker:
                 question=question,
                 answer=further.answer,
                 aliases=further.aliases,
-                rivals=further.outdated,
+                rivals=Rivals(_NO_POOL, (), further.outdated, self._file),
                 records=tuple(each.record.id for each in latest) or (own.record.id,),
                 bridge=hops[0][1] if is_chain else None,
                 passed_through=tuple(answer for _, answer in hops[1:-1] if is_chain),
@@ -226,12 +233,10 @@ class _Asker:
                     yield key, evolve(probe, records=ids, bridge=fact.answer, template="")
 
 
-def _listing(probe: Probe, other: Probe) -> Probe:
-    """One question that asks for the values of both."""
-    if any(same_value(other.answer, each) for each in (probe.answer, *probe.also)):
-        return probe
-    records = tuple(dict.fromkeys((*probe.records, *other.records)))
-    return evolve(probe, also=(*probe.also, other.answer), records=records)
+def _listing(probe: Probe, others: Sequence[Probe]) -> Probe:
+    """One question that asks for the values of all."""
+    records = dict.fromkeys(id for each in (probe, *others) for id in each.records)
+    return evolve(probe, also=tuple(each.answer for each in others), records=tuple(records))
 
 
 def _giveaways(probes: Mapping[str, Sequence[Probe]]) -> Counter[str]:
