@@ -7,7 +7,7 @@ from memrig import CheckError, Host, Reply
 from memrig.conformance import CHECKS, ISOLATION, NotApplicableError, Trial
 from memrig.files import cache_folder, write_atomically
 from memrig.panels import Finding, Measurement, World
-from memrig_harness.scoring import is_correct
+from memrig_harness.scoring import VERSION, is_correct
 from memrig_harness.stats import chance, p_above, rate
 
 BASE_GATE_ALPHA = 0.01
@@ -68,7 +68,7 @@ def protocol_gate(
         raise CheckError(
             f"base gate failed: the bare model answers {right[known[0]]} of {known[0]}"
         )
-    key = [host.fingerprint, host.chat.fingerprint, world.probes["control"], cap]
+    key = [host.fingerprint, host.chat.fingerprint, world.probes["control"], cap, VERSION]
     path = cache_folder("baselines") / hashlib.sha256(repr(key).encode()).hexdigest()
     control = f"{right['control']} of {len(bare['control'])}"
     if not path.exists():
