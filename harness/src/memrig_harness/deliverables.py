@@ -19,7 +19,7 @@ _METHOD = (
     "settings below say which world this run took, and how much of it.",
     "The base model is frozen. A memory that learns does so by AdamW on the replies' tokens, with "
     "gradients clipped to norm 1; training_log.jsonl has each epoch.",
-    "Scores come from greedy generation. A reply is right if it names the answer and no rival, "
+    "Scores come from greedy generation. A reply is right if it gives the answer and no rival, "
     "once any thinking trace is cut off. Brackets are 95% intervals.",
 )
 

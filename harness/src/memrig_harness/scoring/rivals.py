@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
+from functools import cached_property
 
 from memrig_harness.scoring.terms import Keys, keys_of
 
@@ -11,14 +12,22 @@ class Pool:
 
     def __init__(self, values: Iterable[str]) -> None:
         self.values = dict.fromkeys(values)
-        self._index: dict[Keys, list[str]] = defaultdict(list)
-        for value in self.values:
-            self._index[keys_of(value)].append(value)
-        self._lengths = {len(keys) for keys in self._index} - {0}
 
     def within(self, said: Keys) -> list[str]:
-        runs = {said[start : start + n]: None for start in range(len(said)) for n in self._lengths}
-        return [value for run in runs for value in self._index.get(run, ())]
+        return [
+            value
+            for length, index in self._by_length.items()
+            for run in dict.fromkeys(said[n : n + length] for n in range(len(said) - length + 1))
+            for value in index.get(run, ())
+        ]
+
+    @cached_property
+    def _by_length(self) -> dict[int, dict[Keys, list[str]]]:
+        index: dict[int, dict[Keys, list[str]]] = defaultdict(dict)
+        for value in self.values:
+            if keys := keys_of(value):
+                index[len(keys)].setdefault(keys, []).append(value)
+        return index
 
 
 class Rivals(Collection[str]):
