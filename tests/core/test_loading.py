@@ -55,5 +55,5 @@ def test_a_hub_model_with_only_pickled_weights_is_refused_with_no_conversion(fol
 
     monkeypatch.setattr("memrig.loading.cached_file", from_hub)
     monkeypatch.setattr("transformers.AutoModelForCausalLM.from_pretrained", None)
-    with pytest.raises(InputError, match=r"it has no model\.safetensors"):
+    with pytest.raises(InputError, match=r"pickled has no model\.safetensors"):
         load_host("someone/pickled")

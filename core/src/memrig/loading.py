@@ -1,12 +1,13 @@
 """Loading a model by hub id or from a folder: safetensors only, and no remote code."""
 
+import json
 from pathlib import Path
 from typing import Any
 
 import torch
 from huggingface_hub import snapshot_download
 from transformers import AutoModelForCausalLM, AutoTokenizer
-from transformers.utils import SAFE_WEIGHTS_INDEX_NAME, SAFE_WEIGHTS_NAME
+from transformers.utils import ADAPTER_CONFIG_NAME, SAFE_WEIGHTS_INDEX_NAME, SAFE_WEIGHTS_NAME
 from transformers.utils.hub import cached_file
 
 from memrig.errors import InputError, brief
@@ -69,8 +70,13 @@ def load_host(
 def _require_safetensors(model: str, revision: str | None) -> None:
     """Without them, transformers would load a stranger's conversion, or ask a service for one."""
     quietly = {"revision": revision, "_raise_exceptions_for_missing_entries": False}
-    if not any(cached_file(model, name, **quietly) for name in _WEIGHTS):
-        raise OSError(f"it has no {SAFE_WEIGHTS_NAME}")
+    if any(cached_file(model, name, **quietly) for name in _WEIGHTS):
+        return
+    if adapter := cached_file(model, ADAPTER_CONFIG_NAME, **quietly):
+        model = json.loads(Path(adapter).read_bytes())["base_model_name_or_path"]
+        if any(cached_file(model, name, **quietly | {"revision": None}) for name in _WEIGHTS):
+            return
+    raise OSError(f"{model} has no {SAFE_WEIGHTS_NAME}")
 
 
 def revision_of(model: str, revision: str | None = None) -> str | None:
