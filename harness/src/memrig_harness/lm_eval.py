@@ -103,8 +103,8 @@ class MemoryLM(LM):  # type: ignore[misc]
                 continue
             head = chat.frame.head if adds_text and context.startswith(chat.frame.head) else ""
             groups[head][index] = context.removeprefix(head).removesuffix(chat.frame.tail)
-        for head, questions in groups.items():
-            parts = {} if head is None else {"head": head, "lead": ""}
+        for opening, questions in groups.items():
+            parts = {} if opening is None else {"head": opening, "lead": ""}
             yield evolve(runner, chat=chat.reframed(**parts)), questions
 
     def _fitted(self, question: str, check: Callable[..., object]) -> str:

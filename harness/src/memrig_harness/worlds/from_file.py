@@ -125,7 +125,8 @@ class _Asker:
     def probe_sets(self, *, chains: bool) -> dict[str, list[Probe]]:
         """A question is asked once. Where a key has a list of values, it asks for them all."""
         cases: dict[tuple[object, ...], tuple[str, list[Probe]]] = {}
-        lists, seen = defaultdict(list), set()
+        lists: dict[tuple[object, ...], list[Probe]] = defaultdict(list)
+        seen = set()
         for name, key, wordings in self._cases(chains=chains):
             first = wordings[0]
             questions = name, frozenset(" ".join(each.question.split()) for each in wordings)
