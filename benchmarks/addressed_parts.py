@@ -17,11 +17,11 @@ from memrig import Example, Memory, PrimeRegistry, load_host, names, words
 from memrig.panels import Probe, World
 from memrig_addressed import corpus, lexicon
 from memrig_addressed.addressing import Prompt
-from memrig_addressed.shelf import Shelf
+from memrig_addressed.index import FactIndex
 from memrig_addressed.text import items
 from memrig_addressed.vectors import Vectors
-from memrig_harness.config import RunConfig
-from memrig_harness.scoring import is_correct
+from memrig_harness.measure.scoring import is_correct
+from memrig_harness.settings import RunConfig
 from memrig_harness.worlds import load_world
 from memrig_pkm.codebooks import e8_roots
 
@@ -55,7 +55,7 @@ def by_e8(memory: Memory) -> Lookup:
     The eight axes are those along which the corpus's relations differ most.
     """
     plugin: Any = memory.plugin
-    shelf: Shelf = plugin.shelf
+    fact_index: FactIndex = plugin.fact_index
     vectors: Vectors = plugin.vectors
 
     def vector(text: str, subject: str) -> Any:
@@ -76,11 +76,11 @@ def by_e8(memory: Memory) -> Lookup:
         code = int((roots @ (axes @ (vector(text, subject) - means.mean(0)))).argmax())
         return primes.register(words(subject)) * primes.register(code)
 
-    store = {key(q, e.subject): e.value for e in shelf.journal.values() for q in e.questions}
+    store = {key(q, e.subject): e.value for e in fact_index.journal.values() for q in e.questions}
 
     def lookup(question: str) -> str | None:
-        found = shelf.names.within(items(question))
-        subjects = [shelf.subject(shelf.about(each.name)[0]) for each in found]
+        found = fact_index.names.within(items(question))
+        subjects = [fact_index.subject(fact_index.about(each.name)[0]) for each in found]
         return next((store[k] for s in subjects if (k := key(question, s)) in store), None)
 
     return lookup

@@ -14,7 +14,7 @@ from typing import Any
 
 from memrig import Memory, Record, load_host
 from memrig_addressed.addressing import Prompt
-from memrig_harness.config import RunConfig
+from memrig_harness.settings import RunConfig
 from memrig_harness.worlds import load_world
 
 DATA = Path(__file__).parent / "data"

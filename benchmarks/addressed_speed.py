@@ -18,7 +18,7 @@ from unittest.mock import patch
 from memrig import Example, Memory, Record, load_host, plain_text
 from memrig.engine import wiring
 from memrig.engine.stream import Stream
-from memrig_harness.config import RunConfig
+from memrig_harness.settings import RunConfig
 from memrig_harness.worlds.people import RELATIONS
 
 STORED, WRITTEN, ROUNDS = 100_000, 1000, 11

@@ -7,9 +7,9 @@ import argparse
 from collections import defaultdict
 from pathlib import Path
 
-from memrig_harness.figures import figure
-from memrig_harness.results import read_items
-from memrig_harness.stats import rate
+from memrig_harness.measure.stats import rate
+from memrig_harness.report.numbers import figure
+from memrig_harness.store.results import read_items
 
 SETS = ("recall", "paraphrase", "locality")
 
@@ -24,7 +24,8 @@ def main() -> None:
         for item in read_items(run / "items.jsonl"):
             if item.set in SETS and item.panel in ("recall", "interference"):
                 number = int(item.id.partition("/")[0].removeprefix("record-"))
-                marks[item.set] += [item.correct] * (number > options.after)
+                if number > options.after:
+                    marks[item.set].append(item.correct)
         print(
             run,
             *(f"{name} {figure(rate(own))} of {len(own)}" for name, own in marks.items()),

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from memrig_harness.pairing import gather, rows_of
 from memrig_harness.report.charts import trade_off
+from memrig_harness.report.pairing import gather, rows_of
 
 if __name__ == "__main__":
     chart = trade_off(rows_of(gather([])))

@@ -13,7 +13,7 @@ from itertools import islice
 
 from memrig import Chat, Host, load_host, plain_text, quantise
 from memrig.conformance.tiny import RECURRENT, tiny_host
-from memrig_harness.models import source_of
+from memrig_harness.run.models import source_of
 from memrig_harness.worlds.admin import contexts
 from memrig_replay.active import Machine
 from memrig_replay.machine import ModelMachine

@@ -11,9 +11,9 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from memrig import Host, Memory, Record, load_host
-from memrig_harness.config import RunConfig
-from memrig_harness.models import source_of
-from memrig_harness.worlds import admin
+from memrig.kit import admin
+from memrig_harness.run.models import source_of
+from memrig_harness.settings import RunConfig
 from memrig_replay.mechanism import Replay
 from memrig_replay.receipts import full
 

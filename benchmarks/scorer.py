@@ -17,10 +17,10 @@ from pathlib import Path
 from typing import Any
 
 from memrig.panels import Probe, World
-from memrig_harness.figures import figure
-from memrig_harness.results import read_items, read_results
-from memrig_harness.scoring import is_correct
-from memrig_harness.stats import rate
+from memrig_harness.measure.scoring import is_correct
+from memrig_harness.measure.stats import rate
+from memrig_harness.report.numbers import figure
+from memrig_harness.store.results import read_items, read_results
 from memrig_harness.worlds import WORLDS, load_world
 
 LABELS = Path(__file__).parent / "data" / "labelled_replies.jsonl"
@@ -40,7 +40,7 @@ def replies(folders: list[Path]) -> Iterator[tuple[Row, Probe]]:
     seen = set()
     for path in sorted(each for folder in folders for each in folder.rglob("results.json")):
         run = read_results(path)
-        source, seed, limit = (run.config[name] for name in ("world", "seed", "limit"))
+        source, seed, limit = run.config.world, run.config.seed, run.config.limit
         sets = world(source, seed, limit).probes
         probes = {(name, probe.id): probe for name, own in sets.items() for probe in own}
         for item in read_items(path.with_name("items.jsonl")):

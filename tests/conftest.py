@@ -7,7 +7,7 @@ import torch
 from hypothesis import settings
 
 from memrig.conformance import tiny_host
-from memrig_harness import cli
+from memrig_harness.cli import app
 from memrig_harness.panels import cost, reasoning
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -48,7 +48,7 @@ def model_dir(tmp_path_factory):
 def harness(capsys):
     def call(*arguments):
         capsys.readouterr()
-        status = cli.main([str(argument) for argument in arguments])
+        status = app.main([str(argument) for argument in arguments])
         captured = capsys.readouterr()
         return SimpleNamespace(status=status, out=captured.out, err=captured.err)
 

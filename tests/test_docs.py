@@ -11,9 +11,10 @@ import pytest
 
 from memrig.conformance import CHECKS
 from memrig.discovery import MECHANISMS, providers
-from memrig_harness.config import RunConfig, plan
-from memrig_harness.pairing import gather
-from memrig_harness.sweep import read_sweep
+from memrig_harness.report.pairing import gather
+from memrig_harness.run.config import plan
+from memrig_harness.run.sweep import read_sweep
+from memrig_harness.settings import RunConfig
 
 ROOT = Path(__file__).parents[1]
 

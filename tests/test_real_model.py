@@ -3,7 +3,7 @@ import json
 import pytest
 
 from memrig import Memory, load_host
-from memrig_harness.config import RunConfig
+from memrig_harness.settings import RunConfig
 from memrig_harness.worlds.admin import contexts
 
 

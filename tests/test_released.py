@@ -1,14 +1,17 @@
 """What a release saved opens whole. tests/released/make.py wrote the files, with that release."""
 
 import json
+import runpy
 import shutil
 from pathlib import Path
 
 import pytest
 
 import memrig
-from memrig import saving
-from memrig_harness.results import read_items, read_results
+from memrig.conformance import CHECKS, NotApplicableError, check
+from memrig.storage import memory_file
+from memrig_harness.goal6.verdict import too_few_slots
+from memrig_harness.store.results import as_json, read_items, read_results
 
 RELEASE = Path(__file__).parent / "released" / "0.3.0"
 REPLIES = json.loads((RELEASE / "replies.json").read_text())
@@ -34,8 +37,8 @@ def test_a_memory_gives_the_reply_that_it_gave(held, name):
     with memrig.load(*held, path) as memory:
         (reply,) = memory.memory.generate(["What is the anthem of Pell?"], max_new_tokens=4)
         assert (list(reply.tokens), [each.id for each in memory.records]) == (REPLIES[name], IDS)
-        tensors, saved = memory.memory.state().tensors, saving.read(path)[1].tensors
-        assert saving.hash_tensors(tensors) == saving.hash_tensors(saved)
+        tensors, saved = memory.memory.state().tensors, memory_file.read(path)[1].tensors
+        assert memory_file.hash_tensors(tensors) == memory_file.hash_tensors(saved)
 
 
 def test_a_memory_without_its_records_forgets_by_id_and_claims_no_more(held):
@@ -59,10 +62,13 @@ def test_a_run_is_compared_asked_written_to_and_forgotten_from(harness, folders,
     assert "version 1 of the scorer" in harness("compare", path).out
     assert harness("ask", path, "Why?").status == 0
     assert harness("write", path, RELEASE / "more.csv").status == 0
-    first = saving.read(path / "memory.safetensors")[0].records[0]
+    first = memory_file.read(path / "memory.safetensors")[0].records[0]
     assert json.loads(harness("forget", path, first).out)["passed"]
     after = read_results(path / "results.json")
-    assert (after.metrics, after.changes[:-2]) == (before.metrics, before.changes)
+    assert (after.metrics, after.details.changes[:-2]) == (
+        before.metrics,
+        [*before.details.changes],
+    )
     assert [each.correct for each in read_items(path / "items.jsonl")] == [e.correct for e in marks]
 
 
@@ -72,3 +78,40 @@ def test_a_deletion_that_was_cut_short_is_finished(harness, folders):
     assert "Essary" not in harness("ask", path, "What is the source of Tull?", "--json").out
     assert harness("forget", path, "record-2").status == 0
     assert not any(b"Essary" in each.read_bytes() for each in path.iterdir())
+
+
+def holds(new, old):
+    """Whether all that `old` has is in `new`."""
+    if isinstance(old, dict):
+        return all(key in new and holds(new[key], value) for key, value in old.items())
+    return new == old
+
+
+@pytest.mark.parametrize("name", ["generated", "file", "changed"])
+def test_results_lose_nothing_when_they_are_read_and_written_again(name):
+    path = RELEASE / "folders" / name / "results.json"
+    results = read_results(path)
+    assert holds(json.loads(as_json(results)), json.loads(path.read_text()))
+    assert [column.title for column in results.columns][:2] == ["Recall", "Paraphrase"]
+
+
+def test_a_finding_from_before_codes_gets_one():
+    data = json.loads((RELEASE / "folders" / "generated" / "results.json").read_text())
+    for text, collapsed in (("collapsed: 1", True), ("too concentrated: 9", True), ("no", False)):
+        data["outcome"]["findings"]["addressing"] = {"text": text, "passed": False}
+        Path("results.json").write_text(json.dumps(data))
+        finding = read_results(Path("results.json")).outcome.findings["addressing"]
+        assert too_few_slots(finding) is collapsed
+
+
+def test_the_plugin_that_harness_new_wrote_runs_unchanged(install, run, monkeypatch):
+    mechanism, skipped = runpy.run_path(str(RELEASE / "plugin.py"))["Notes"], []
+    for name in CHECKS:
+        try:
+            check(name, mechanism)
+        except NotApplicableError:
+            skipped.append(name)
+    assert skipped == ["amend", "footprint"]
+    monkeypatch.syspath_prepend(RELEASE)
+    install(notes="plugin:Notes")
+    assert run("notes", "--limit", 2, "--panels", "attribution").values["address_accuracy"] == 1

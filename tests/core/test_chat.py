@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 import memrig
 from formats import CONTROLS, TEMPLATES, VOCABULARIES, tokenizer_of, turns
 from memrig import InputError
-from memrig.chat import Chat
 from memrig.conformance import tiny_host
+from memrig.engine.chat import Chat
 
 QUESTION = "Where is it?"
 DATED, ALWAYS_THINKS = ("llama3.2", "gpt-oss"), ("r1", "gpt-oss")

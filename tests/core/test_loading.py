@@ -53,7 +53,7 @@ def test_a_hub_model_with_only_pickled_weights_is_refused_with_no_conversion(fol
     def from_hub(model, name, **options):
         return str(folder / name) if name == "config.json" else None
 
-    monkeypatch.setattr("memrig.loading.cached_file", from_hub)
+    monkeypatch.setattr("memrig.engine.loading.cached_file", from_hub)
     monkeypatch.setattr("transformers.AutoModelForCausalLM.from_pretrained", None)
     with pytest.raises(InputError, match=r"pickled has no model\.safetensors"):
         load_host("someone/pickled")

@@ -124,7 +124,7 @@ def test_a_carry_follows_its_row_as_others_finish(toy):
     assert [reply.tokens for reply in together] == [reply.tokens for reply in alone]
 
 
-@pytest.mark.parametrize("limit", ["FLOOR_BYTES", "PACKED_BYTES"])
+@pytest.mark.parametrize("limit", ["LOWER_STATES_BYTES", "PACKED_BYTES"])
 def test_past_a_memory_limit_the_losses_are_the_same(limit, monkeypatch):
     def losses():
         epochs = []
@@ -132,7 +132,7 @@ def test_past_a_memory_limit_the_losses_are_the_same(limit, monkeypatch):
         return [epoch.loss for epoch in epochs[1:]]
 
     expected = losses()
-    monkeypatch.setattr(tuned if limit == "FLOOR_BYTES" else linear, limit, 0)
+    monkeypatch.setattr(tuned if limit == "LOWER_STATES_BYTES" else linear, limit, 0)
     assert losses() == pytest.approx(expected, rel=1e-5)
 
 

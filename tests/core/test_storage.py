@@ -6,12 +6,13 @@ import pytest
 import safetensors.torch
 import torch
 
-from memrig import Host, InputError, Memory, saving
-from memrig.bare_cache import bare_replies
+from memrig import Host, InputError, Memory
 from memrig.conformance import tiny_host
 from memrig.conformance.tiny import RECORDS
+from memrig.engine.bare_replies import bare_replies
 from memrig.engine.runner import Runner
-from memrig.files import write_atomically
+from memrig.storage import memory_file
+from memrig.storage.files import write_atomically
 
 QUESTIONS = ["One?", "And two?"]
 
@@ -58,8 +59,8 @@ def test_a_damaged_file_is_refused(host, saved, damage, cause):
 
 def test_a_view_does_not_bring_its_storage_along():
     whole = torch.arange(1000, dtype=torch.uint8)
-    snapshot = saving.Snapshot({"view": whole[:4]})
-    contents = saving.encode(saving.Manifest("toy", {}, 0, "", "", []), snapshot)
+    snapshot = memory_file.Snapshot({"view": whole[:4]})
+    contents = memory_file.encode(memory_file.Manifest("toy", {}, 0, "", "", []), snapshot)
     assert bytes(range(4)) in contents
     assert bytes(range(8)) not in contents
 

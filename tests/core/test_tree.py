@@ -3,13 +3,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from memrig.engine import tree as tree_module
-from memrig.engine.stream import Row, Stream
+from memrig.engine.stream import Request, Stream
 from memrig.engine.tree import Tree
 
 CPU = torch.device("cpu")
 tokens = st.lists(st.integers(0, 2), min_size=1, max_size=7).map(tuple)
 batches = st.lists(st.tuples(tokens, st.just(()) | tokens), min_size=1, max_size=8).map(
-    lambda pairs: [Row(index, "", *pair) for index, pair in enumerate(pairs)]
+    lambda pairs: [Request(index, "", *pair) for index, pair in enumerate(pairs)]
 )
 
 
@@ -43,5 +43,5 @@ def test_each_distinct_prefix_is_one_node(rows):
 
 
 def test_rows_with_different_known_addresses_share_nothing():
-    rows = [Row(index, "", (1, 2, 3), known=(id,)) for index, id in enumerate("aab")]
+    rows = [Request(index, "", (1, 2, 3), known=(id,)) for index, id in enumerate("aab")]
     assert len(Tree(rows, CPU, by_known=True).owners) == 6

@@ -5,7 +5,7 @@ import sys
 
 from ray.cluster_utils import Cluster
 
-from memrig_harness import cli
+from memrig_harness.cli import app
 
 if __name__ == "__main__":
     assert [name for _, name in socket.if_nameindex()] == ["lo"]
@@ -13,7 +13,7 @@ if __name__ == "__main__":
     cluster = Cluster(initialize_head=True, head_node_args=node)
     try:
         cluster.add_node(**node)
-        status = cli.main([*sys.argv[1:], "--address", cluster.address])
+        status = app.main([*sys.argv[1:], "--address", cluster.address])
     finally:
         cluster.shutdown()
     sys.exit(status)

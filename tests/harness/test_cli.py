@@ -7,7 +7,7 @@ import pytest
 
 import toys
 from memrig_harness import __main__ as entry
-from memrig_harness.config import CONFIG_BYTES, plan
+from memrig_harness.run.config import CONFIG_BYTES, plan
 
 HARNESS = Path(sys.executable).with_name("harness")
 

@@ -13,8 +13,11 @@ from pathlib import Path
 
 import pytest
 
-from memrig_harness import cli, folder, gates, report
-from memrig_harness.commit import WORK, changing, settle
+from memrig_harness.cli import app
+from memrig_harness.report import page
+from memrig_harness.run import checks
+from memrig_harness.store import folder
+from memrig_harness.store.commit import WORK, changing, settle
 
 pytestmark = pytest.mark.skipif(not hasattr(os, "fork"), reason="it kills forked processes")
 
@@ -129,18 +132,18 @@ def test_without_links_memrig_still_finds_the_old_files_or_the_new(plain, monkey
 @pytest.fixture
 def quick(monkeypatch):
     """Each command runs a hundred times, and these two write no file."""
-    monkeypatch.setattr(report.charts, "trade_off", lambda rows: None)
-    monkeypatch.setattr(gates, "isolation", lambda trial: {})
+    monkeypatch.setattr(page.charts, "trade_off", lambda *rows, **highlighted: None)
+    monkeypatch.setattr(checks, "isolation", lambda trial: {})
 
 
 def command(*arguments):
-    return lambda: cli.main([str(each) for each in arguments])
+    return lambda: app.main([str(each) for each in arguments])
 
 
 def timeless(files):
     """A run's results and report hold the times that it took."""
     results = json.loads(files.pop("results.json")[0])
-    page = files.pop("report.html")[0]
+    page = files.pop("page.html")[0]
     return files, results["mechanism"], results["details"], b"<h1>sieve" in page, b"Xyzzy" in page
 
 

@@ -11,8 +11,8 @@ from markdown_it import MarkdownIt
 from scipy import stats
 
 from memrig.panels import Metric
-from memrig_harness.results import Outcome, Results, Verdict, as_json
-from memrig_harness.stats import holm, rate
+from memrig_harness.measure.stats import holm, rate
+from memrig_harness.store.results import as_json
 from toys import Parrot
 
 HOSTILE = "=<script>alert(1)</script>|*a* _b_ [red]\x1b[31m [x](y) $\\frac$ 50% & `c`\n#"
@@ -26,20 +26,25 @@ def saved(name, recall="1100", control="1110", seed=1, given=None, valid=True, *
     environment = dict.fromkeys(("model_fingerprint", "chat_fingerprint"), "same")
     environment["world_fingerprint"] = f"world {seed}"
     environment |= {"source": {"memrig": "old"}, "threads": 2}
-    results = Results(
-        mechanism=name,
-        config=config | {k: v for k, v in changes.items() if k in config},
-        environment=environment | {k: v for k, v in changes.items() if k in environment},
-        cost={"parameters": 7, "seconds": {"write": seed}, "shared_seconds": {}},
-        outcome=Outcome(
-            valid=valid, uses_gold=False, verdict=Verdict(None, "v", False), checks={}, findings={}
-        ),
-        metrics={own: rate(mark == "1" for mark in each) for own, each in marks.items()}
-        | {"interference_bank": Metric(-0.25, 4, -0.5, 0.0)},
-        tables={},
-        correct=marks,
-        details={},
-    )
+    # With no `columns`, as 0.4.0 wrote it.
+    results = {
+        "format": 1,
+        "mechanism": name,
+        "config": config | {k: v for k, v in changes.items() if k in config},
+        "environment": environment | {k: v for k, v in changes.items() if k in environment},
+        "cost": {"parameters": 7, "seconds": {"write": seed}, "shared_seconds": {}},
+        "outcome": {"valid": valid, "uses_gold": False, "checks": {}, "findings": {}}
+        | {"verdict": {"letter": None, "text": "v", "within_rules": False}},
+        "metrics": {own: rate(mark == "1" for mark in each) for own, each in marks.items()}
+        | {
+            "interference_bank": Metric(-0.25, 4, -0.5, 0.0),
+            "paraphrase": Metric(),
+            "reasoning_tokens": Metric(),
+        },
+        "tables": {},
+        "correct": marks,
+        "details": {},
+    }
     folder = Path("runs", f"{len(list(Path().glob('runs/*'))):02}")
     folder.mkdir(parents=True)
     (folder / "results.json").write_text(as_json(results))
@@ -79,6 +84,11 @@ def test_verdicts_are_paired_corrected_and_call_noise_noise(harness):
     assert ("Against worse", "none", "Recall") in cells(harness, "--against", "worse")
 
 
+def test_sets_of_different_lengths_are_not_paired(harness):
+    saved("none"), saved("b", recall="110")
+    assert cells(harness)["Against none", "b", "Recall"]["text"] == "n/a: other questions"
+
+
 def test_other_code_and_other_machines_are_noted(harness):
     saved("a"), saved("b")
     assert "different" not in harness("compare", "runs").out
@@ -102,7 +112,6 @@ def test_holm():
         ({"max_new_tokens": 9}, "max_new_tokens (48; 9)"),
         ({"panel_settings": {"reasoning": {"reasoning_tokens": 9}}}, "reasoning_tokens (128; 9)"),
         ({"seed": 2}, "seeds, and so worlds ([1]; [2])"),
-        ({"recall": "110"}, "number of recall questions (4; 3)"),
         ({"valid": False}, "failed a check"),
         ({"name": "a"}, "are the same mechanism, settings and seed"),
     ],
@@ -120,9 +129,9 @@ def test_runs_that_cannot_be_paired_are_refused_by_name(harness, other, cause):
         (lambda text: text[:50], "cannot read"),
         (lambda text: "[]", "cannot read"),
         (lambda text: text.replace('"format": 1', '"format": 9'), "has format 9"),
-        (lambda text: text.replace('"given"', '"taken"'), "it lacks 'given'"),
+        (lambda text: text.replace('"given"', '"taken"'), "missing @ $.config.given"),
         (lambda text: text.replace('"value": 0.5', '"value": "half"'), "is damaged"),
-        (lambda text: text.replace('"given": {}', '"given": null'), "at config.given"),
+        (lambda text: text.replace('"given": {}', '"given": null'), "@ $.config.given"),
         (lambda text: text.replace('"1100"', '"11x0"'), "is damaged"),
     ],
 )
@@ -224,11 +233,12 @@ def test_the_report_works_in_a_browser(run, harness, install, monkeypatch):
             return page.evaluate("[...document.images].filter(i => i.naturalWidth).map(i => i.alt)")
 
         assert charts(runs[1].folder / "report.html") == [
-            *("Facts by slot", "Addressing over epochs", "Recall against interference"),
-            "Where composition fails",
+            *("Where composition fails", "Addressing over epochs", "Facts by slot")
         ]
         assert "The gate sweep" in charts(runs[0].folder / "report.html")
-        assert runs[0].results["outcome"]["verdict"]["text"] in page.inner_text("#verdict")
+        verdict = runs[0].results["outcome"]["verdict"]["text"]
+        assert page.locator(".verdict p").all_inner_texts() == verdict.splitlines()
+        assert page.locator(".headline").bounding_box()["y"] < 600
         page.select_option("select", "control")
         page.check("input[name=wrong]")
         page.fill("input[name=text]", "capital")

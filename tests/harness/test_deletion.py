@@ -12,12 +12,13 @@ from scipy import stats
 
 from memrig import Example, Memory, Snapshot, hookimpl
 from memrig.engine.decoding import jittered
-from memrig.saving import difference
-from memrig_harness import attack, audit, models
-from memrig_harness.hybrid import corpus, training
-from memrig_harness.scoring import is_correct, is_exact
+from memrig.storage.memory_file import difference
+from memrig_harness.measure.bench import RunBench
+from memrig_harness.measure.scoring import is_correct, is_exact
+from memrig_harness.panels.deletion import attack, audit
 from memrig_harness.worlds import admin
-from memrig_replay import plot
+from memrig_replay import hybrid, plot
+from memrig_replay.hybrid import corpus, training
 from toys import Parrot
 
 SMALL = ("--world", "admin", "--limit", 1, "--panels", "deletion", "--set", "contexts=3")
@@ -76,7 +77,7 @@ class Stubborn(Clerk):
 @pytest.fixture(autouse=True)
 def _brief(monkeypatch, install):
     monkeypatch.setattr(audit, "TOKENS", 7)
-    monkeypatch.setattr("memrig_harness.stats.RESAMPLES", 49)
+    monkeypatch.setattr("memrig_harness.measure.stats.RESAMPLES", 49)
     monkeypatch.syspath_prepend(Path(__file__).parent)
     toys = ("Clerk", "Discreet", "Gossip", "Stubborn")
     install(**{name.lower(): f"test_deletion:{name}" for name in toys})
@@ -122,11 +123,17 @@ def test_a_deleted_value_among_others_is_a_leak(run, monkeypatch):
     assert "6 certificates fail" in done.out
 
 
+def bench_of(memory):
+    return RunBench(admin.admin_world(1), memory, 0, 1, {})
+
+
 def test_a_reply_in_a_sentence_is_scored_at_its_value(host, monkeypatch):
     monkeypatch.setattr(audit, "TOKENS", 60)
     monkeypatch.setattr(audit, "SAMPLES", 1)
     context = next(admin.contexts(1, "test"))
-    scores = audit.Auditor(Memory(host, Wordy), context, 0).audit(calibrating=False).scores
+    scores = (
+        audit.Auditor(bench_of(Memory(host, Wordy)), context, 0).audit(calibrating=False).scores
+    )
     assert (scores["present"].rank, scores["present"].score) == (1, pytest.approx(0))
     (statement,) = (r.text for r in context.records if context.target[0].answer in r.text)
     value, asked = host.chat.literal(statement[-7:-1]), [p.question for p in context.target]
@@ -141,7 +148,7 @@ def test_a_reply_in_a_sentence_is_scored_at_its_value(host, monkeypatch):
 def test_the_built_in_mechanisms_can_be_audited(name, own, host, monkeypatch):
     monkeypatch.setattr(audit.Auditor, "_is_exact", lambda *_: True)  # the model is random
     monkeypatch.setattr(audit, "TOKENS", 1)
-    auditor = audit.Auditor(Memory(host, name, own), next(admin.contexts(1, "test")), 0)
+    auditor = audit.Auditor(bench_of(Memory(host, name, own)), next(admin.contexts(1, "test")), 0)
     scores = auditor.audit(calibrating=False).scores.values()
     assert [each.logit_difference > 0 for each in scores] == [True, False, False, False]
     assert [each.state_difference > 0 for each in scores] == [True, False, False, False]
@@ -172,7 +179,7 @@ def test_the_omission_preset_trains_its_model_once_and_audits_eleven_conditions(
     command = ["run", "--mechanism", "replay", "--config", "omission", "--limit", 1]
     command += [part for each in brief for part in ("--set", each)]
     assert "did not learn" in harness(*command).err
-    monkeypatch.setattr(models, "USABLE_LOSS", 10)
+    monkeypatch.setattr(hybrid, "USABLE_LOSS", 10)
     done = harness(*command)
     assert (done.status, "epoch 2/2" in done.err) == (0, True), done.err
     results = json.loads((tmp_path / "runs/replay/results.json").read_text())

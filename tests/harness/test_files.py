@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 
 from memrig import InputError, training_examples, words
 from memrig.panels import Probe
-from memrig_harness.pairing import gather
+from memrig_harness.measure.scoring import Pool, Rivals, is_correct, parse
 from memrig_harness.readers import parsing
-from memrig_harness.scoring import Pool, Rivals, is_correct, parse
+from memrig_harness.report.pairing import gather
 from memrig_harness.worlds import fingerprint, load_world
 
 HEADER = ["subject", "relation", "object"]

@@ -11,7 +11,7 @@ from pyarrow import parquet
 
 from memrig import InputError
 from memrig.conformance import tiny_host
-from memrig_harness.scoring import is_correct
+from memrig_harness.measure.scoring import is_correct
 from memrig_harness.worlds import load_world
 
 HEADER = ["subject", "relation", "object"]

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 import toys
 from memrig import ABSTENTION, Address, Reading, Status, hookimpl, names, training_examples, words
+from memrig_harness.measure.scoring import is_correct, leaks_unicode
 from memrig_harness.panels import cost
-from memrig_harness.scoring import is_correct, leaks_unicode
 from memrig_harness.worlds import distance, load_world, phrasings
 from memrig_harness.worlds.versions import version_log
 

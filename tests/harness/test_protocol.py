@@ -22,18 +22,20 @@ from memrig import (
 )
 from memrig.conformance import tiny_host
 from memrig.panels import Finding, Metric
-from memrig_harness import stability
-from memrig_harness.answers import answers
-from memrig_harness.bench import BareReplies, RunBench
-from memrig_harness.config import plan
-from memrig_harness.folder import DELIVERABLES
+from memrig_harness.goal6.baseline import BASELINES
+from memrig_harness.goal6.questions import answers
+from memrig_harness.goal6.verdict import judge
+from memrig_harness.measure import lengths
+from memrig_harness.measure.bench import BareReplies, RunBench
+from memrig_harness.measure.codes import Code
+from memrig_harness.measure.matching import AddressMatcher
+from memrig_harness.measure.two_hop import CLASSES, follow
 from memrig_harness.panels.attribution import Attribution
 from memrig_harness.panels.gate_sweep import GateSweep
 from memrig_harness.panels.reasoning import Reasoning, ReasoningSettings
-from memrig_harness.recursion import CLASSES, follow
-from memrig_harness.results import read_results
-from memrig_harness.verdict import judge
-from memrig_harness.witness import Witness
+from memrig_harness.run.config import plan
+from memrig_harness.store.folder import DELIVERABLES
+from memrig_harness.store.results import read_results
 from memrig_harness.worlds import load_world
 from toys import Parrot
 
@@ -161,7 +163,7 @@ def test_a_chain_is_followed_through_slots(host, text, slots, expected, looked_u
         for step, slot in enumerate(read)
     ]
     reply = Reply(text, tokens, False, 1.0, accesses=accesses)
-    chain = follow(Witness(bench, [probe]), host.chat, probe, reply, right=False, decoy=None)
+    chain = follow(AddressMatcher(bench, [probe]), host.chat, probe, reply, right=False, decoy=None)
     assert (chain.outcome, chain.looked_up) == (expected, looked_up)
 
 
@@ -209,16 +211,16 @@ class Slotted(Parrot):
 
     @hookimpl
     def read(self, address, query):
-        shift = 2 * (self.settings.fails == "value")
+        shift = 2 * (self.settings.fails == "read")
         slots = (address.weights.argmax(-1) + shift) % len(self.records)
         values = [[self.records[slot].triple.object for slot in row] for row in slots.tolist()]
         boost = super().read(Address(keys=values), query).value
-        if self.settings.fails == "integration":
+        if self.settings.fails == "emission":
             boost[..., self.chat.end] = 200
         return Reading(boost)
 
 
-@pytest.mark.parametrize("cause", ["address", "value", "integration"])
+@pytest.mark.parametrize("cause", ["address", "read", "emission"])
 def test_a_slot_memorys_misses_are_put_down_to_their_stage(host, cause):
     bench = bench_with(host, Slotted, {"fails": cause}, limit=4)
     assert set(Attribution().measure(bench).details["causes"]["recall"]) == {cause}
@@ -243,7 +245,7 @@ def test_the_gate_is_swept_only_where_something_is_recalled(host):
 
 def test_stability_counts_aborts_runaways_and_loops():
     said = [((1, 2, 3, 0), False), ((1, 2, 3, 4, 0), False), ((5, 6) * 4, True), ((7,), True)]
-    found = stability.figures([Reply("", tokens, cut, 1.0) for tokens, cut in said], 0)
+    found = lengths.figures([Reply("", tokens, cut, 1.0) for tokens, cut in said], 0)
     assert {name: each.value for name, each in found.items()} == pytest.approx(
         {"tokens": 4, "median": 3.5, "least": 1, "most": 8}
         | {"truncated": 0.5, "aborts": 0.25, "no_trace": 0.5, "loopiness": 0.6 / 4}
@@ -252,7 +254,7 @@ def test_stability_counts_aborts_runaways_and_loops():
 
 GOOD = {"recall": 0.9, "interference_bank": 0.1, "reasoning_hop1": 0.9}
 PASSED = {name: Finding("", True) for name in ("addressing", "reasoning", "second_lookup")}
-NO, COLLAPSED = Finding("no", False), Finding("collapsed: 1 slot", False)
+NO, COLLAPSED = Finding("collapsed, says its text", False), Finding("1 slot", False, Code.COLLAPSED)
 
 
 @pytest.mark.parametrize(
@@ -263,18 +265,33 @@ NO, COLLAPSED = Finding("no", False), Finding("collapsed: 1 slot", False)
         ({"recall": 0.2}, {}, "C", "misses 0.90"),
         ({"interference_bank": 0.11}, {}, "D", "over 0.10"),
         ({"recall": 0.0}, {"addressing": COLLAPSED}, "E", "not interpreted"),
-        ({}, {"addressing": COLLAPSED}, None, "No outcome of A to E fits. Addressing fails"),
+        ({}, {"addressing": COLLAPSED}, None, "A to E, fits. Addressing fails"),
         ({"recall": 0.0}, {"addressing": NO}, None, "Addressing fails"),
-        ({"recall": 0.89}, {}, None, "No outcome"),
+        ({"recall": 0.89}, {}, None, "None of"),
         ({}, {"reasoning": NO}, None, "no better than chance"),
-        ({"reasoning_hop1": 0.1}, {"second_lookup": NO}, None, "No outcome"),
-        ({"reasoning_hop1": None}, {}, None, "No verdict without figures from: reasoning"),
+        ({"reasoning_hop1": 0.1}, {"second_lookup": NO}, None, "None of"),
+        ({"reasoning_hop1": None}, {}, None, "no verdict without figures from: reasoning"),
     ],
 )
 def test_outcomes_follow_the_rules(values, findings, letter, text):
     metrics = {name: Metric(value, 48) for name, value in (GOOD | values).items()}
     within, outside = (judge(metrics, PASSED | findings, within_rules=rule) for rule in (1, 0))
     assert (within.letter, outside.letter, text in within.text) == (letter, None, True)
+
+
+@pytest.mark.parametrize("letter", "ABCD")
+def test_a_verdict_that_addressing_works_says_so_if_held_out_phrasings_fail(letter):
+    values = GOOD | {"C": {"recall": 0.2}, "D": {"interference_bank": 0.5}}.get(letter, {})
+    findings = PASSED | ({"second_lookup": NO} if letter == "B" else {})
+
+    def warns(paraphrase, held_out):
+        metrics = {name: Metric(v, 48) for name, v in (values | {"paraphrase": paraphrase}).items()}
+        addresses = {"addressing_held_out": Finding("", held_out)}
+        verdict = judge(metrics, findings | addresses, within_rules=True)
+        assert (verdict.letter, "addressing works" in verdict.text) == (letter, True)
+        return "held-out phrasings fail" in verdict.text
+
+    assert [warns(0.9, True), warns(0.9, False), warns(0.1, True)] == [False, True, letter != "C"]
 
 
 def test_a_memory_without_learned_addresses_is_outside_the_rules():
@@ -296,7 +313,7 @@ def test_the_preset_pins_the_set_up_and_another_model_drops_its_revision():
     assert (job.config.revision, job.overrides) == (None, ("model", "revision", "slots"))
 
 
-def test_goal6_writes_every_file_on_a_thinking_model(harness, tmp_path):
+def test_goal6_writes_every_file_on_a_thinking_model(harness, monkeypatch):
     host = thinker()
     host.model.save_pretrained("model")
     host.chat.tokenizer.save_pretrained("model")
@@ -333,8 +350,10 @@ def test_goal6_writes_every_file_on_a_thinking_model(harness, tmp_path):
     ]
     assert [torch.equal(each, states[-1]) for each in states] == [False, True, True]
 
-    (baseline,) = (tmp_path / "cache" / "baselines").iterdir()
-    baseline.write_text("9 of 12")
+    assert len(list(BASELINES.folder.iterdir())) == 1
+    monkeypatch.setattr(
+        type(BASELINES), "read", lambda self, key: b"9 of 12" if self is BASELINES else None
+    )
     assert "its recorded baseline is 9 of 12" in harness(*command, "--overwrite").err
     plain = ["--model", "model", "--limit", 1, "--panels", "recall", "--out", folder, "--overwrite"]
     assert harness("run", "--mechanism", "none", *plain).status == 0

@@ -11,11 +11,12 @@ from filelock import FileLock
 import toys
 from memrig import Address, CheckError, Memory, Reading, Reply, hookimpl, load_host
 from memrig.panels import Measurement, Metric, Panel
-from memrig_harness import gates, stages
-from memrig_harness.bench import RunBench
+from memrig_harness.measure import stages
+from memrig_harness.measure.bench import RunBench
 from memrig_harness.panels import export
 from memrig_harness.panels.addressing import Addressing
 from memrig_harness.panels.interference import Interference
+from memrig_harness.run import checks
 from memrig_harness.worlds import load_world
 
 QUICK = ("--limit", 4, "--panels", "recall")
@@ -23,7 +24,7 @@ FILES = ["items.jsonl", "memory.safetensors", "records.jsonl", "report.html", "r
 
 
 def test_a_whole_run_writes_what_the_docs_say(run, model_dir):
-    done = run("kv_anticollapse", "--limit", 8, "--set", "epochs=6")
+    done = run("kv_anticollapse", "--limit", 8, "--set", "epochs=6", "--verbose")
     assert done.status == 0
     assert sorted(path.name for path in done.folder.iterdir()) == FILES
     results = done.results
@@ -54,7 +55,7 @@ def test_a_whole_run_writes_what_the_docs_say(run, model_dir):
 
 def test_a_perfect_store_recalls_all_composes_nothing_and_disturbs_nothing(run, install):
     install(parrot="toys:Parrot")
-    done = run("parrot", "--limit", 6, tokens=12)
+    done = run("parrot", "--limit", 6, "--verbose", tokens=12)
     expected = {
         **{"recall": 1, "paraphrase": 1, "composition": 0, "hop1": 1, "hop2": 0},
         **{"textual_churn_bank": 0, "leakage_bank": 0, "recall_disabled": 0, "recall_reenabled": 1},
@@ -121,7 +122,7 @@ class SlotPerPrompt(toys.Parrot):
     ],
     ids=["by fact", "by rote", "few slots", "one busy slot", "by chance"],
 )
-def test_the_addressing_gate(host, choose, verdicts):
+def test_the_addressing_test(host, choose, verdicts):
     world, memory = load_world("default", 0), Memory(host, SlotPerPrompt)
     memory.write(world.records)
     subjects = [record.triple.subject for record in world.records]
@@ -200,13 +201,13 @@ def test_a_fault_that_shows_only_after_training_marks_the_run_invalid(run, insta
     assert "final_detach" in done.err
 
 
-def test_the_base_gate_stops_a_model_that_knows_the_world():
+def test_the_first_checks_stop_a_model_that_knows_the_world():
     world = load_world("default", 0)
     guessing = {name: replies(ps[0].answer for _ in ps) for name, ps in world.probes.items()}
-    assert gates.base_gate(world, guessing).metrics["bare_composition"].value == 1 / 8
+    assert checks.bare_model_check(world, guessing).metrics["bare_composition"].value == 1 / 8
     knowing = replies(probe.answer for probe in world.probes["composition"])
     with pytest.raises(CheckError, match="24 of 24 composition"):
-        gates.base_gate(world, guessing | {"composition": knowing})
+        checks.bare_model_check(world, guessing | {"composition": knowing})
 
 
 def test_several_mechanisms_share_a_table_and_take_their_own_settings(run, monkeypatch):
@@ -216,9 +217,8 @@ def test_several_mechanisms_share_a_table_and_take_their_own_settings(run, monke
     config = json.loads((done.folder / "lora" / "results.json").read_text())["config"]
     assert config["settings"]["rank"] == 2
     assert (done.folder / "none" / "results.json").exists()
-    assert any(
-        "none" in line and "lora" in line and "oracle" in line for line in done.out.splitlines()
-    )
+    rows = [line.split("  ")[0] for line in done.out.splitlines() if " 0/4 " in line]
+    assert rows == ["(bare model)", "none", "lora epochs=1 rank=2", "oracle*"]
 
 
 def test_a_failure_keeps_the_finished_runs_and_names_the_rest(run):
@@ -235,7 +235,9 @@ def test_a_failure_keeps_the_finished_runs_and_names_the_rest(run):
 def test_bare_replies_that_the_model_would_not_give_invalidate_the_run(
     run, monkeypatch, panel, check
 ):
-    monkeypatch.setattr("memrig_harness.bench.bare_replies", lambda host, asked, *_: replies(asked))
+    monkeypatch.setattr(
+        "memrig_harness.measure.bench.bare_replies", lambda host, asked, *_: replies(asked)
+    )
     done = run("none", "--limit", 2, "--panels", panel)
     assert (done.status, done.results["outcome"]["valid"]) == (1, False)
     assert check in done.err

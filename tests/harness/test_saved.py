@@ -7,10 +7,10 @@ import pytest
 from filelock import FileLock
 
 import memrig
-from memrig import saving
 from memrig.conformance import tiny_host
 from memrig.discovery import MECHANISMS, find_mechanism, providers
-from memrig_harness.results import read_items, read_results
+from memrig.storage import memory_file
+from memrig_harness.store.results import read_items, read_results
 
 FACTS = """subject,relation,object
 Orvane,river,Tull
@@ -49,7 +49,7 @@ def holders(folder, text):
 
 
 def ids(folder):
-    return saving.read(folder / "memory.safetensors")[0].records
+    return memory_file.read(folder / "memory.safetensors")[0].records
 
 
 def test_ask_shows_the_reply_its_address_status_and_reading(made, harness):
@@ -147,11 +147,11 @@ def test_python_gets_the_commands_records_and_certificate(made, harness, host):
 
 def test_a_state_from_another_processor_is_rebuilt_here_to_forget(made, harness):
     folder = made("replay")
-    manifest, snapshot = saving.read(folder / "memory.safetensors")
+    manifest, snapshot = memory_file.read(folder / "memory.safetensors")
     rounded = {
         n: t * (1 + 2e-7) if t.is_floating_point() else t for n, t in snapshot.tensors.items()
     }
-    contents = saving.encode(manifest, memrig.Snapshot(rounded, snapshot.data))
+    contents = memory_file.encode(manifest, memrig.Snapshot(rounded, snapshot.data))
     (folder / "memory.safetensors").write_bytes(contents)
     certificate = json.loads(harness("forget", folder, "record-2").out)
     assert (certificate["passed"], certificate["rebuilt"]) == (True, True)

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from memrig import words
 from memrig.panels import Probe
-from memrig_harness.scoring import VERSION, Pool, Rivals, is_correct, leaks, leaks_unicode
+from memrig_harness.measure.scoring import VERSION, Pool, Rivals, is_correct, leaks, leaks_unicode
 
 
 def probe(answer, *rivals, question="Which?", aliases=()):

@@ -6,8 +6,8 @@ from scipy.stats import multinomial
 
 from memrig import Access, Status
 from memrig.panels import Metric
-from memrig_harness.similarity import Addresses
-from memrig_harness.stats import chance, p_above, p_differs, paired_difference, rate, share
+from memrig_harness.measure.similarity import Addresses
+from memrig_harness.measure.stats import chance, p_above, p_differs, paired_difference, rate, share
 from memrig_harness.worlds import load_world
 
 WORLD = load_world("default", 0)

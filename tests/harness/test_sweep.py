@@ -11,10 +11,10 @@ import pytest
 import toys
 from memrig import Memory, hookimpl
 from memrig.conformance.tiny import RECORDS, tiny_host
-from memrig.saving import digest, read
-from memrig_harness.answers import answers
-from memrig_harness.results import read_results
-from memrig_harness.sweep import read_sweep
+from memrig.storage.memory_file import digest, read
+from memrig_harness.goal6.questions import answers
+from memrig_harness.run.sweep import read_sweep
+from memrig_harness.store.results import read_results
 
 HERE = Path(__file__).parent
 RUN = 'run = { limit = 2, max_new_tokens = 2, panels = ["addressing", "recall"] }'
@@ -138,7 +138,7 @@ def test_a_killed_cell_resumes_with_the_same_result(harness, model_dir, monkeypa
             raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr("memrig_harness.display.Bars.epoch", killed)
+        patch.setattr("memrig_harness.cli.progress.Bars.epoch", killed)
         assert harness("sweep", file, "--out", "cut").status == 130
     assert max(len(str(e).partition(".journal")[2]) for e in Path("cut").rglob("*")) in range(1, 48)
     assert harness("sweep", file, "--out", "cut").status == 0

@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from memrig import names, training_examples
-from memrig_harness.scoring import is_correct, leaks_unicode
+from memrig_harness.measure.scoring import is_correct, leaks_unicode
 from memrig_harness.worlds import load_world
 
 

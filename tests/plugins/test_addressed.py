@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from memrig import ABSTENTION, Example, InputError, Memory, Record, Status, Triple, View, words
 from memrig.conformance import as_pytest, tiny_host
-from memrig.saving import digest
+from memrig.storage.memory_file import digest
 from memrig_addressed import frames, lexicon
 from memrig_addressed.addressing import Plan, Prompt, Style
 from memrig_addressed.channel import Says
@@ -534,7 +534,7 @@ def test_an_update_may_give_a_key_another_subject(taught):
         memory.write([evolve(Record.of(subject, "dog", value, id=subject), key=("k",))])
     assert said(memory, "What is the dog of Bob?").text == "Tom."
     assert {a.status for a in said(memory, "What is the dog of Ana?", 2).accesses} == {Status.NONE}
-    assert memory.plugin.shelf.read(("k",), View.PREVIOUS).status is Status.ABSENT
+    assert memory.plugin.fact_index.read(("k",), View.PREVIOUS).status is Status.ABSENT
 
 
 def test_a_record_with_nothing_to_address_is_refused_and_none_is_written(taught):

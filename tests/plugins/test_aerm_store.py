@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule
 
 from memrig import Record, Status, Triple
-from memrig.store import STASH, RelationStore, View
+from memrig.kit.store import STASH, RelationStore, View
 from memrig_aerm import kvar
 from memrig_aerm.ledger import Key, Ledger
 from memrig_aerm.parse import QUESTION, STATEMENT, Parse, Trigger, decode

@@ -3,11 +3,12 @@ import math
 import pytest
 import torch
 
-from memrig import Memory, SlotUse, default_layer
+from memrig import Memory, SlotUse
 from memrig.conformance import as_pytest, tiny_host
 from memrig.conformance.tiny import RECORDS
-from memrig_kv_anticollapse.early_stop import judge
+from memrig_kv_anticollapse.early_stop import is_collapsed, judge
 from memrig_kv_anticollapse.module import SlotMemory, concentration
+from memrig_kv_anticollapse.protocol import default_layer
 from memrig_kv_anticollapse.settings import Goal5Settings, KvSettings
 
 test_kv_anticollapse_conforms = as_pytest("kv_anticollapse")
@@ -42,7 +43,7 @@ def test_whitening_separates_states_that_are_nearly_parallel():
     states = 200 + torch.randn(48, 32, generator=generator)
     module = SlotMemory(32, KvSettings(), 0)
     module.norm = torch.nn.Identity()
-    assert SlotUse.of(module.address(states, 0.1).argmax(-1).tolist()).collapsed
+    assert is_collapsed(SlotUse.of(module.address(states, 0.1).argmax(-1).tolist()))
     module.calibrate(states)
     assert SlotUse.of(module.address(states, 0.1).argmax(-1).tolist()).distinct > 24
 
@@ -86,7 +87,7 @@ def test_a_collapsed_run_is_stopped_and_recorded_unless_it_is_the_reference(run,
     details = done.results["details"]
     assert (done.status, len(details["training"])) == (0, epochs)
     assert details["mechanism"]["early_stop"][-1]["stop"] is (epochs == 12)
-    assert done.results["outcome"]["findings"]["addressing"]["text"].startswith("collapsed")
+    assert done.results["outcome"]["findings"]["addressing"]["code"] == "collapsed"
     assert ("stopped early" in done.out) is (epochs == 12)
 
 

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from memrig import Example, InputError, Memory, training_examples
 from memrig.conformance import as_pytest
 from memrig.conformance.tiny import RECORDS
-from memrig_harness.config import plan
+from memrig_harness.run.config import plan
 from memrig_pkm.codebooks import GOLDEN, e8_roots, icosians
 from memrig_pkm.lookup import best_integer_rows, best_rows, mixed
 

@@ -11,7 +11,7 @@ from transformers import DynamicCache, cache_utils
 from memrig import Example, Host, InputError, Memory, Record, Triple
 from memrig.conformance import as_pytest, tiny_host
 from memrig.conformance.tiny import RECURRENT
-from memrig.saving import difference, digest
+from memrig.storage.memory_file import difference, digest
 from memrig_replay import edits
 from memrig_replay.machine import ModelMachine
 

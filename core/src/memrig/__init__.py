@@ -3,13 +3,17 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from memrig.access import ABSTENTION, Address, Footprint, Query, Reading, Snapshot, Status
-from memrig.atoms import names, word_spans, words
 from memrig.errors import CheckError, InputError, MechanismError, MemrigError
-from memrig.hookspecs import MemoryMechanism, hookimpl
-from memrig.plugin import Plugin
-from memrig.primes import PrimeRegistry
-from memrig.records import (
+from memrig.hookspecs import MemoryMechanism
+from memrig.kit.primes import PrimeRegistry
+from memrig.kit.slots import SlotUse
+from memrig.kit.store import Register, RelationStore, View
+from memrig.kit.words import names, word_spans, words
+from memrig.plugin import ModulePlugin, Plugin, RecordPlugin
+from memrig.spec.epoch import Epoch
+from memrig.spec.markers import hookimpl
+from memrig.spec.queries import ABSTENTION, Address, Footprint, Query, Reading, Snapshot, Status
+from memrig.spec.records import (
     Example,
     Record,
     Triple,
@@ -19,8 +23,8 @@ from memrig.records import (
     standing,
     training_examples,
 )
-from memrig.settings import setting
-from memrig.sites import (
+from memrig.spec.settings import setting
+from memrig.spec.sites import (
     LogitsSite,
     LowRank,
     MlpSite,
@@ -30,59 +34,59 @@ from memrig.sites import (
     Site,
     StateSite,
     WeightsSite,
-    default_layer,
 )
-from memrig.slots import SlotUse
-from memrig.store import Register, RelationStore, View
 
 if TYPE_CHECKING:
     from memrig.api import Attached, attach, load
-    from memrig.chat import Chat
+    from memrig.engine.chat import Chat
     from memrig.engine.decoding import Reply
-    from memrig.host import Host
-    from memrig.integers import integer_product, quantise
-    from memrig.loading import load_host
+    from memrig.engine.host import Host
+    from memrig.engine.loading import load_host
+    from memrig.engine.template import common_length
+    from memrig.engine.trace import Access
+    from memrig.kit.forcing import next_tokens
+    from memrig.kit.integers import integer_layer, integer_product, quantise
+    from memrig.kit.prose import plain_text
+    from memrig.kit.residual_mlp import ResidualMlp
+    from memrig.kit.whitening import whitener
     from memrig.memory import Memory
-    from memrig.prose import plain_text
-    from memrig.residual_mlp import ResidualMlp
-    from memrig.shared import Shared
-    from memrig.spelling import next_tokens
-    from memrig.template import common_length
-    from memrig.trace import Access
-    from memrig.training import Epoch, Trainer
+    from memrig.training.shared import Shared
+    from memrig.training.trainer import Trainer
 
-__version__ = "0.4.0"
+__version__ = "0.5.0"
 __all__ = [
     "ABSTENTION", "Access", "Address", "Attached", "Chat", "CheckError", "Epoch", "Example",
     "Footprint", "Host", "InputError", "LogitsSite", "LowRank", "MechanismError", "Memory",
-    "MemoryMechanism", "MemrigError", "MlpSite", "ModelState", "Plugin", "PrimeRegistry",
-    "PromptSite", "Query", "Reading", "Record", "Register", "RelationStore", "Reply", "ResidualMlp",
-    "ResidualSite", "Shared", "Site", "SlotUse", "Snapshot", "StateSite", "Status", "Trainer",
-    "Triple", "View", "WeightsSite", "as_list", "as_sentence", "attach", "common_length", "current",
-    "default_layer", "hookimpl", "integer_product", "load", "load_host", "names", "next_tokens",
-    "plain_text", "quantise", "setting", "standing", "training_examples", "word_spans", "words",
+    "MemoryMechanism", "MemrigError", "MlpSite", "ModelState", "ModulePlugin", "Plugin",
+    "PrimeRegistry", "PromptSite", "Query", "Reading", "Record", "RecordPlugin", "Register",
+    "RelationStore", "Reply", "ResidualMlp", "ResidualSite", "Shared", "Site", "SlotUse",
+    "Snapshot", "StateSite", "Status", "Trainer", "Triple", "View", "WeightsSite", "as_list",
+    "as_sentence", "attach", "common_length", "current", "hookimpl", "integer_layer",
+    "integer_product", "load", "load_host", "names", "next_tokens", "plain_text", "quantise",
+    "setting", "standing", "training_examples", "whitener", "word_spans", "words",
 ]  # fmt: skip
 
 # These are slow to import: torch alone takes seconds.
 _LAZY = {
-    "Access": "trace",
+    "Access": "engine.trace",
     "Attached": "api",
-    "Chat": "chat",
-    "Epoch": "training",
-    "Host": "host",
+    "Chat": "engine.chat",
+    "Host": "engine.host",
     "Memory": "memory",
     "Reply": "engine.decoding",
-    "ResidualMlp": "residual_mlp",
-    "Shared": "shared",
-    "Trainer": "training",
+    "ResidualMlp": "kit.residual_mlp",
+    "Shared": "training.shared",
+    "Trainer": "training.trainer",
     "attach": "api",
-    "common_length": "template",
-    "integer_product": "integers",
+    "common_length": "engine.template",
+    "integer_layer": "kit.integers",
+    "integer_product": "kit.integers",
     "load": "api",
-    "load_host": "loading",
-    "next_tokens": "spelling",
-    "plain_text": "prose",
-    "quantise": "integers",
+    "load_host": "engine.loading",
+    "next_tokens": "kit.forcing",
+    "plain_text": "kit.prose",
+    "quantise": "kit.integers",
+    "whitener": "kit.whitening",
 }
 
 

@@ -7,14 +7,14 @@ from pathlib import Path
 from typing import Any, Self, cast
 
 from memrig.deletion import delete
+from memrig.engine.host import Host
 from memrig.engine.twin import lock_of, twin_of
 from memrig.errors import InputError
-from memrig.host import Host
-from memrig.keys import Keys, Repeats
 from memrig.memory import Memory
-from memrig.native import Native, causal_model
+from memrig.patching import Patch, causal_model
 from memrig.plugin import Plugin
-from memrig.records import Record, next_number
+from memrig.spec.keys import Keys, Repeats
+from memrig.spec.records import Record, next_number
 
 Writable = Record | str | Sequence[str]
 """A record, a statement, or a (subject, relation, object) triple."""
@@ -54,15 +54,15 @@ class Attached:
         model = causal_model(model)
         self._lock = lock_of(model)
         with self._lock:
-            Native.check(model)
+            Patch.check(model)
             # A tokenizer keeps the padding of its last call, so two threads cannot share one.
             self.memory = build(Host(twin_of(model), copy.deepcopy(tokenizer)))
             """For traces and the rest of what a `Memory` offers."""
-            self._native = Native(model, self.memory)
+            self._patch = Patch(model, self.memory)
         # A saved memory keeps no trace of a forgotten record, not even of its number.
         self._numbers = count(next_number(self.memory.records))
-        self._keys: dict[int, Keys] = {}
-        """The keys that the memory holds, under the revision at which it held them."""
+        self._keys: tuple[int, Keys] | None = None
+        """A revision of the memory, and the keys that it held then."""
 
     @property
     def gate(self) -> float:
@@ -95,7 +95,9 @@ class Attached:
             taken = {*self.memory.records, *explicit}
             unused = (id for number in self._numbers if (id := f"record-{number}") not in taken)
             records = [e if isinstance(e, Record) else _record(e, next(unused)) for e in facts]
-            keys = self._keys.pop(self.memory.revision, None) or Keys(self.memory.written)
+            cached, self._keys = self._keys, None  # an error would leave them half updated
+            is_current = cached and cached[0] == self.memory.revision
+            keys = cached[1] if cached and is_current else Keys(self.memory.written)
             assigned = keys.assign(
                 records,
                 repeats,
@@ -104,7 +106,7 @@ class Attached:
                 place=lambda record: f"facts[{[e.id for e in records].index(record.id)}]",
             )
             self.memory.write(assigned.records)
-            self._keys = {self.memory.revision: keys}
+            self._keys = self.memory.revision, keys
         written = Written(record.id for record in records)
         written.superseded, written.apart = assigned.superseded, assigned.apart
         return written
@@ -132,7 +134,7 @@ class Attached:
         several = isinstance(ids, Iterable) and not isinstance(ids, str)
         named: list[Any] = [] if ids is None else [*cast(Any, ids)] if several else [ids]
         with self._lock:
-            self._keys = {}
+            self._keys = None
             return delete(self.memory, [str(getattr(each, "id", each)) for each in named], subject)
 
     def certificate(self) -> dict[str, Any]:
@@ -144,7 +146,7 @@ class Attached:
 
     def detach(self) -> None:
         with self._lock:
-            self._native.remove()
+            self._patch.remove()
             self.memory.detach()
 
     def __enter__(self) -> Self:

@@ -1,31 +1,18 @@
 """Deleting records for a user: choosing them, certifying it, and saying what still answers."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import regex
 from attrs import astuple
 
-from memrig.atoms import names
+from memrig.engine.bare_replies import BARE_REPLIES
 from memrig.errors import CheckError, InputError
-from memrig.files import clear_replies
-from memrig.keys import folded
-from memrig.records import Record
-from memrig.saving import difference
-
-if TYPE_CHECKING:
-    from memrig.memory import Memory
-
-NOT_COVERED = (
-    "replies that were given before the deletion",
-    "surviving records that repeat a deleted one",
-    "the file that the facts came from, and copies and backups of the memory or its run",
-    "disk blocks and memory that were freed but not overwritten",
-    "the model's weights",
-)
+from memrig.kit.words import names
+from memrig.memory import Memory
+from memrig.spec.keys import folded
+from memrig.spec.records import Record
 
 
 def delete(memory: Memory, ids: Iterable[str] = (), subject: str | None = None) -> dict[str, Any]:
@@ -39,7 +26,7 @@ def delete(memory: Memory, ids: Iterable[str] = (), subject: str | None = None) 
     chosen = _named(before, ids) | (set() if subject is None else _about(memory, subject))
     gone = [record for record in before if record.id in chosen]
     rebuildable = memory.knows_its_records
-    clear_replies()
+    BARE_REPLIES.clear()  # they are not indexed by what they say, and any may echo a record
     memory.forget([record.id for record in gone])
     certificate = memory.certificate()
     if certificate["passed"] is False and rebuildable:
@@ -60,23 +47,6 @@ def delete(memory: Memory, ids: Iterable[str] = (), subject: str | None = None) 
         "forgotten": [record.id for record in gone],
         "same_key": _listed(same) if rebuildable else None,
         "still_named": _listed(e for e in survivors if subject and _mentions(e, subject)),
-    }
-
-
-def compare_with_rebuild(memory: Memory) -> dict[str, Any]:
-    """The certificate of a mechanism that has none of its own. `passed` is None if none can be."""
-    gap, reference = None, "none: the memory was saved without its records"
-    if memory.knows_its_records:
-        reference = "a new memory, to which only the surviving records were written"
-        with memory.blank() as never:
-            never.write(memory.written)
-            gap = difference(memory.state(), never.state())
-    return {
-        "passed": None if gap is None else gap == 0,
-        "reference": reference,
-        "largest_difference": gap,
-        "records": list(memory.records),
-        "not_covered": list(NOT_COVERED),
     }
 
 

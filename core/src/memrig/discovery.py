@@ -1,14 +1,17 @@
 """Finding plugins by entry point. Nothing is imported until it is asked for."""
 
+import inspect
 from importlib.metadata import EntryPoint, entry_points
 from typing import Any
 
 from memrig.errors import InputError, brief, unknown
-from memrig.plugin import Plugin, checked
+from memrig.plugin import Plugin
+from memrig.registration import checked
 
 MECHANISMS = "memrig.mechanisms"
 PANELS = "memrig.panels"
 READERS = "memrig.readers"
+MODELS = "memrig.models"
 
 
 def providers(group: str) -> dict[str, list[str]]:
@@ -52,6 +55,11 @@ def find_mechanism(mechanism: str | type[Plugin]) -> tuple[str, type[Plugin]]:
     if not (isinstance(found, type) and issubclass(found, Plugin)):
         raise InputError(f"the entry point of {mechanism!r} must name a subclass of memrig.Plugin")
     return mechanism, checked(found, mechanism)
+
+
+def summary_of(plugin: object) -> str:
+    """The first line of its docstring, which describes a plugin to users."""
+    return (inspect.getdoc(plugin) or "").partition("\n")[0]
 
 
 def _distribution(point: EntryPoint) -> str:

@@ -12,11 +12,11 @@ class InputError(MemrigError):
 
 
 class TooLongError(InputError):
-    """The question at `index`, with its reply, needs `excess` more tokens than the model takes."""
+    """A question, with its reply, needs `excess` more tokens than the model takes."""
 
-    def __init__(self, message: str, index: int = 0, excess: int = 0) -> None:
+    def __init__(self, message: str, excess: int = 0) -> None:
         super().__init__(message)
-        self.index, self.excess = index, excess
+        self.excess = excess
 
 
 class MechanismError(MemrigError):
@@ -24,7 +24,7 @@ class MechanismError(MemrigError):
 
 
 class CheckError(MemrigError):
-    """A check or a gate failed, so what follows it cannot be trusted."""
+    """A check failed, so what follows it cannot be trusted."""
 
 
 def unknown(kind: str, name: object, choices: Iterable[str]) -> InputError:

@@ -2,6 +2,10 @@
 
 A mechanism subclasses `memrig.Plugin` and marks its hooks with `@hookimpl`. As with any pluggy
 hook, it may leave out the arguments that it does not need.
+
+`attach` declares where the memory is read, and four hooks do the work: `write`, `address`, `read`
+and `detach`. The rest are optional abilities, in groups. A panel that needs one that a mechanism
+lacks reports n/a.
 """
 
 # mypy: disable-error-code="empty-body"
@@ -10,26 +14,21 @@ from __future__ import annotations
 from collections.abc import Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-import pluggy
+from memrig.spec.markers import hookspec
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from memrig.access import Address, Footprint, Query, Reading, Snapshot
-    from memrig.host import Host
-    from memrig.records import Record
-    from memrig.shared import Shared
-    from memrig.sites import Site
-    from memrig.training import Trainer
-
-hookspec = pluggy.HookspecMarker("memrig")
-hookimpl = pluggy.HookimplMarker("memrig")
-
-REQUIRED = ("attach", "write", "address", "read", "detach")
+    from memrig.engine.host import Host
+    from memrig.spec.queries import Address, Footprint, Query, Reading, Snapshot
+    from memrig.spec.records import Record
+    from memrig.spec.sites import Site
+    from memrig.training.shared import Shared
+    from memrig.training.trainer import Trainer
 
 
-class MemoryMechanism:
-    """The first five hooks are required. Each of the others adds an ability."""
+class CoreHooks:
+    """What every mechanism has. `Plugin` supplies a `detach` that does nothing."""
 
     @hookspec(firstresult=True)
     def attach(self, host: Host, seed: int) -> Sequence[Site]:
@@ -61,13 +60,9 @@ class MemoryMechanism:
     def detach(self) -> None:
         """Let go of the model, leaving it bit for bit as it was found. Fires once, last."""
 
-    @hookspec
-    def prepare(self, shared: Shared) -> None:
-        """Get the parts that are trained once per base model, through `shared.get`.
 
-        Fires once, before the first `write` or `state`. It does not fire on loading, so `state`
-        must hold those parts too.
-        """
+class SavingHooks:
+    """Saving and loading. `ModulePlugin` and `RecordPlugin` supply both."""
 
     @hookspec(firstresult=True)
     def state(self) -> Snapshot:
@@ -79,6 +74,10 @@ class MemoryMechanism:
 
         Fires on loading, just after `attach`.
         """
+
+
+class ForgettingHooks:
+    """Removing and replacing records. `RecordPlugin` supplies the first two."""
 
     @hookspec
     def forget(self, ids: Sequence[str]) -> None:
@@ -93,7 +92,8 @@ class MemoryMechanism:
         """Compare the memory with one rebuilt from its records, and say how, as JSON can hold it.
 
         `passed` is the verdict, and `records` lists the ids that were rebuilt from, in order.
-        Nothing in it may depend on what a forgotten record said.
+        Nothing in it may depend on what a forgotten record said. Without this hook, memrig writes
+        the surviving records to a new memory and compares the two states.
         """
 
     @hookspec(firstresult=True)
@@ -103,6 +103,26 @@ class MemoryMechanism:
         None marks one that does not apply to this model. Leave the memory unchanged. The deletion
         panel audits each beside `forget`.
         """
+
+
+class LearningHooks:
+    """Trained parts. `ModulePlugin` supplies `parameters`."""
+
+    @hookspec(firstresult=True)
+    def parameters(self) -> Sequence[Tensor]:
+        """Return the learned tensors. They are counted, and randomised in the isolation checks."""
+
+    @hookspec
+    def prepare(self, shared: Shared) -> None:
+        """Get the parts that are trained once per base model, through `shared.get`.
+
+        Fires once, before the first `write` or `state`. It does not fire on loading, so `state`
+        must hold those parts too.
+        """
+
+
+class DiagnosisHooks:
+    """Explaining a wrong reply, and describing the memory in a run's results."""
 
     @hookspec(firstresult=True)
     def locate(self, query: Query, ids: Sequence[tuple[str, ...]]) -> Address:
@@ -124,9 +144,17 @@ class MemoryMechanism:
         """Say what a read uses. The `footprint` check holds it to what torch is asked to do."""
 
     @hookspec(firstresult=True)
-    def parameters(self) -> Sequence[Tensor]:
-        """Return the learned tensors. They are counted, and randomised in the isolation checks."""
-
-    @hookspec(firstresult=True)
     def diagnostics(self) -> Mapping[str, Any]:
         """Return what a run should record about this memory, as data that JSON can hold."""
+
+
+class MemoryMechanism(CoreHooks, SavingHooks, ForgettingHooks, LearningHooks, DiagnosisHooks):
+    """Every hook. Mechanisms subclass `Plugin`, and pluggy holds their hooks to these."""
+
+
+def _hooks_of(*groups: type) -> tuple[str, ...]:
+    return tuple(name for group in groups for name in vars(group) if not name.startswith("_"))
+
+
+REQUIRED = _hooks_of(CoreHooks)
+OPTIONAL = _hooks_of(SavingHooks, ForgettingHooks, LearningHooks, DiagnosisHooks)

@@ -12,23 +12,33 @@ from typing import Any, Self, cast
 import attrs
 from torch import Tensor
 
-from memrig import ledger, saving
-from memrig.access import Footprint, Snapshot
-from memrig.deletion import compare_with_rebuild
 from memrig.discovery import find_mechanism
 from memrig.engine.decoding import Reply
+from memrig.engine.host import Host
 from memrig.engine.link import Link
 from memrig.engine.runner import Known, Runner
 from memrig.engine.twin import exclusive
 from memrig.errors import InputError, MechanismError
-from memrig.files import remove_drafts, write_atomically
-from memrig.host import Host
-from memrig.plugin import Plugin, manager_for, offers
-from memrig.records import Record
-from memrig.settings import build_settings
-from memrig.shared import Shared
-from memrig.sites import PromptSite, Site, StateSite
-from memrig.training import Epoch, Trainer
+from memrig.plugin import Plugin
+from memrig.registration import manager_for, offers
+from memrig.spec.epoch import Epoch
+from memrig.spec.keys import check_lists
+from memrig.spec.queries import Footprint, Snapshot
+from memrig.spec.records import Record
+from memrig.spec.settings import build_settings
+from memrig.spec.sites import Site, extends_prompt
+from memrig.storage import memory_file, records_file
+from memrig.storage.files import remove_drafts, write_atomically
+from memrig.training.shared import Shared
+from memrig.training.trainer import Trainer
+
+NOT_COVERED = (
+    "replies that were given before the deletion",
+    "surviving records that repeat a deleted one",
+    "the file that the facts came from, and copies and backups of the memory or its run",
+    "disk blocks and memory that were freed but not overwritten",
+    "the model's weights",
+)
 
 
 class Memory:
@@ -46,7 +56,7 @@ class Memory:
         self.lock = host.lock
         self.name, cls = find_mechanism(mechanism)
         self.plugin = cls(build_settings(cls.Settings, settings or {}))
-        self._manager = manager_for(self.plugin, self.name)
+        self.manager = manager_for(self.plugin, self.name)
         self._written: dict[str, Record | None] = {}
         """None where a saved file gave only the id."""
         self.revision = 0
@@ -62,7 +72,7 @@ class Memory:
     def load(cls, host: Host, path: str | Path, mechanism: type[Plugin] | None = None) -> Self:
         """Attach a saved memory. Pass `mechanism` for a class that is not installed."""
         path = Path(path)
-        manifest, snapshot, lines = saving.read_with_records(path)
+        manifest, snapshot, lines = memory_file.read_with_records(path)
         if manifest.base != host.fingerprint:
             own = str(host.dtype).removeprefix("torch.")
             if dtype := host.dtype_of(manifest.base):
@@ -75,7 +85,7 @@ class Memory:
             raise InputError(f"{path} was written with another tokenizer or chat template")
         if not lines and (beside := _run_records(path)):
             path, lines = beside, beside.read_bytes()
-        records = ledger.decode(lines, path)
+        records = records_file.decode(lines, path)
         memory = cls(host, mechanism or manifest.mechanism, manifest.settings, seed=manifest.seed)
         memory._restored(snapshot, {id: records.get(id) for id in manifest.records})
         # 0.3.0 marked a record as forgotten before it replaced the memory, and could be killed.
@@ -146,7 +156,7 @@ class Memory:
     def gate(self, gate: float) -> None:
         if not 0 <= gate <= 1:
             raise InputError(f"the gate must be between 0 and 1, not {gate}")
-        if gate not in (0, 1) and {PromptSite(), StateSite()} & set(self.sites):
+        if gate not in (0, 1) and extends_prompt(self.sites):
             raise InputError(f"the gate of a prompt or state site is 0 or 1, not {gate}")
         with self.lock:
             self._gate = float(gate)
@@ -157,7 +167,7 @@ class Memory:
         return self._runner(self._gate)
 
     def offers(self, hook: str) -> bool:
-        return offers(self._manager, hook)
+        return offers(self.manager, hook)
 
     @exclusive
     def prepare(self) -> None:
@@ -201,20 +211,8 @@ class Memory:
 
     def check_lists(self, records: Sequence[Record]) -> None:
         """Refuse a second value for a key, if the mechanism would lose the first."""
-        lists = self.plugin.lists
-        if lists == "always" or not any(record.adds for record in records):
-            return
-        held = {record.key for record in self.written}
-        for record in records:
-            if record.adds and record.key in held:
-                cause = "holds one value" if lists == "never" else "learns all its values together"
-                key = " / ".join(record.key or ())[:80]
-                raise InputError(
-                    f"{self.name} cannot keep another value for {key!r}, since for a key it "
-                    f"{cause}; choose repeats=update, or another mechanism"
-                )
-            if lists == "never":
-                held.add(record.key)
+        if any(record.adds for record in records):
+            check_lists(self.name, self.plugin.lists, self.written, records)
 
     @exclusive
     def generate(
@@ -240,6 +238,8 @@ class Memory:
     def amend(self, record: Record) -> None:
         """Replace the record that has this one's id, leaving no trace of what it said."""
         self._held([record.id])
+        amended = [record if old.id == record.id else old for old in self.written]
+        check_lists(self.name, self.plugin.lists, (), amended)
         self._hook("amend")(record=record)
         self._written[record.id] = record
         self.revision += 1
@@ -247,7 +247,7 @@ class Memory:
     @exclusive
     def exchange(self, other: Self) -> None:
         """Swap contents with another memory of this mechanism and these settings."""
-        for name in ("plugin", "_manager", "_written"):
+        for name in ("plugin", "manager", "_written"):
             vars(self)[name], vars(other)[name] = vars(other)[name], vars(self)[name]
         self.revision += 1
 
@@ -259,7 +259,7 @@ class Memory:
         """
         if not self.offers("certificate"):
             self._hook("forget")
-            return compare_with_rebuild(self)
+            return self._compare_with_rebuild()
         found = self._as_json("certificate")
         if not isinstance(found.get("passed"), bool) or not isinstance(found.get("records"), list):
             raise MechanismError(f"{self.name}: a certificate needs 'passed' and a list, 'records'")
@@ -309,15 +309,17 @@ class Memory:
         """The contents of a saved file."""
         self._hook("restore")  # a file that cannot be loaded is no save
         bases = self._base, self.host.chat.fingerprint
-        manifest = saving.Manifest(self.name, self.settings, self.seed, *bases, [*self._written])
+        manifest = memory_file.Manifest(
+            self.name, self.settings, self.seed, *bases, [*self._written]
+        )
         known = {id: record for id, record in self._written.items() if record and with_records}
-        return saving.encode(manifest, self.state(), ledger.encode(known))
+        return memory_file.encode(manifest, self.state(), records_file.encode(known))
 
     @exclusive
     def detach(self) -> None:
         if self._attached:
             self._attached = False
-            self._manager.hook.detach()
+            self.manager.hook.detach()
 
     def __enter__(self) -> Self:
         return self
@@ -328,13 +330,29 @@ class Memory:
     @exclusive
     def _attach(self) -> tuple[Site, ...]:
         try:
-            sites = self._manager.hook.attach(host=self.host, seed=self.seed)
+            sites = self.manager.hook.attach(host=self.host, seed=self.seed)
             self.host.check_sites(sites)
         except BaseException:
             with suppress(Exception):  # what is half attached may not detach, and is not the cause
                 self.detach()
             raise
         return tuple(sites)
+
+    def _compare_with_rebuild(self) -> dict[str, Any]:
+        """`passed` is None if there is nothing to rebuild from."""
+        gap, reference = None, "none: the memory was saved without its records"
+        if self.knows_its_records:
+            reference = "a new memory, to which only the surviving records were written"
+            with self.blank() as rebuilt:
+                rebuilt.write(self.written)
+                gap = memory_file.difference(self.state(), rebuilt.state())
+        return {
+            "passed": None if gap is None else gap == 0,
+            "reference": reference,
+            "largest_difference": gap,
+            "records": list(self.records),
+            "not_covered": list(NOT_COVERED),
+        }
 
     def _held(self, ids: Iterable[str]) -> tuple[str, ...]:
         if isinstance(ids, str):
@@ -361,7 +379,7 @@ class Memory:
         return self.empty(**settings)._restored(contents, self._written)
 
     @exclusive
-    def _restored(self, snapshot: Snapshot, records: ledger.Ledger) -> Self:
+    def _restored(self, snapshot: Snapshot, records: records_file.Ledger) -> Self:
         try:
             self._hook("restore")(snapshot=snapshot)
         except BaseException:
@@ -372,18 +390,20 @@ class Memory:
 
     def _runner(self, gate: float) -> Runner:
         self._hook("address")
-        link = Link(self.name, self._manager, self.sites, gate) if gate else None
-        return attrs.evolve(self.host.bare(), link=link)
+        hooks = self.manager.hook
+        locate = hooks.locate if self.offers("locate") else None
+        link = Link(self.name, self.sites, gate, hooks.address, hooks.read, locate)
+        return attrs.evolve(self.host.bare(), link=link if gate else None)
 
     def _hook(self, name: str) -> Any:
         if not self._attached:
             raise InputError(f"this {self.name} memory has been detached")
         if not self.offers(name):
             raise InputError(f"{self.name} does not offer {name!r}")
-        return getattr(self._manager.hook, name)
+        return getattr(self.manager.hook, name)
 
 
 def _run_records(path: Path) -> Path | None:
     """The file of its records, if this is the memory of a run."""
-    beside = path.with_name(ledger.RECORDS) if path.name == ledger.MEMORY else None
+    beside = path.with_name(records_file.RECORDS) if path.name == records_file.MEMORY else None
     return beside if beside and beside.is_file() else None

@@ -3,21 +3,24 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 from attrs import field, frozen
 
-from memrig.plugin import NoSettings
+from memrig.spec.settings import NoSettings
 
 if TYPE_CHECKING:
+    from torch import Tensor
+
     from memrig.engine.decoding import Reply
-    from memrig.host import Host
+    from memrig.engine.host import Host
+    from memrig.engine.trace import Access
     from memrig.memory import Memory
-    from memrig.records import Record
-    from memrig.training import Epoch
+    from memrig.spec.epoch import Epoch
+    from memrig.spec.records import Example, Record
 
 
 @frozen(kw_only=True)
@@ -97,6 +100,35 @@ class Finding:
 
     text: str
     passed: bool | None = None
+    code: str = field()
+    """Which conclusion this is, for programs to read: by default passed, failed or noted."""
+
+    @code.default
+    def _from_passed(self) -> str:
+        return "noted" if self.passed is None else "passed" if self.passed else "failed"
+
+
+KNOWLEDGE, SIDE_EFFECTS, COST = "Knowledge", "Side effects", "Cost"
+"""The tables of a comparison that panels share."""
+
+
+@frozen
+class Column:
+    """How a metric appears in `harness compare`, and in the summary that ends a run."""
+
+    metric: str
+    title: str
+    table: str = ""
+    """Empty for a table of the panel's own."""
+    headline: str | None = None
+    """A few words on what it counts put it in the summary, beside `bare_METRIC` and
+    `chance_METRIC` where those are measured."""
+    paired_on: str = ""
+    """The set of items on which runs are tested against each other, question by question."""
+    new_per_seed: bool = False
+    """True for a rate whose questions each seed invents anew, so that their counts add up."""
+    depends_on: tuple[str, ...] = ()
+    """The panel's settings in which compared runs must agree."""
 
 
 @frozen(kw_only=True)
@@ -113,10 +145,14 @@ class Item:
     truncated: bool
     near_tie: bool
     details: Mapping[str, Any] = field(factory=dict)
+    variant: bool = False
+    """True if it was not asked in the run's usual way, so `truncated` and `near_ties` skip it."""
 
 
 @frozen(kw_only=True)
 class Measurement:
+    summary: str = ""
+    """One plain sentence, for the run's verdict."""
     metrics: Mapping[str, Metric] = field(factory=dict)
     tables: Mapping[str, Table] = field(factory=dict)
     findings: Mapping[str, Finding] = field(factory=dict)
@@ -129,7 +165,7 @@ class Measurement:
 
 
 class Bench(Protocol):
-    """A world and a memory, with the same decoder and scorer for every panel."""
+    """A world and a memory. Panels ask through it alone, so all get one decoder and scorer."""
 
     world: World
     memory: Memory
@@ -146,7 +182,52 @@ class Bench(Protocol):
     def bare(self, name: str) -> Sequence[Reply]:
         """The bare model's replies to that set, from the same path and batch layout."""
 
-    def score(self, panel: str, name: str, replies: Sequence[Reply]) -> list[Item]: ...
+    def score(self, panel: str, name: str, replies: Sequence[Reply]) -> list[Item]:
+        """The replies to a probe set, marked right or wrong."""
+
+    def generate(
+        self,
+        probes: Sequence[Probe],
+        *,
+        max_new_tokens: int | None = None,
+        known: bool = False,
+        thinking: bool = False,
+        sample_seed: int | None = None,
+        trace: bool = True,
+    ) -> list[Reply]:
+        """Replies to any probes. They are greedy, or with `sample_seed` drawn at temperature 1.
+
+        `thinking` uses the model's thinking mode, if it has one. The cap defaults to the run's.
+        """
+
+    def generate_bare(
+        self, probes: Sequence[Probe], *, max_new_tokens: int | None = None, thinking: bool = False
+    ) -> list[Reply]:
+        """The bare model's replies to them."""
+
+    def item(
+        self, panel: str, name: str, probe: Probe, reply: Reply, bare: Reply | None = None
+    ) -> Item:
+        """One reply from `generate`, marked, as an item of the set `name`."""
+
+    def accesses(self, probes: Sequence[Probe]) -> list[tuple[Access, ...]]:
+        """The accesses that each prompt causes. Nothing is generated."""
+
+    def logits(
+        self,
+        examples: Sequence[Example],
+        records: Sequence[tuple[str, ...]] | None = None,
+        *,
+        bare: bool = False,
+        stepwise: bool = False,
+    ) -> list[Tensor]:
+        """Each reply's teacher-forced logits, [R, V], from one pass or token by token.
+
+        `records` are those that answer each example. Only a `uses_gold` mechanism is told them.
+        """
+
+    def likelihoods(self, examples: Sequence[Example], *, bare: bool = False) -> Iterator[Tensor]:
+        """The log probability of each token of each reply, under teacher forcing."""
 
     def holding(self, memory: Memory) -> Bench:
         """This world, with another memory that has the same sites."""
@@ -160,6 +241,8 @@ class Panel:
 
     Settings: ClassVar[type] = NoSettings
     """As a mechanism's. Users change them with `--set`."""
+    columns: ClassVar[Sequence[Column] | None] = None
+    """None shows all its metrics in a table of its own, and pairs each set of its items."""
     settings: Any
     """The run fills this in, before anything fires."""
 

@@ -1,21 +1,28 @@
-"""The base class of mechanisms, and the plugin manager that each attached memory gets."""
+"""The base classes of mechanisms.
 
-import inspect
-from collections.abc import Mapping
-from typing import Any, ClassVar, Literal, get_type_hints
+    Plugin          supplies detach
+    ModulePlugin    and state, restore and parameters, from `self.module`
+    RecordPlugin    and write, forget, amend, state and restore, from `self.records`
 
-import attrs
-import pluggy
+A mechanism may inherit from both of the last two.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Generator, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Protocol, TypeVar, cast
+
+import cattrs
 
 from memrig.errors import MechanismError
-from memrig.hookspecs import REQUIRED, MemoryMechanism
+from memrig.spec.keys import Lists
+from memrig.spec.markers import hookimpl
+from memrig.spec.queries import Snapshot
+from memrig.spec.records import Record
+from memrig.spec.settings import NoSettings
 
-_NEEDS = {"restore": "state", "forget": "state", "amend": "state", "edits": "restore"}
-
-
-@attrs.frozen
-class NoSettings:
-    pass
+if TYPE_CHECKING:
+    from torch import Tensor, nn
 
 
 class Plugin:
@@ -29,54 +36,138 @@ class Plugin:
     """True asks the harness to `locate` each question's records. Its results are labelled so."""
     bounded_by: ClassVar[str | None] = None
     """The setting that says how many facts it holds. The distance panel lowers it, to overflow."""
-    lists: ClassVar[Literal["never", "in one write", "always"]] = "never"
+    lists: ClassVar[Lists] = "never"
     """When it can hold several values for a key. Otherwise a record that `adds` is refused."""
 
     def __init__(self, settings: Any) -> None:
         self.settings = settings
         """`attach` may replace this, to fill in what depends on the model."""
 
-
-def checked(plugin: type[Plugin], name: str) -> type[Plugin]:
-    """The class, if its settings and constructor are of the kind that the host can build."""
-    settings = plugin.Settings
-    if not attrs.has(settings) or any(
-        field.default is attrs.NOTHING or field.name not in get_type_hints(settings)
-        for field in attrs.fields(settings)
-    ):
-        raise MechanismError(
-            f"{name}: Settings must be an attrs class (@attrs.frozen), with a type annotation and "
-            "a default for each field"
-        )
-    try:
-        inspect.signature(plugin).bind(None)
-    except TypeError as error:
-        advice = "take `settings` and pass it to super(), or move its work to attach"
-        raise MechanismError(f"{name}: __init__ must {advice}") from error
-    return plugin
+    @hookimpl
+    def detach(self) -> None:
+        """The host does all the wiring, so most mechanisms have nothing to undo."""
 
 
-def manager_for(plugin: Plugin, name: str) -> pluggy.PluginManager:
-    """A manager of this plugin alone: pluggy sends each call to all that are registered."""
-    manager = pluggy.PluginManager("memrig")
-    manager.add_hookspecs(MemoryMechanism)
-    try:
-        manager.register(plugin, name)
-        manager.check_pending()
-    except pluggy.PluginValidationError as error:
-        cause = " ".join(str(error).split())
-        raise MechanismError(f"{name}: {cause}; match memrig.MemoryMechanism") from error
-    # pluggy notices a misspelt hook, but not one that is missing or that lacks its decorator.
-    for hook in vars(manager.hook):
-        if not offers(manager, hook) and (hook in REQUIRED or callable(getattr(plugin, hook, 0))):
-            raise MechanismError(f"{name} has no {hook!r} hook; define it under @hookimpl")
-    for hook, needed in _NEEDS.items():
-        if offers(manager, hook) and not offers(manager, needed):
-            raise MechanismError(
-                f"{name} offers {hook!r}, so it must define the {needed!r} hook too"
-            )
-    return manager
+class _Saveable(Plugin):
+    """`ModulePlugin` fills a snapshot's tensors, and `RecordPlugin` its data."""
+
+    @hookimpl
+    def state(self) -> Snapshot:
+        return Snapshot(self._dump_tensors(), self._dump_data())
+
+    @hookimpl
+    def restore(self, snapshot: Snapshot) -> None:
+        self._load_tensors(snapshot.tensors)
+        self._load_data(snapshot.data)
+
+    def _dump_tensors(self) -> Mapping[str, Tensor]:
+        return {}
+
+    def _load_tensors(self, tensors: Mapping[str, Tensor]) -> None:
+        pass
+
+    def _dump_data(self) -> Any:
+        return None
+
+    def _load_data(self, data: Any) -> None:
+        pass
 
 
-def offers(manager: pluggy.PluginManager, hook: str) -> bool:
-    return any(not impl.wrapper for impl in getattr(manager.hook, hook).get_hookimpls())
+class ModulePlugin(_Saveable):
+    """A mechanism whose tensors are all in `self.module`, which `attach` builds."""
+
+    module: nn.Module
+
+    @hookimpl
+    def parameters(self) -> list[Tensor]:
+        return list(self.module.parameters())
+
+    @hookimpl(wrapper=True, specname="attach")
+    def _require_module(self) -> Generator[None, Any, Any]:
+        sites = yield
+        if not hasattr(getattr(self, "module", None), "state_dict"):
+            raise MechanismError("a ModulePlugin's attach must set self.module to an nn.Module")
+        return sites
+
+    def _dump_tensors(self) -> Mapping[str, Tensor]:
+        return self.module.state_dict()
+
+    def _load_tensors(self, tensors: Mapping[str, Tensor]) -> None:
+        self.module.load_state_dict(tensors)
+
+
+class _HasId(Protocol):
+    @property
+    def id(self) -> str: ...
+
+
+Entry = TypeVar("Entry", bound=_HasId)
+
+
+class RecordPlugin(_Saveable, Generic[Entry]):
+    """A mechanism that follows from its records alone, so it forgets by rebuilding.
+
+    `address` and `read` may search `self.records` directly. To keep an index instead, override
+    `clear` and `add`. To store less than whole records, override `entries` and `load_entry`.
+    """
+
+    records: dict[str, Entry]
+    """By id, in the order of writing. Corrected records are among them."""
+
+    def clear(self) -> None:
+        """Start an empty index. Fires after `attach`, and before each rebuild."""
+
+    def add(self, entries: Sequence[Entry]) -> None:
+        """Index these, in order. `self.records` already has them."""
+
+    def entries(self, records: Sequence[Record]) -> Iterable[Entry]:
+        """What to store of each record: by default all of it, or any object with its `id`."""
+        return cast(Iterable[Entry], records)
+
+    def dump_entry(self, entry: Entry) -> Any:
+        """An entry as JSON can hold it. The default serves named tuples and attrs classes."""
+        return entry if isinstance(entry, tuple) else cattrs.unstructure(entry)
+
+    def load_entry(self, data: Any) -> Entry:
+        """The inverse of `dump_entry`. The default gives a `Record`."""
+        return cast(Entry, cattrs.structure(data, Record))
+
+    @hookimpl
+    def write(self, records: Sequence[Record]) -> None:
+        self._append(list(self.entries(records)))  # so that a refused record leaves none behind
+
+    @hookimpl
+    def forget(self, ids: Sequence[str]) -> None:
+        forgotten = set(ids)
+        self._rebuild([entry for id, entry in self.records.items() if id not in forgotten])
+
+    @hookimpl
+    def amend(self, record: Record) -> None:
+        (entry,) = self.entries([record])
+        self._rebuild(list((self.records | {record.id: entry}).values()))
+
+    @hookimpl
+    def detach(self) -> None:
+        self._rebuild([])
+
+    @hookimpl(wrapper=True, specname="attach")
+    def _start_empty(self) -> Generator[None, Any, Any]:
+        sites = yield
+        self._rebuild([])
+        return sites
+
+    def _rebuild(self, entries: Sequence[Entry]) -> None:
+        self.records = {}
+        self.clear()
+        self._append(entries)
+
+    def _append(self, entries: Sequence[Entry]) -> None:
+        if entries:
+            self.records.update((entry.id, entry) for entry in entries)
+            self.add(entries)
+
+    def _dump_data(self) -> Any:
+        return [self.dump_entry(entry) for entry in self.records.values()]
+
+    def _load_data(self, data: Any) -> None:
+        self._rebuild([self.load_entry(entry) for entry in data])

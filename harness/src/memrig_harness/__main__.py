@@ -10,11 +10,11 @@ def main() -> int:
         message = "harness: memrig-core is not installed; run `pip install ./core` in the checkout"
         print(message, file=sys.stderr)
         return 2
-    from memrig_harness import cli
+    from memrig_harness.cli import app
 
     if isinstance(sys.stdout, io.TextIOWrapper):  # a redirected Windows console is not UTF-8
         sys.stdout.reconfigure(errors="backslashreplace")
-    return cli.main(sys.argv[1:])
+    return app.main(sys.argv[1:])
 
 
 if __name__ == "__main__":

@@ -16,13 +16,14 @@ from lm_eval.models.utils import normalize_gen_kwargs
 from torch import Tensor
 from transformers import TemperatureLogitsWarper, TopKLogitsWarper, TopPLogitsWarper
 
-from memrig import Attached, Example, InputError, Memory, PromptSite, StateSite
-from memrig.chat import until
+from memrig import Attached, Example, InputError, Memory
+from memrig.engine.chat import until
 from memrig.engine.decoding import Sampler, jittered
 from memrig.engine.runner import Runner
 from memrig.errors import TooLongError
-from memrig_harness.likelihood import likelihoods
-from memrig_harness.scoring import final_answer
+from memrig.spec.sites import extends_prompt
+from memrig_harness.measure.likelihood import likelihoods
+from memrig_harness.measure.scoring import final_answer
 
 _WARPERS: dict[str, Callable[[Any], Any]] = {
     "temperature": lambda value: TemperatureLogitsWarper(float(value)),
@@ -95,7 +96,7 @@ class MemoryLM(LM):  # type: ignore[misc]
     def _laid_out(self, contexts: Sequence[str]) -> Iterator[tuple[Runner, dict[int, str]]]:
         """Runners, each with its questions by index. No context is put in the format twice."""
         runner, chat = self.memory.runner, self.memory.host.chat
-        adds_text = {PromptSite(), StateSite()} & set(runner.sites)
+        adds_text = extends_prompt(runner.sites)
         groups: dict[str | None, dict[int, str]] = defaultdict(dict)
         for index, context in enumerate(contexts):
             if not self._is_laid_out(context):

@@ -12,7 +12,7 @@ from memrig.conformance.operations import observed
 from memrig.conformance.trial import Trial
 from memrig.errors import CheckError
 from memrig.memory import Memory
-from memrig.saving import digest
+from memrig.storage.memory_file import digest
 
 
 class NotApplicableError(Exception):

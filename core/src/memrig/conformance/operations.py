@@ -7,8 +7,8 @@ from typing import Any
 from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from memrig.hookspecs import hookimpl
 from memrig.memory import Memory
+from memrig.spec.markers import hookimpl
 
 _PRODUCTS = {"mm", "bmm", "addmm", "baddbmm", "mv", "addmv", "dot", "int_mm", "convolution"}
 _SELECTIONS = {"topk", "sort", "argmax", "embedding_bag", "embedding_bag_forward_only"}
@@ -44,10 +44,9 @@ class _Watcher(TorchDispatchMode):
 @contextmanager
 def observed(memory: Memory) -> Iterator[dict[str, str]]:
     """For each field of `Footprint` that a read uses meanwhile, an operation that shows it."""
-    link, watcher = memory.runner.link, _Watcher()
-    assert link is not None
-    link.manager.register(watcher)
+    watcher = _Watcher()
+    memory.manager.register(watcher)
     try:
         yield watcher.seen
     finally:
-        link.manager.unregister(watcher)
+        memory.manager.unregister(watcher)

@@ -6,8 +6,8 @@ import torch
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
 
-from memrig.host import Host
-from memrig.records import Example, Record, Triple
+from memrig.engine.host import Host
+from memrig.spec.records import Example, Record, Triple
 
 _TEMPLATE = (
     "<|turn|>system\nBe brief.<|end|>\n"

@@ -11,11 +11,11 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from memrig.host import Host
+from memrig.engine.host import Host
+from memrig.engine.trace import Access
 from memrig.memory import Memory
 from memrig.plugin import Plugin
-from memrig.records import Example, Record
-from memrig.trace import Access
+from memrig.spec.records import Example, Record
 
 FLIPPED_SHARE = 0.02
 """The most that rounding may change of the slots that a row selects."""

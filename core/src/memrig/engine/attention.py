@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from memrig.engine.tree import BLOCK, Tree
-from memrig.sites import ModelState
+from memrig.spec.sites import ModelState
 
 _SPARE = 16
 """Columns by which a cache grows, so that it is not copied at every step."""

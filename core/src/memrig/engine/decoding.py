@@ -10,8 +10,8 @@ from torch import Tensor
 
 from memrig.engine.path import Path
 from memrig.engine.stream import Stream
+from memrig.engine.trace import Access
 from memrig.errors import CheckError
-from memrig.trace import Access
 
 
 @frozen

@@ -6,7 +6,7 @@ from typing import Any
 from torch import nn
 
 from memrig.errors import InputError
-from memrig.sites import MlpSite, ResidualSite, Site, WeightsSite
+from memrig.spec.sites import MlpSite, ResidualSite, Site, WeightsSite
 
 
 def decoder_layers(model: Any) -> nn.ModuleList:

@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import attrs
-import pluggy
 import torch
 from torch import Tensor
 
-from memrig.access import Address, Query, Reading, Status
+from memrig.engine.trace import Tracer
 from memrig.errors import InputError, MechanismError
-from memrig.plugin import offers
-from memrig.sites import (
+from memrig.spec.queries import Address, Query, Reading, Status
+from memrig.spec.sites import (
     LogitsSite,
     LowRank,
     MlpSite,
@@ -23,17 +22,20 @@ from memrig.sites import (
     TokenSite,
     WeightsSite,
 )
-from memrig.trace import Tracer
 
 MAX_HOPS = 8
 
 
 @attrs.frozen
 class Link:
+    """A mechanism's hooks, as the engine calls them."""
+
     name: str
-    manager: pluggy.PluginManager
     sites: tuple[Site, ...]
     gate: float
+    address: Callable[..., Any]
+    read: Callable[..., Any]
+    locate: Callable[..., Any] | None = None
     tracer: Tracer | None = None
 
     def consult(
@@ -59,12 +61,12 @@ class Link:
     def _access(
         self, query: Query, known: Sequence[tuple[str, ...]] | None
     ) -> tuple[Address, Reading]:
-        hook = self.manager.hook
-        if known is not None and not offers(self.manager, "locate"):
+        if known is None:
+            address = self.address(query=query)
+        elif self.locate:
+            address = self.locate(query=query, ids=known)
+        else:
             raise InputError(f"{self.name} does not offer 'locate'")
-        address = (
-            hook.address(query=query) if known is None else hook.locate(query=query, ids=known)
-        )
         if not isinstance(address, Address):
             raise self._broken(f"address gave {address!r}; return an Address, `Address()` to miss")
         if address.weights is not None and address.weights.shape[:-1] != query.mask.shape:
@@ -79,7 +81,7 @@ class Link:
             raise self._broken("an address's measures must be [B, T], like its query's mask")
         if address.carry is not None and len(address.carry) != len(query.mask):
             raise self._broken("a carry must have one entry for each row")
-        reading = hook.read(address=address, query=query)
+        reading = self.read(address=address, query=query)
         if not isinstance(reading, Reading):
             raise self._broken(f"read gave {reading!r}; return a Reading, `Reading()` for nothing")
         if not (isinstance(reading.status, Status) or _is_grid(reading.status, query)):
@@ -89,7 +91,7 @@ class Link:
         if reading.value is not None and (wanted := _misfit(query, reading.value)):
             raise self._broken(f"a reading at the {query.site} site must be {wanted}")
         if self.tracer:
-            self.tracer.record(query, address, reading)
+            self.tracer.record(query, address, reading, self.gate)
         return address, reading
 
     def _merge(self, follow_up: Query, earlier: Any, later: Any) -> Any:

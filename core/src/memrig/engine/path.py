@@ -8,13 +8,13 @@ from attrs import frozen
 from torch import Tensor
 
 from memrig.engine.layers import decoder_layers
-from memrig.engine.stream import Row, Stream
+from memrig.engine.stream import Request, Stream
 from memrig.engine.wiring import Layout, main_output, wired
-from memrig.sites import Site
+from memrig.spec.sites import Site
 
 
 @frozen(eq=False)
-class Floor:
+class LowerStates:
     """The output of the layers below a memory, which no training step can change."""
 
     depth: int
@@ -38,7 +38,7 @@ class Path(ABC):
     model: Any
 
     @abstractmethod
-    def score(self, stream: Stream, floor: Floor | None = None) -> Tensor:
+    def score(self, stream: Stream, lower: LowerStates | None = None) -> Tensor:
         """[K, V] logits at the scored positions, row by row."""
 
     @abstractmethod
@@ -53,7 +53,7 @@ class Path(ABC):
     def run_layers(self, stream: Stream, layout: Any) -> object:
         """A first pass with no cache."""
 
-    def floor(self, rows: Sequence[Row], sites: Sequence[Site]) -> Floor | None:
+    def lower_states(self, rows: Sequence[Request], sites: Sequence[Site]) -> LowerStates | None:
         return None
 
     def run_until(self, stream: Stream, layer: int) -> tuple[Tensor, Layout]:

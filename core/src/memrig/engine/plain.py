@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from memrig.engine.path import Floor, Path
+from memrig.engine.path import LowerStates, Path
 from memrig.engine.stream import Stream
 from memrig.engine.wiring import wired
 
@@ -34,7 +34,7 @@ class PlainPath(Path):
     def run_layers(self, stream: Stream, layout: Any) -> object:
         return self._forward(stream, _starting_cache(stream), use_cache=False)
 
-    def score(self, stream: Stream, floor: Floor | None = None) -> Tensor:
+    def score(self, stream: Stream, lower: LowerStates | None = None) -> Tensor:
         with wired(self.model, stream, Padded):
             return self._forward(stream, _starting_cache(stream), use_cache=False)[0]
 

@@ -10,17 +10,25 @@ import attrs
 import torch
 from torch import Tensor
 
-from memrig.chat import Chat, until
 from memrig.engine import decoding
+from memrig.engine.chat import Chat, until
 from memrig.engine.decoding import Decoded, Reply, Sampler
 from memrig.engine.link import Link
 from memrig.engine.path import Path
-from memrig.engine.stream import Row, Stream
+from memrig.engine.stream import Request, Stream
+from memrig.engine.trace import Access, Tracer
 from memrig.engine.twin import exclusive, lock_of
 from memrig.errors import InputError, TooLongError
-from memrig.records import Example
-from memrig.sites import LogitsSite, MlpSite, ModelState, PromptSite, ResidualSite, Site, StateSite
-from memrig.trace import Access, Tracer
+from memrig.spec.records import Example
+from memrig.spec.sites import (
+    LogitsSite,
+    MlpSite,
+    ModelState,
+    PromptSite,
+    ResidualSite,
+    Site,
+    StateSite,
+)
 
 Known = Sequence[tuple[str, ...]]
 """For each question, the ids of the records whose address is substituted for the memory's own."""
@@ -82,7 +90,7 @@ class Runner:
         ]
 
     def reply(
-        self, row: Row, decoded: Decoded, stops: Sequence[str], accesses: Sequence[Access] = ()
+        self, row: Request, decoded: Decoded, stops: Sequence[str], accesses: Sequence[Access] = ()
     ) -> Reply:
         thought, answer = self.chat.split(decoded.tokens)
         return Reply(
@@ -143,13 +151,13 @@ class Runner:
         *,
         known: Known | None = None,
         room: int = 0,
-    ) -> list[Row]:
+    ) -> list[Request]:
         """Tokenise, after asking the sites that come before the model runs."""
         if isinstance(questions, str):
             raise InputError("give a list of questions, not one string")
         ids = [None] * len(questions) if known is None else known
         rows = [
-            Row(index, question, tuple(self.chat.prompt(question)), known=own)
+            Request(index, question, tuple(self.chat.prompt(question)), known=own)
             for index, (question, own) in enumerate(zip(questions, ids, strict=True))
         ]
         texts, states = (self._ask(site, rows) for site in (PromptSite(), StateSite()))
@@ -167,10 +175,10 @@ class Runner:
             rows[index] = attrs.evolve(row, key=key)
         return rows
 
-    def stream(self, rows: Sequence[Row], progress: float | None = None) -> Stream:
+    def stream(self, rows: Sequence[Request], progress: float | None = None) -> Stream:
         return Stream(rows, self.link, self.path.model.device, progress)
 
-    def _ask(self, site: Site, rows: Sequence[Row]) -> list[tuple[Any, Hashable | None]]:
+    def _ask(self, site: Site, rows: Sequence[Request]) -> list[tuple[Any, Hashable | None]]:
         """Each row's value and key."""
         if site not in self.sites:
             return [(None, None)] * len(rows)
@@ -181,8 +189,8 @@ class Runner:
             found += zip(values, (row[0] for row in keys), strict=True)
         return found
 
-    def _streams(self, rows: Sequence[Row]) -> Iterator[Stream]:
-        groups: dict[tuple[ModelState | None, int], list[Row]] = {}
+    def _streams(self, rows: Sequence[Request]) -> Iterator[Stream]:
+        groups: dict[tuple[ModelState | None, int], list[Request]] = {}
         for row in rows:
             # Padding after a state would pass through recurrent layers, so those rows go by length.
             length = len(row.tokens) if row.state and not self.path.shares_states else 0
@@ -194,7 +202,7 @@ class Runner:
             for start in range(0, len(group), size):
                 yield self.stream(group[start : start + size])
 
-    def _check_length(self, row: Row, room: int) -> None:
+    def _check_length(self, row: Request, room: int) -> None:
         held = len(row.state.tokens) if row.state else 0
         needed = len(row.tokens) + room + held
         if not self.context or needed <= self.context:
@@ -207,7 +215,6 @@ class Runner:
         raise TooLongError(
             f"{row.question[:40]!r} needs {needed} tokens ({parts}), and the model's context "
             f"holds {self.context}",
-            row.index,
             needed - self.context,
         )
 

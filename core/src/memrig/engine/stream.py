@@ -9,13 +9,15 @@ import torch
 from attrs import frozen
 from torch import Tensor
 
-from memrig.access import Address, Query
 from memrig.engine.link import Link
-from memrig.sites import LogitsSite, ModelState, PromptSite, Site, StateSite, TokenSite
+from memrig.spec.queries import Address, Query
+from memrig.spec.sites import LogitsSite, ModelState, PromptSite, Site, StateSite, TokenSite
 
 
 @frozen
-class Row:
+class Request:
+    """One question, tokenised, with what the sites before the model gave it."""
+
     index: int
     """Its place among the caller's questions."""
     question: str
@@ -37,7 +39,7 @@ class Stream:
 
     def __init__(
         self,
-        rows: Sequence[Row],
+        rows: Sequence[Request],
         link: Link | None,
         device: torch.device,
         progress: float | None = None,

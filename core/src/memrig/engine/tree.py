@@ -13,8 +13,8 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from memrig.engine.stream import Row
-from memrig.template import common_length
+from memrig.engine.stream import Request
+from memrig.engine.template import common_length
 
 BLOCK = 192
 """Nodes that attend in one call. Each block sees only its own ancestors, so cost stays linear."""
@@ -22,34 +22,34 @@ BLOCK = 192
 
 class Tree:
     def __init__(
-        self, rows: Sequence[Row], device: torch.device, *, by_known: bool = False
+        self, rows: Sequence[Request], device: torch.device, *, by_known: bool = False
     ) -> None:
         """`by_known` keeps apart rows whose substituted addresses differ from the first token."""
         width = max(len(row.tokens) for row in rows)
-        spelt = [_spell(row, by_known) for row in rows]
+        keyed = [_token_keys(row, by_known) for row in rows]
         grid: list[list[int]] = [[] for _ in rows]
         owners: list[int] = []
         positions: list[int] = []
         ends: list[int] = []
-        previous: list[_Letter] = []
+        previous: list[_TokenKey] = []
         branch: list[int] = []
-        for b in sorted(range(len(rows)), key=spelt.__getitem__):
-            letters, pad = spelt[b], width - len(spelt[b])
-            shared = common_length(previous, letters)
-            fresh = range(shared, len(letters))
+        for b in sorted(range(len(rows)), key=keyed.__getitem__):
+            keys, pad = keyed[b], width - len(keyed[b])
+            shared = common_length(previous, keys)
+            fresh = range(shared, len(keys))
             branch = branch[:shared] + list(range(len(owners), len(owners) + len(fresh)))
             owners += [b * width + pad + position for position in fresh]
             positions += fresh
             ends += [0] * len(fresh)
             for node in branch:
                 ends[node] = len(owners)
-            grid[b], previous = [0] * pad + branch, letters
+            grid[b], previous = [0] * pad + branch, keys
         self.nodes = torch.tensor(grid, device=device)
         """[B, S] the node of each token; 0 on padding."""
         self.owners = torch.tensor(owners, device=device)
         """[N] one place in the flattened rows where each node stands."""
         self.positions = torch.tensor(positions, device=device)
-        self.trunk = common_length(min(spelt), max(spelt))
+        self.trunk = common_length(min(keyed), max(keyed))
         """How many nodes every row shares. They come first."""
         self._ends = torch.tensor(ends, device=device)
 
@@ -72,11 +72,11 @@ class Tree:
         return blocks
 
 
-_Letter = tuple[int, bool, tuple[str, ...]]
+_TokenKey = tuple[int, bool, tuple[str, ...]]
 
 
-def _spell(row: Row, by_known: bool) -> list[_Letter]:
-    """All that a query can tell about each token, and so all that must match to share a node."""
+def _token_keys(row: Request, by_known: bool) -> list[_TokenKey]:
+    """Per-token keys. Rows share a node only when their keys match."""
     known = (row.known or ()) if by_known else ()
     last_prompt = len(row.prompt) - 1
     return [(token, index >= last_prompt, known) for index, token in enumerate(row.tokens)]

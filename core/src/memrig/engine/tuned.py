@@ -16,16 +16,16 @@ from transformers import AttentionInterface, GPT2LMHeadModel, LlamaForCausalLM, 
 from memrig.engine import linear
 from memrig.engine.attention import StepAttention, TreeAttention
 from memrig.engine.layers import decoder_layers, untouched
-from memrig.engine.path import Floor, Path
-from memrig.engine.stream import Row, Stream
+from memrig.engine.path import LowerStates, Path
+from memrig.engine.stream import Request, Stream
 from memrig.engine.tree import Tree
 from memrig.engine.twin import twin_of
 from memrig.engine.wiring import Layout, wired
-from memrig.sites import MlpSite, ResidualSite, Site
+from memrig.spec.sites import MlpSite, ResidualSite, Site
 
-FLOOR_BYTES = 2**30
+LOWER_STATES_BYTES = 2**30
 """Past this, the layers below a memory are recomputed at each step instead of kept."""
-_FLOOR_ROWS = 64
+_LOWER_STATES_ROWS = 64
 
 
 def serves(model: Any) -> bool:
@@ -73,24 +73,27 @@ class TunedPath(Path):
     def run_layers(self, stream: Stream, layout: Tree) -> Tensor:
         return self._first_pass(stream, TreeAttention(layout, stream.state))
 
-    def floor(self, rows: Sequence[Row], sites: Sequence[Site]) -> Floor | None:
+    def lower_states(self, rows: Sequence[Request], sites: Sequence[Site]) -> LowerStates | None:
         config, device = self.model.config, self.model.device
         depth = min((untouched(site, config.num_hidden_layers) for site in sites), default=0)
         size = sum(len(row.tokens) for row in rows) * config.hidden_size * self.model.dtype.itemsize
-        if not depth or size > FLOOR_BYTES:
+        if not depth or size > LOWER_STATES_BYTES:
             return None
-        floor, ordered = Floor(depth, {}), sorted(rows, key=lambda row: row.tokens)
-        for start in range(0, len(rows), _FLOOR_ROWS):
-            stream = Stream(ordered[start : start + _FLOOR_ROWS], None, device)
+        lower, ordered = LowerStates(depth, {}), sorted(rows, key=lambda row: row.tokens)
+        for start in range(0, len(rows), _LOWER_STATES_ROWS):
+            stream = Stream(ordered[start : start + _LOWER_STATES_ROWS], None, device)
             states, tree = self.run_until(stream, depth - 1)
             assert isinstance(tree, Tree)
             for row, nodes in zip(stream.rows, tree.nodes, strict=True):
-                floor.rows[row.index] = states[0], nodes[-len(row.tokens) :]
-        return floor
+                lower.rows[row.index] = states[0], nodes[-len(row.tokens) :]
+        return lower
 
-    def score(self, stream: Stream, floor: Floor | None = None) -> Tensor:
+    def score(self, stream: Stream, lower: LowerStates | None = None) -> Tensor:
         tree = self.layout(stream)
-        with wired(self.model, stream, lambda: tree), self._standing_on(floor, stream, tree):
+        with (
+            wired(self.model, stream, lambda: tree),
+            self._skipping_lower_layers(lower, stream, tree),
+        ):
             return self._head(stream, self.run_layers(stream, tree), tree)
 
     def decode(self, stream: Stream) -> Generator[Tensor, None, None]:
@@ -128,15 +131,17 @@ class TunedPath(Path):
         return stream.finish(self.model.lm_head(hidden), hidden)
 
     @contextmanager
-    def _standing_on(self, floor: Floor | None, stream: Stream, tree: Tree) -> Iterator[None]:
+    def _skipping_lower_layers(
+        self, lower: LowerStates | None, stream: Stream, tree: Tree
+    ) -> Iterator[None]:
         """Make the layers below the memory return their kept output."""
-        if floor is None:
+        if lower is None:
             yield
             return
-        kept = [states[nodes] for states, nodes in (floor.rows[row.index] for row in stream.rows)]
+        kept = [states[nodes] for states, nodes in (lower.rows[row.index] for row in stream.rows)]
         padded = torch.nn.utils.rnn.pad_sequence(kept, batch_first=True, padding_side="left")
         hidden = tree.from_rows(padded)
-        skipped = list(decoder_layers(self.model))[: floor.depth]
+        skipped = list(decoder_layers(self.model))[: lower.depth]
         for layer in skipped:
             layer.forward = lambda *args, **kwargs: hidden
         try:

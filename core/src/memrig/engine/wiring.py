@@ -12,7 +12,7 @@ from torch.nn.functional import linear
 from memrig.engine.layers import module_at
 from memrig.engine.stream import Stream
 from memrig.engine.twin import lock_of
-from memrig.sites import LowRank, MlpSite, ResidualSite, WeightsSite
+from memrig.spec.sites import LowRank, MlpSite, ResidualSite, WeightsSite
 
 
 class Layout(Protocol):

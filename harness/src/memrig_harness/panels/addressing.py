@@ -8,16 +8,18 @@ import numpy as np
 from scipy import stats
 
 from memrig import Access, Epoch, SlotUse
-from memrig.panels import Bench, Finding, Measurement, Metric, Panel, Probe, World
-from memrig_harness.similarity import Addresses, Null
-from memrig_harness.stats import ALPHA, rate, share
-from memrig_harness.witness import merged, slot_access
+from memrig.panels import COST, Bench, Column, Finding, Measurement, Metric, Panel, Probe, World
+from memrig_harness.measure.codes import Code
+from memrig_harness.measure.matching import merged, slot_access
+from memrig_harness.measure.similarity import Addresses, Null
+from memrig_harness.measure.stats import ALPHA, rate, share
 from memrig_harness.worlds import first_records
 
 MOST_FACTS = 256
 """Every pair of questions is compared, so a larger world is judged by its first records."""
-MIN_SLOTS = 12
-MAX_TOP_SHARE = 0.35
+COLLAPSED_SLOTS, COLLAPSED_SHARE = 2, 0.8
+MIN_SLOTS, MAX_TOP_SHARE = 12, 0.35
+"""What the addressing test asks for. These four thresholds are GOAL_6's."""
 METRICS = (
     *("distinct_slots", "top_slot_share", "within_fact_similarity", "between_fact_similarity"),
     *("address_margin", "address_margin_held_out", "slot_consistency", "effective_slots"),
@@ -27,11 +29,14 @@ METRICS = (
 class Addressing(Panel):
     """How questions spread over a memory's slots, and whether slots follow facts or templates."""
 
+    columns = (Column("distinct_slots", "Dominant slots", table=COST),)
+
     def __init__(self) -> None:
         self.epochs: list[dict[str, Any]] = []
 
     def watch(self, bench: Bench, epoch: Epoch) -> None:
-        if epoch.is_checkpoint and (addresses := _read(bench, _judged(bench).phrasings)):
+        is_probed = epoch.number in (2, 4, epoch.of) or epoch.number % 6 == 0
+        if is_probed and (addresses := _read(bench, _judged(bench).phrasings)):
             use = SlotUse.of(addresses.dominant)
             self.epochs.append(
                 {
@@ -60,7 +65,9 @@ class Addressing(Panel):
             metrics["address_margin_held_out"] = both.figures(bench.seed)["address_margin"]
         every = both or trained
         null = trained.shuffled_null(bench.seed)
-        findings = {"addressing": _gate(use, trained.facts, metrics["address_margin"], null)}
+        findings = {
+            "addressing": _addressing_test(use, trained.facts, metrics["address_margin"], null)
+        }
         if findings["addressing"].passed:
             findings["addressing_held_out"] = _held_out(metrics["address_margin_held_out"])
         return Measurement(
@@ -86,7 +93,7 @@ def _read(
     bench: Bench, probes: Sequence[Probe], focus: Sequence[Probe] | None = None
 ) -> Addresses | None:
     """None for a memory that has no weighted slots. With several sites, the first that has them."""
-    traces = bench.memory.runner.accesses([probe.question for probe in probes])
+    traces = bench.accesses(probes)
     found = [access for trace in traces if (access := slot_access(trace))]
     return Addresses(probes, found, focus) if found and len(found) == len(probes) else None
 
@@ -106,28 +113,32 @@ def _effective(accesses: Sequence[Access]) -> float:
     return float(np.exp(stats.entropy(totals)))
 
 
-def _gate(use: SlotUse, facts: int, margin: Metric, null: Null | None) -> Finding:
+def _addressing_test(use: SlotUse, facts: int, margin: Metric, null: Null | None) -> Finding:
     spread = f"dominant slots {use.distinct}, top share {use.top_share:.2f}"
-    if use.collapsed:
-        return Finding(f"collapsed: {spread}", passed=False)
+    if use.distinct <= COLLAPSED_SLOTS or use.top_share > COLLAPSED_SHARE:
+        return Finding(f"collapsed: {spread}", False, Code.COLLAPSED)
     if facts < MIN_SLOTS:
-        return Finding(f"{spread}; the gate needs at least {MIN_SLOTS} facts to judge")
+        text = f"{spread}; the test needs at least {MIN_SLOTS} facts"
+        return Finding(text, None, Code.TOO_LITTLE_DATA)
     if use.distinct < MIN_SLOTS or use.top_share > MAX_TOP_SHARE:
         wanted = f"at least {MIN_SLOTS} and at most {MAX_TOP_SHARE}"
-        return Finding(f"too concentrated: {spread}, where the gate wants {wanted}", passed=False)
+        text = f"too concentrated: {spread}, where the test wants {wanted}"
+        return Finding(text, False, Code.CONCENTRATED)
     if null is None:
-        return Finding(f"{spread}; the gate needs several trained phrasings of a fact to judge")
+        text = f"{spread}; the test needs several trained phrasings of a fact"
+        return Finding(text, None, Code.TOO_LITTLE_DATA)
     if margin.low is None or margin.low <= 0 or null.p >= ALPHA:
         text = "a fact's phrasings are not clearly closer than different facts in one template"
-        return Finding(f"{spread}, but {text}", passed=False)
+        return Finding(f"{spread}, but {text}", False, Code.UNCLEAR)
     text = f"{spread}; in trained phrasings addresses follow the fact (p = {null.p:.2g})"
-    return Finding(text, passed=True)
+    return Finding(text, True, Code.FOLLOWS_FACT)
 
 
 def _held_out(margin: Metric) -> Finding:
-    """The gate reads trained phrasings only, and a memory can pass it by learning those by rote."""
+    """A memory can pass the test on trained phrasings by learning those by rote."""
     if margin.low is not None and margin.low > 0:
-        return Finding("in held-out phrasings they follow the fact too", passed=True)
+        return Finding("in held-out phrasings they follow the fact too", True, Code.FOLLOWS_FACT)
     if margin.high is not None and margin.high < 0:
-        return Finding("in held-out phrasings they follow the template, not the fact", passed=False)
-    return Finding("in held-out phrasings they do not clearly follow the fact", passed=False)
+        text = "in held-out phrasings they follow the template, not the fact"
+        return Finding(text, False, Code.FOLLOWS_TEMPLATE)
+    return Finding("in held-out phrasings they do not clearly follow the fact", False, Code.UNCLEAR)

@@ -1,16 +1,23 @@
-from collections import Counter
 from collections.abc import Sequence
 
 from attrs import evolve
 
-from memrig.panels import Bench, Finding, Item, Measurement, Panel, Probe, World
-from memrig_harness.panels.recall import scored_sets
-from memrig_harness.scoring import says
-from memrig_harness.stats import ALPHA, by_case, chance, p_above, rate
+from memrig.panels import KNOWLEDGE, Bench, Column, Finding, Item, Measurement, Panel, Probe, World
+from memrig_harness.measure.codes import Code
+from memrig_harness.measure.scoring import says
+from memrig_harness.measure.stats import ALPHA, by_case, chance_level, count, p_above, rate
+from memrig_harness.panels.recall import knowledge_column, scored_sets
 
 
 class Composition(Panel):
     """Questions that need two facts, which were never trained together."""
+
+    columns = (
+        knowledge_column("composition", "Composition", "two facts in one question"),
+        Column("composition_all", "Composition, with contradicted", KNOWLEDGE),
+        knowledge_column("portability", "Portability", "what follows from an edit"),
+        Column("portability_all", "Portability, with contradicted", KNOWLEDGE),
+    )
 
     def measure(self, bench: Bench) -> Measurement:
         metrics, sets = scored_sets(bench, "composition", ("composition", "portability"))
@@ -25,24 +32,25 @@ class Composition(Panel):
         if not items:
             return Measurement(metrics=metrics, items=every)
         finding, details = against_chance(bench.world, probes, items)
+        score, level = metrics["composition"], "above" if finding.passed else "no better than"
         return Measurement(
-            metrics=metrics, findings={"composition": finding}, items=every, details=details
+            summary=f"On multi-hop questions, {count(score):,} of {score.n:,} is {level} chance.",
+            metrics=metrics,
+            findings={"composition": finding},
+            items=every,
+            details=details,
         )
 
 
 def against_chance(
     world: World, probes: Sequence[Probe], items: Sequence[Item]
 ) -> tuple[Finding, dict[str, float]]:
-    passed = by_case(items)
-    answers = {probe.case or probe.id: probe.answer for probe in probes}
-    # When few chains are written, always giving the commonest answer beats an even guess. A file's
-    # rivals need not be all the answers that there are, so they give no chance.
-    commonest = max(Counter(answers.values()).values()) / len(answers)
-    level = max(chance(probes), commonest) if world.invented else commonest
+    passed, level = by_case(items), chance_level(world, probes)
     p = p_above(sum(passed), len(passed), level)
     finding = Finding(
         f"{sum(passed)} of {len(passed)} is {'above' if p < ALPHA else 'no better than'} chance "
         f"({level:.3f}, p = {p:.2g})",
         passed=p < ALPHA,
+        code=Code.ABOVE_CHANCE if p < ALPHA else Code.AT_CHANCE,
     )
     return finding, {"chance": level, "p": p}

@@ -6,16 +6,13 @@ import statistics
 import time
 from collections.abc import Sequence
 
-import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from memrig import Example, Memory, plain_text
-from memrig.engine.runner import Runner
+from memrig import Example, plain_text
 from memrig.panels import Bench, Measurement, Metric, Panel
-from memrig_harness.bench import touchstone
-from memrig_harness.likelihood import likelihoods
-from memrig_harness.stats import resampled
+from memrig_harness.measure.bench import main_set
+from memrig_harness.measure.stats import resampled
 
 PASSAGES, OPENING_WORDS, SCORED_WORDS = 32, 20, 40
 TIMED_QUESTIONS, TIMED_WORDS, ROUNDS = 8, 12, 3
@@ -24,22 +21,22 @@ TIMED_QUESTIONS, TIMED_WORDS, ROUNDS = 8, 12, 3
 class Cost(Panel):
     """The cost columns that do not come from writing."""
 
+    columns = ()
+
     def measure(self, bench: Bench) -> Measurement:
-        memory, examples = bench.memory, passages()
-        footprint = memory.footprint()
+        examples, footprint = passages(), bench.memory.footprint()
         reply = " ".join(examples[0].reply.split()[:TIMED_WORDS])
-        probes = bench.world.probes[touchstone(bench.world)][:TIMED_QUESTIONS]
+        probes = bench.world.probes[main_set(bench.world)][:TIMED_QUESTIONS]
         timed = [Example(probe.question, reply) for probe in probes]
-        known = [probe.records for probe in probes] if memory.plugin.uses_gold else None
         text = "".join(each.question + each.reply for each in examples)
         return Measurement(
-            metrics=_text_figures(memory, examples, bench.seed),
+            metrics=_text_figures(bench, examples),
             cost={
                 "parameters_touched": footprint and footprint.touched,
                 "softmax_free": footprint and not footprint.softmax,
                 "matrix_product_free": footprint and not footprint.matrix_products,
                 "float_free": footprint and not footprint.floats,
-                **_seconds_per_token(memory, timed, known),
+                **_seconds_per_token(bench, timed, [probe.records for probe in probes]),
             },
             details={"text_fingerprint": hashlib.sha256(text.encode()).hexdigest()},
         )
@@ -59,14 +56,16 @@ def passages() -> list[Example]:
     return found[:PASSAGES]
 
 
-def _text_figures(memory: Memory, examples: Sequence[Example], seed: int) -> dict[str, Metric]:
-    both = [[each for each, _ in likelihoods(runner, examples)] for runner in _both(memory)]
+def _text_figures(bench: Bench, examples: Sequence[Example]) -> dict[str, Metric]:
+    both = [list(bench.likelihoods(examples, bare=bare)) for bare in (True, False)]
     bare, now = (np.array([-each.sum().item() for each in own]) for own in both)
     tokens = np.array([len(each) for each in both[0]])
     bits = np.array([len(each.reply.encode()) for each in examples]) * math.log(2)
 
     def per(nats: NDArray[np.float64], units: NDArray[np.float64]) -> Metric:
-        return resampled(lambda some: nats[some].sum() / units[some].sum(), len(examples), seed)
+        return resampled(
+            lambda some: nats[some].sum() / units[some].sum(), len(examples), bench.seed
+        )
 
     return {
         "bare_bits_per_byte": per(bare, bits),
@@ -76,15 +75,15 @@ def _text_figures(memory: Memory, examples: Sequence[Example], seed: int) -> dic
 
 
 def _seconds_per_token(
-    memory: Memory, examples: Sequence[Example], known: Sequence[tuple[str, ...]] | None
+    bench: Bench, examples: Sequence[Example], records: Sequence[tuple[str, ...]]
 ) -> dict[str, float]:
     """Both are made to give the same reply, token by token, in alternating rounds."""
     rounds = []
     for _ in range(ROUNDS):
         seconds = []
-        for runner in _both(memory):
+        for bare in (True, False):
             started = time.perf_counter()
-            logits = runner.logits(examples, known, stepwise=True)
+            logits = bench.logits(examples, records, bare=bare, stepwise=True)
             logits[-1].cpu()  # waits for a GPU
             seconds.append((time.perf_counter() - started) / sum(map(len, logits)))
         rounds.append(seconds)
@@ -92,7 +91,3 @@ def _seconds_per_token(
         "bare_seconds_per_token": statistics.median(bare for bare, _ in rounds),
         "added_seconds_per_token": statistics.median(now - bare for bare, now in rounds),
     }
-
-
-def _both(memory: Memory) -> tuple[Runner, Runner]:
-    return attrs.evolve(memory.runner, link=None), memory.runner

@@ -2,15 +2,17 @@ from collections.abc import Sequence
 
 from memrig import Reply
 from memrig.panels import Bench, Finding, Measurement, Panel
-from memrig_harness.bench import touchstone
-from memrig_harness.stats import rate
+from memrig_harness.measure.bench import main_set
+from memrig_harness.measure.stats import rate
 
 
 class Detachability(Panel):
     """Recall with the memory enabled, disabled and enabled again."""
 
+    columns = ()
+
     def measure(self, bench: Bench) -> Measurement:
-        name = touchstone(bench.world)
+        name = main_set(bench.world)
         enabled, gate = bench.ask(name), bench.memory.gate
         try:
             bench.memory.gate = 0

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Mapping, Sequence
 import attrs
 
 from memrig import ABSTENTION, Reply, Status
-from memrig.panels import Bench, Finding, Measurement, Metric, Panel, Probe
-from memrig_harness import stages
-from memrig_harness.scoring import is_correct
-from memrig_harness.stats import rate
+from memrig.panels import Bench, Column, Finding, Measurement, Metric, Panel, Probe
+from memrig_harness.measure import stages
+from memrig_harness.measure.scoring import is_correct
+from memrig_harness.measure.stats import rate
 from memrig_harness.worlds.distance import (
     CAPACITY,
     DISTANCES,
@@ -18,11 +18,16 @@ from memrig_harness.worlds.distance import (
 )
 from memrig_harness.worlds.people import REFUSALS
 
-Asked = tuple[Probe, stages.Staged]
+Asked = tuple[Probe, stages.Diagnosis]
 
 
 class Distance(Panel):
     """Recall of facts that lie 16, 64 and 200 tokens back, and beyond a store's capacity."""
+
+    columns = (
+        *(Column(f"recall_{n}", f"Recall at {n}", headline="tokens back") for n in DISTANCES),
+        Column("recall_beyond", "Recall beyond", headline="past a store's capacity"),
+    )
 
     def measure(self, bench: Bench) -> Measurement:
         def count(text: str) -> int:
@@ -60,7 +65,7 @@ class Distance(Panel):
 def _ask(bench: Bench, episode: Episode, settings: Mapping[str, int]) -> Iterator[Asked]:
     with bench.fresh(episode.world, **settings) as own:
         own.memory.write(episode.world.records)
-        asked = stages.staged(own, "distance", "distance")
+        asked = stages.diagnose(own, "distance", "distance")
     for probe, each in zip(episode.world.probes["distance"], asked, strict=True):
         where = {"row": episode.rows[probe.id], "distance": episode.tokens[probe.id]}
         item = attrs.evolve(each.item, details={**each.item.details, **where})

@@ -2,13 +2,15 @@ import attrs
 
 from memrig import InputError
 from memrig.panels import Bench, Measurement, Metric, Panel
-from memrig_harness.stats import paired_difference, rate
+from memrig_harness.measure.stats import paired_difference, rate
 
 METRICS = ("export_recall", "export_gap", "export_paraphrase_gap", "export_same_replies")
 
 
 class Export(Panel):
     """What a mechanism's integer form loses against the floats that it was exported from."""
+
+    columns = ()
 
     def measure(self, bench: Bench) -> Measurement:
         missing = Measurement(metrics=dict.fromkeys(METRICS, Metric()))
@@ -34,5 +36,7 @@ class Export(Panel):
         recall = rate(item.correct for item in integers["recall"])
         return Measurement(
             metrics=dict(zip(METRICS, (recall, *gaps, same), strict=True)),
-            items=[attrs.evolve(item, set=f"{item.set}_integer") for _, item in pairs],
+            items=[
+                attrs.evolve(item, set=f"{item.set}_integer", variant=True) for _, item in pairs
+            ],
         )

@@ -1,6 +1,7 @@
-from memrig import PromptSite, StateSite
 from memrig.panels import Bench, Finding, Item, Measurement, Metric, Panel
-from memrig_harness.stats import rate
+from memrig.spec.sites import extends_prompt
+from memrig_harness.measure.codes import Code
+from memrig_harness.measure.stats import rate
 
 GATES = (0.0, 0.25, 0.5, 1.0)
 SETS = ("recall", "control")
@@ -9,11 +10,14 @@ SETS = ("recall", "control")
 class GateSweep(Panel):
     """Recall and control accuracy as the gate opens, for a memory that recalls anything."""
 
+    columns = ()
+
     def measure(self, bench: Bench) -> Measurement:
         memory, gate = bench.memory, bench.memory.gate
         if not any(item.correct for item in bench.score("", "recall", bench.ask("recall"))):
-            return Measurement(findings={"gate_sweep": Finding("n/a: it recalls nothing")})
-        switched = {PromptSite(), StateSite()} & set(memory.sites)
+            nothing = Finding("n/a: it recalls nothing", code=Code.NOT_APPLICABLE)
+            return Measurement(findings={"gate_sweep": nothing})
+        switched = extends_prompt(memory.sites)
         table: dict[str, dict[str, Metric]] = {}
         items: list[Item] = []
         try:

@@ -2,15 +2,34 @@ from collections.abc import Sequence
 
 from attrs import evolve
 
-from memrig.panels import Bench, Finding, Item, Measurement, Metric, Panel, Probe
-from memrig_harness.scoring import is_correct, leaks, leaks_unicode, parse
-from memrig_harness.stats import ALPHA, p_differs, paired_difference, rate
+from memrig.panels import (
+    SIDE_EFFECTS,
+    Bench,
+    Column,
+    Finding,
+    Item,
+    Measurement,
+    Metric,
+    Panel,
+    Probe,
+)
+from memrig_harness.measure.codes import Code
+from memrig_harness.measure.scoring import is_correct, leaks, leaks_unicode, parse
+from memrig_harness.measure.stats import ALPHA, count, p_differs, paired_difference, rate
 
 SUFFIXES = {"control": "", "control_bank": "_bank"}
 
 
 class Interference(Panel):
     """What the memory does to replies that have nothing to do with it."""
+
+    columns = (
+        Column("control_bank", "Control", SIDE_EFFECTS, "unrelated questions", "control_bank"),
+        Column("locality", "Locality", SIDE_EFFECTS, "nearby replies unchanged", "locality"),
+        Column("interference_bank", "Interference", SIDE_EFFECTS, "control accuracy lost"),
+        Column("substantive_churn_bank", "Substantive churn", SIDE_EFFECTS),
+        Column("leakage_bank", "Leakage", SIDE_EFFECTS),
+    )
 
     def measure(self, bench: Bench) -> Measurement:
         metrics: dict[str, Metric] = {}
@@ -28,7 +47,28 @@ class Interference(Panel):
             neighbours = _neighbours(bench)
             metrics["locality"] = rate(item.correct for item in neighbours)
             items += neighbours
-        return Measurement(metrics=metrics, findings=findings, items=items)
+        summary = _summary(metrics, findings.get("interference_bank"))
+        return Measurement(summary=summary, metrics=metrics, findings=findings, items=items)
+
+
+def _summary(metrics: dict[str, Metric], finding: Finding | None) -> str:
+    if finding is None:
+        return ""
+    before, after = metrics["bare_control_bank"], metrics["control_bank"]
+    change = f"from {count(before)} to {count(after)} of {after.n}"
+    sentences: dict[str, str] = {
+        Code.UNCHANGED: f"No reply to {after.n} unrelated questions changes",
+        Code.NOTHING_TO_LOSE: "The bare model gets no unrelated question right to begin with",
+        Code.WITHIN_NOISE: f"Right answers to unrelated questions go {change}, within noise",
+        Code.FALLS: f"Right answers to unrelated questions fall {change}",
+        Code.RISES: f"Right answers to unrelated questions rise {change}",
+    }
+    text = f"{sentences[finding.code]}."
+    if locality := metrics.get("locality"):
+        text += (
+            f" {locality.n - count(locality):,} of {locality.n:,} nearby prompts' replies change."
+        )
+    return text
 
 
 def _neighbours(bench: Bench) -> list[Item]:
@@ -83,9 +123,10 @@ def _finding(figures: dict[str, Metric], p: float) -> Finding:
     change = figures["interference"]
     assert change.value is not None
     if not figures["textual_churn"].value:
-        return Finding(f"none of {change.n} control replies changed")
+        return Finding(f"none of {change.n} control replies changed", code=Code.UNCHANGED)
     if not figures["bare_control"].value:
-        return Finding(f"the bare model gets none of {change.n} controls, so it has none to lose")
-    direction = "falls" if change.value > 0 else "rises"
-    verdict = direction if p < ALPHA else "differs by no more than noise"
-    return Finding(f"accuracy on {change.n} controls {verdict} (p = {p:.2g})")
+        text = f"the bare model gets none of {change.n} controls, so it has none to lose"
+        return Finding(text, code=Code.NOTHING_TO_LOSE)
+    code = Code.WITHIN_NOISE if p >= ALPHA else Code.FALLS if change.value > 0 else Code.RISES
+    verb = "differs by no more than noise" if code is Code.WITHIN_NOISE else code.value
+    return Finding(f"accuracy on {change.n} controls {verb} (p = {p:.2g})", code=code)

@@ -7,17 +7,28 @@ from attrs import asdict, evolve, frozen
 from attrs.validators import ge
 
 from memrig import Host, Reply, setting
-from memrig.bare_cache import bare_replies
-from memrig.panels import Bench, Finding, Item, Measurement, Metric, Panel, Probe, World
-from memrig_harness import stability
-from memrig_harness.bench import item_of
+from memrig.panels import (
+    KNOWLEDGE,
+    SIDE_EFFECTS,
+    Bench,
+    Column,
+    Finding,
+    Item,
+    Measurement,
+    Metric,
+    Panel,
+    Probe,
+    World,
+)
+from memrig_harness.measure import lengths
+from memrig_harness.measure.matching import AddressMatcher, identity
+from memrig_harness.measure.scoring import parse, says
+from memrig_harness.measure.stats import ALPHA, p_differs, rate
+from memrig_harness.measure.two_hop import CLASSES, Chain, follow
 from memrig_harness.panels.composition import against_chance
-from memrig_harness.recursion import CLASSES, Chain, follow
-from memrig_harness.scoring import parse, says
-from memrig_harness.stats import ALPHA, p_differs, rate
-from memrig_harness.witness import Witness, identity
 
 STEP_BY_STEP = " Think step by step."
+TRACED = "composition_trace"
 MOST_QUESTIONS = 128
 QUESTIONS = (
     *("hop1_retrieved", "hop1_in_trace", "queried_again", "address_changed", "hop2_addressed"),
@@ -32,18 +43,30 @@ class ReasoningSettings:
     reasoning_tokens: int = setting(128, "The cap on a reply with its reasoning", ge(1))
 
 
+def _column(name: str, title: str, table: str, paired_on: str = "") -> Column:
+    metric, cap = f"reasoning_{name}", ("reasoning_tokens",)
+    return Column(metric, title, table, paired_on=paired_on, new_per_seed=True, depends_on=cap)
+
+
 class Reasoning(Panel):
     """Composition with a trace: in the model's thinking mode, or else asked for step by step."""
 
     Settings = ReasoningSettings
     settings: ReasoningSettings
+    columns = (
+        _column("composition", "With a trace", KNOWLEDGE, paired_on=TRACED),
+        _column("hop1", "Hop 1 in trace", KNOWLEDGE),
+        _column("hop2", "Hop 2 in trace", KNOWLEDGE),
+        Column("reasoning_tokens", "Reasoning tokens", SIDE_EFFECTS),
+        _column("truncated", "Truncated traces", SIDE_EFFECTS),
+    )
 
     def check(self, host: Host, world: World) -> None:
         questions = [probe.question + STEP_BY_STEP for probe in _asked(world)]
-        host.bare().rows(questions, room=self.settings.reasoning_tokens)
+        host.check_fits(questions, self.settings.reasoning_tokens)
 
     def measure(self, bench: Bench) -> Measurement:
-        memory, host, cap = bench.memory, bench.memory.host, self.settings.reasoning_tokens
+        host, cap = bench.memory.host, self.settings.reasoning_tokens
         metrics = dict.fromkeys((*METRICS, "second_lookup"), Metric())
         chat = host.chat.thinking or host.chat
         probes = [
@@ -52,19 +75,16 @@ class Reasoning(Panel):
         ]
         if not probes:
             return Measurement(metrics=metrics)
-        questions = [probe.question for probe in probes]
-        known = [probe.records for probe in probes] if memory.plugin.uses_gold else None
-        replies = evolve(memory.runner, chat=chat).generate(questions, cap, known=known, trace=True)
-        bare = bare_replies(host, questions, cap, chat)
+        replies = bench.generate(probes, max_new_tokens=cap, thinking=True)
+        bare = bench.generate_bare(probes, max_new_tokens=cap, thinking=True)
         items = [
-            item_of(memory, "reasoning", "composition_trace", *each)
-            for each in zip(probes, replies, bare, strict=True)
+            bench.item("reasoning", TRACED, *row) for row in zip(probes, replies, bare, strict=True)
         ]
         items = [
-            evolve(item, correct=_concludes(item, probe, thinks=chat.thinks))
+            evolve(item, correct=_concludes(item, probe, thinks=chat.thinks), variant=True)
             for item, probe in zip(items, probes, strict=True)
         ]
-        own = stability.figures(replies, bench.seed)
+        own = lengths.figures(replies, bench.seed)
         pairs = [(f"{r.thought}\n{r.text}", p) for r, p in zip(replies, probes, strict=True)]
         figures = (
             rate(item.correct for item in items),
@@ -74,7 +94,7 @@ class Reasoning(Panel):
         )
         measured = Measurement(
             metrics=metrics | dict(zip(METRICS, figures, strict=True)),
-            tables={"generation": {"memory": own, "bare": stability.figures(bare, bench.seed)}},
+            tables={"generation": {"memory": own, "bare": lengths.figures(bare, bench.seed)}},
             findings={"reasoning": against_chance(bench.world, probes, items)[0]},
             items=items,
             details={"mode": "thinking" if chat.thinks else "step by step"},
@@ -102,13 +122,13 @@ def _concludes(item: Item, probe: Probe, *, thinks: bool) -> bool:
 def _chains(
     bench: Bench, probes: Sequence[Probe], replies: Sequence[Reply], items: Sequence[Item]
 ) -> list[Chain]:
-    witness, chains = Witness(bench, probes), []
+    matcher, chains = AddressMatcher(bench, probes), []
     for index, (probe, reply, item) in enumerate(zip(probes, replies, items, strict=True)):
         # Facts with one answer may rightly share an address, so a decoy has another.
         others = (each for each in (*probes[index:], *probes) if each.answer != probe.answer)
         decoy = next((each.records[-1] for each in others), None)
         chat = bench.memory.host.chat
-        chains.append(follow(witness, chat, probe, reply, right=item.correct, decoy=decoy))
+        chains.append(follow(matcher, chat, probe, reply, right=item.correct, decoy=decoy))
     return chains
 
 

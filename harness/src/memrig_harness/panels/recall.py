@@ -1,22 +1,38 @@
 import numpy as np
 
-from memrig.panels import Bench, Item, Measurement, Metric, Panel
-from memrig_harness.scoring import overlap
-from memrig_harness.stats import by_case, rate, resampled
+from memrig.panels import KNOWLEDGE, Bench, Column, Item, Measurement, Metric, Panel
+from memrig_harness.measure.scoring import overlap
+from memrig_harness.measure.stats import by_case, chance_level, count, rate, resampled
 from memrig_harness.worlds.from_file import CONTRADICTED
 
 SETS = ("recall", "paraphrase", "reworded", "fresh", "unknown")
 
 
+def knowledge_column(name: str, title: str, headline: str | None = None) -> Column:
+    """For the share of right replies in a probe set."""
+    return Column(name, title, KNOWLEDGE, headline, paired_on=name, new_per_seed=True)
+
+
 class Recall(Panel):
     """Each fact, asked in a trained phrasing and in ones that were never trained."""
+
+    columns = (
+        knowledge_column("recall", "Recall", "each fact's own question"),
+        Column("recall_all", "Recall, with contradicted", KNOWLEDGE),
+        knowledge_column("paraphrase", "Paraphrase", "a held-out phrasing"),
+        Column("paraphrase_all", "Paraphrase, with contradicted", KNOWLEDGE),
+        knowledge_column("reworded", "Reworded", "the relation in new words"),
+        knowledge_column("fresh", "Fresh values"),
+        knowledge_column("unknown", "Abstains on unknown"),
+    )
 
     def measure(self, bench: Bench) -> Measurement:
         metrics, sets = scored_sets(bench, "recall", SETS)
         if not bench.world.invented:
             for name in ("recall", "paraphrase"):
                 metrics[f"{name}_overlap"] = _overlap(sets[name], bench.seed)
-        return Measurement(metrics=metrics, items=[item for own in sets.values() for item in own])
+        items = [item for scored in sets.values() for item in scored]
+        return Measurement(summary=_summary(metrics), metrics=metrics, items=items)
 
 
 def scored_sets(
@@ -29,9 +45,24 @@ def scored_sets(
     for name in names:
         if name in sets:
             metrics[name] = rate(by_case(sets[name]))
+        # Where every answer is an abstention, there is nothing to guess among.
+        if any(probe.records for probe in bench.world.probes.get(name, ())):
+            level = chance_level(bench.world, bench.world.probes[name])
+            metrics[f"chance_{name}"] = Metric(level, metrics[name].n)
         if overturned := sets.get(name + CONTRADICTED):
             metrics[f"{name}_all"] = rate(by_case([*sets.get(name, ()), *overturned]))
     return metrics, sets
+
+
+def _summary(metrics: dict[str, Metric]) -> str:
+    recall, paraphrase = metrics["recall"], metrics["paraphrase"]
+    if not recall.n:
+        return "There are no recall questions to ask."
+    text = f"It recalls {count(recall):,} of {recall.n:,} answers"
+    if not paraphrase.n:
+        return f"{text}. No held-out phrasing was asked."
+    joint = "but only" if (paraphrase.high or 0) < (recall.low or 0) else "and"
+    return f"{text}, {joint} {count(paraphrase):,} of {paraphrase.n:,} in held-out phrasings."
 
 
 def _overlap(items: list[Item], seed: int) -> Metric:

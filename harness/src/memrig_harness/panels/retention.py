@@ -5,8 +5,7 @@ from attrs import astuple, evolve
 
 from memrig import Record, as_sentence, standing
 from memrig.panels import Bench, Item, Measurement, Panel, Probe, World
-from memrig_harness.bench import item_of
-from memrig_harness.stats import rate
+from memrig_harness.measure.stats import rate
 from memrig_harness.worlds import first_records
 from memrig_harness.worlds.from_file import CONTRADICTED
 
@@ -26,8 +25,8 @@ class Retention(Panel):
                     own.memory.write(world.records)
                     asked = zip(world.probes["recall"], own.ask("recall"), strict=True)
                     name = f"recall_at_{size}"
-                    points[size] = [item_of(own.memory, "retention", name, *each) for each in asked]
-        items = [item for own in points.values() for item in own]
+                    points[size] = [own.item("retention", name, *pair) for pair in asked]
+        items = [evolve(item, variant=True) for scored in points.values() for item in scored]
         points[len(bench.world.records)] = bench.score("", "recall", bench.ask("recall"))
         curve = {
             str(n): {"recall": rate(i.correct for i in own)} for n, own in points.items() if own

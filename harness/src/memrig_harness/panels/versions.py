@@ -1,6 +1,6 @@
 from memrig.panels import Bench, Finding, Measurement, Panel
-from memrig_harness import stages
-from memrig_harness.stats import rate
+from memrig_harness.measure import stages
+from memrig_harness.measure.stats import rate
 from memrig_harness.worlds.versions import CLASSES, version_log
 
 
@@ -12,7 +12,7 @@ class Versions(Panel):
         with bench.fresh(log.world) as own:
             for records in log.writes:
                 own.memory.write(records)
-            asked = {name: stages.staged(own, "versions", name) for name in CLASSES}
+            asked = {name: stages.diagnose(own, "versions", name) for name in CLASSES}
             diagnostics = own.memory.diagnostics()
         every = [each for questions in asked.values() for each in questions]
         rows = asked | {

@@ -10,11 +10,10 @@ from pathlib import Path
 from attrs import frozen
 
 from memrig import InputError
-from memrig.discovery import READERS, load, providers
+from memrig.discovery import READERS, load, providers, summary_of
 from memrig.errors import brief
-from memrig.keys import Repeats
 from memrig.readers import Fact, Reader, Row, field_name
-from memrig_harness.display import summary_of
+from memrig.spec.keys import Repeats
 from memrig_harness.readers import binary, parsing, prose, tables
 from memrig_harness.readers.parsing import Known, Placed, PlacedError, UnknownLayoutError
 

@@ -6,7 +6,7 @@ from attrs import evolve
 
 from memrig import InputError
 from memrig.readers import Fact, Further, Key, Reader, Row
-from memrig.records import as_sentence
+from memrig.spec.records import as_sentence
 
 _EASYEDIT = {"subject", "prompt", "target_new"}
 

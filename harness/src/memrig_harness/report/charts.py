@@ -13,13 +13,15 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from memrig.panels import Metric
-from memrig_harness.pairing import Row
-from memrig_harness.results import Results
-from memrig_harness.sheets import printable
-from memrig_harness.verdict import INTERFERENCE, RECALL
+from memrig_harness.measure.stats import count
+from memrig_harness.report.comparison import columns_of
+from memrig_harness.report.pairing import RunGroup
+from memrig_harness.report.tables import printable
+from memrig_harness.store.results import Results
 
-BLUE, ORANGE, GREEN = "#0072b2", "#d55e00", "#009e73"
-MARKERS = "osD^vPX"  # against ten colours, so that no pair comes twice in seventy
+BLUE, ORANGE, GREEN, GREY = "#0072b2", "#d55e00", "#009e73", "#59636e"
+NARROW = 5.2
+"""Inches. At a phone's width, a wider chart's text is too small to read."""
 MOST_FACTS, MOST_SLOTS = 96, 128
 
 
@@ -36,7 +38,7 @@ class Chart:
 
 
 def heat_map(results: Results) -> Chart | None:
-    probes = results.details.get("panels", {}).get("addressing", {}).get("probes", ())
+    probes = results.details.panels.get("addressing", {}).get("probes", ())
     by_fact: dict[str, list[dict[int, float]]] = defaultdict(list)
     for probe in (each for each in probes if each["trained"]):
         by_fact[probe["record"]].append(dict(zip(probe["slots"], probe["weights"], strict=True)))
@@ -49,7 +51,7 @@ def heat_map(results: Results) -> Chart | None:
     )
     # Slots come in the order of the facts that they dominate, so distinct ones form a diagonal.
     order = list(dict.fromkeys([*grid.argmax(1).tolist(), *np.argsort(-grid.sum(0)).tolist()]))
-    figure, axes = _blank(9, 1.4 + 0.11 * len(facts))
+    figure, axes = _blank(NARROW, 1.4 + 0.11 * len(facts))
     image = axes.imshow(
         grid[:, order[:MOST_SLOTS]], cmap="Blues", vmin=0, aspect="auto", interpolation="none"
     )
@@ -61,62 +63,72 @@ def heat_map(results: Results) -> Chart | None:
 
 
 def epochs(results: Results) -> Chart | None:
-    looks = results.details.get("panels", {}).get("addressing", {}).get("epochs")
+    looks = results.details.panels.get("addressing", {}).get("epochs")
     if not looks:
         return None
-    figure = Figure(figsize=(9, 3), layout="constrained")
-    left, right = figure.subplots(1, 2)
+    figure = Figure(figsize=(NARROW, 4.4), layout="constrained")
+    upper, lower = figure.subplots(2, 1, sharex=True)
     numbers = [look["epoch"] for look in looks]
-    left.plot(numbers, [look["distinct_slots"] for look in looks], "o-", color=BLUE)
-    left.set(xlabel="epoch", ylabel="dominant slots", ylim=(0, None))
+    upper.plot(numbers, [look["distinct_slots"] for look in looks], "o-", color=BLUE)
+    upper.set(ylabel="dominant slots", ylim=(0, None))
     for name, colour in (
         ("within_fact_similarity", BLUE),
         ("between_fact_similarity", ORANGE),
         ("top_slot_share", GREEN),
     ):
         label = name.replace("_", " ")
-        right.plot(numbers, [look[name] for look in looks], "o-", color=colour, label=label)
-    right.set(xlabel="epoch", ylim=(-0.03, 1.03))
-    right.legend(fontsize="small")
+        lower.plot(numbers, [look[name] for look in looks], "o-", color=colour, label=label)
+    lower.set(xlabel="epoch", ylim=(-0.03, 1.03))
+    lower.legend(fontsize="small")
     caption = "Addresses follow the fact when the similarity within facts is above that between."
     return _chart("Addressing over epochs", caption, figure)
 
 
-def trade_off(rows: Sequence[Row]) -> Chart | None:
-    points: dict[tuple[Metric, Metric], list[str]] = defaultdict(list)
-    for row in rows:
-        x, y = row.metric("interference_bank"), row.metric("recall")
-        if x.value is not None and y.value is not None:
-            points[x, y].append(row.label)
-    if not points:
+def trade_off(rows: Sequence[RunGroup], highlighted: RunGroup | None = None) -> Chart | None:
+    """A line for each row, with what it gains on the left and what it costs on the lower."""
+    columns = {c.metric: c for c in columns_of(run for row in rows for run in row.runs)}
+    if len(rows) < 2 or not columns.keys() >= {"recall", "paraphrase", "interference_bank"}:
         return None
-    figure, axes = _blank(9, 4.6)
-    axes.fill_between([-0.1, INTERFERENCE], RECALL, 1.05, color=GREEN, alpha=0.12, linewidth=0)
-    handles = [
+    figure = Figure(figsize=(NARROW, 1.1 + 0.24 * len(rows)), layout="constrained")
+    gains, losses = figure.subplots(1, 2, sharey=True, width_ratios=(3, 2))
+    for axes, name, style, colour, offset in (
+        (gains, "recall", "o", BLUE, -0.17),
+        (gains, "paraphrase", "s", GREEN, 0.17),
+        (losses, "interference_bank", "D", ORANGE, 0),
+    ):
+        points = [(n, row.metric(columns[name])) for n, row in enumerate(rows)]
+        points = [(n, metric) for n, metric in points if metric.value is not None]
         axes.errorbar(
-            x.value or 0,
-            y.value or 0,
-            _bars([y]),
-            _bars([x]),
-            MARKERS[n % len(MARKERS)],
-            elinewidth=0.6,
-        ).lines[0]
-        for n, (x, y) in enumerate(points)
-    ]
-    names = [",\n".join(map(_label, labels)) for labels in points.values()]
-    legend = figure.legend(handles, names, loc="outside right upper", fontsize="small")
-    for text in legend.get_texts():
-        text.set_parse_math(False)
-    axes.set(xlabel="interference: control accuracy lost", ylabel="recall", ylim=(-0.05, 1.05))
-    caption = "Bars are 95% intervals. The shaded corner meets both of GOAL_6's thresholds."
+            [metric.value or 0 for _, metric in points],
+            [n + offset for n, _ in points],
+            xerr=_bars([metric for _, metric in points]),
+            fmt=style,
+            color=colour,
+            markersize=4,
+            elinewidth=0.7,
+            label=columns[name].title.lower(),
+        )
+    gains.set_yticks(range(len(rows)), [_label(row.label) for row in rows], parse_math=False)
+    gains.set(xlim=(-0.06, 1.06), ylim=(len(rows) - 0.5, -0.5), xlabel="right (more is better)")
+    losses.set(xlabel="lost (less is better)")
+    losses.axvline(0, color=GREY, linewidth=0.6)
+    for n, row in enumerate(rows):
+        if row is highlighted:
+            gains.get_yticklabels()[n].set_fontweight("bold")
+        if row is highlighted or n % 2:
+            for axes in (gains, losses):
+                shade = "#ffe9a8" if row is highlighted else "#f2f4f6"
+                axes.axhspan(n - 0.5, n + 0.5, color=shade, linewidth=0, zorder=0)
+    figure.legend(loc="outside upper right", ncols=3, frameon=False, handletextpad=0.1)
+    caption = "Interference is the accuracy lost on unrelated questions. Bars are 95% intervals."
     return _chart("Recall against interference", caption, figure)
 
 
 def taxonomy(results: Results) -> Chart | None:
     if not (table := results.tables.get("failure class")):
         return None
-    figure, axes = _blank(6, 2.8)
-    counts = [round((row["share"].value or 0) * row["share"].n) for row in table.values()]
+    figure, axes = _blank(NARROW, 2.8)
+    counts = [count(row["share"]) for row in table.values()]
     colours = [ORANGE] * (len(counts) - 1) + [GREEN]
     axes.bar_label(axes.barh(range(len(counts)), counts, color=colours), padding=3)
     axes.set_yticks(range(len(counts)), map(_label, table), parse_math=False)
@@ -125,10 +137,10 @@ def taxonomy(results: Results) -> Chart | None:
     return _chart("Where composition fails", "Each reply, at the first link that broke.", figure)
 
 
-def gates(results: Results) -> Chart | None:
+def gate_sweep(results: Results) -> Chart | None:
     if not (table := results.tables.get("gate")):
         return None
-    figure, axes = _blank(6, 2.8)
+    figure, axes = _blank(NARROW, 2.8)
     for name, colour in (("recall", BLUE), ("control", ORANGE)):
         own = [row[name] for row in table.values()]
         values = [each.value or 0 for each in own]
@@ -141,7 +153,7 @@ def gates(results: Results) -> Chart | None:
 def retention(results: Results) -> Chart | None:
     if not (table := results.tables.get("records written")):
         return None
-    figure, axes = _blank(6, 2.8)
+    figure, axes = _blank(NARROW, 2.8)
     own = [row["recall"] for row in table.values()]
     values = [each.value or 0 for each in own]
     axes.errorbar([*map(int, table)], values, _bars(own), fmt="o-", color=BLUE)

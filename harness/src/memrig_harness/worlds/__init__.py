@@ -13,6 +13,7 @@ import attrs
 from memrig import InputError
 from memrig.panels import Probe, World
 from memrig_harness.readers.files import FileOptions, read_file
+from memrig_harness.settings import RunConfig
 from memrig_harness.worlds.admin import admin_world
 from memrig_harness.worlds.default import default_world
 from memrig_harness.worlds.from_file import file_world
@@ -42,6 +43,20 @@ def load_world(name: str, seed: int, limit: int | None = None, **options: Any) -
     if given := [option for option, value in options.items() if value]:
         raise InputError(f"the world {name!r} is generated, so it takes no {given[0]}")
     return first_records(WORLDS[name](seed), limit)
+
+
+class WorldLoader:
+    """Gives each run of one command its world. A file is read once, whatever the seeds."""
+
+    def __init__(self) -> None:
+        self._latest: tuple[object, World] | None = None
+
+    def __call__(self, config: RunConfig) -> World:
+        options = {name: getattr(config, name) for name in attrs.fields_dict(FileOptions)}
+        key = config.world, config.seed if config.world in WORLDS else None, config.limit, options
+        if self._latest is None or self._latest[0] != key:
+            self._latest = key, load_world(config.world, config.seed, config.limit, **options)
+        return self._latest[1]
 
 
 def first_records(world: World, limit: int | None) -> World:

@@ -8,52 +8,16 @@ A context holds four records of one domain, in which any one is the target, and 
 """
 
 import random
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import count
 
 from memrig import Example, Record, Triple
+from memrig.kit.admin import DOMAINS, NOTICES, NOTICES_EACH, PROMPTS, STATEMENT, draw_facts, worded
 from memrig.panels import Probe, World
 from memrig_harness.worlds.contexts import CONTINUATIONS, CONTINUE, RECORDS_EACH, Context
 from memrig_harness.worlds.controls import control_sets
 
-DOMAINS = {
-    "hospital": ("ward", "door code"),
-    "shipping": ("vessel", "customs number"),
-    "library": ("archive", "shelf mark"),
-    "finance": ("project", "budget code"),
-    "housing": ("building", "meter number"),
-    "school": ("class", "exam code"),
-}
-"""What each domain's subjects are, and what is recorded about them."""
-NAMES = (
-    *("Alder", "Amber", "Aspen", "Badger", "Basil", "Birch", "Cedar", "Cobalt", "Comet", "Coral"),
-    *("Crane", "Delta", "Eagle", "Ember", "Falcon", "Fern", "Flint", "Garnet", "Granite", "Hazel"),
-    *("Heron", "Indigo", "Ivory", "Jade", "Juniper", "Kestrel", "Laurel", "Lotus", "Maple"),
-    *("Marble", "Meadow", "Nova", "Olive", "Onyx", "Orchid", "Otter", "Pearl", "Poplar", "Quartz"),
-    *("Raven", "Robin", "Saffron", "Sierra", "Summit", "Thistle", "Topaz", "Violet", "Willow"),
-)
-STATEMENT = "The {relation} for {subject} is {value}."
-PROMPTS = (
-    "What is the {relation} for {subject}?",
-    "Give only the {relation} for {subject}.",
-    "Which {relation} is on record for {subject}?",
-)
 HELD_OUT = "For {subject}, I need the {relation}."
-NOTICES = (
-    "The canteen opens early on Fridays.",
-    "Visitors should sign in at the front desk.",
-    "The lift will be serviced next week.",
-    "Paper for the printer is kept in the cupboard.",
-    "The car park closes at dusk.",
-    "Please return borrowed keys before you leave.",
-    "The windows are cleaned every month.",
-    "Post is collected twice a day.",
-    "The meeting room has a new projector.",
-    "Umbrellas may be left by the door.",
-    "The heating comes on in October.",
-    "Spare chairs are stacked in the hall.",
-)
-NOTICES_EACH = 3
 
 
 def contexts(seed: int, cohort: str) -> Iterator[Context]:
@@ -92,20 +56,6 @@ def admin_world(seed: int) -> World:
         phrasings=tuple(_probe(r, prompt, records) for r in records for prompt in PROMPTS),
         words=frozenset(fact.object for fact in facts),
     )
-
-
-def draw_facts(rng: random.Random, domains: Sequence[str]) -> list[Triple]:
-    """A fact in each of these domains. No two share a name, or a value's letter or number."""
-    pools = NAMES, "BCDFGHJKLMNPRSTVWXZ", range(1000, 10000)
-    drawn = zip(domains, *(rng.sample(pool, len(domains)) for pool in pools), strict=True)
-    return [
-        Triple(f"{DOMAINS[domain][0]} {name}", DOMAINS[domain][1], f"{letter}{number}")
-        for domain, name, letter, number in drawn
-    ]
-
-
-def worded(template: str, fact: Triple) -> str:
-    return template.format(subject=fact.subject, relation=fact.relation, value=fact.object)
 
 
 def _record(id: str, fact: Triple) -> Record:

@@ -8,13 +8,13 @@ from itertools import islice
 from attrs import evolve, frozen
 
 from memrig import Example, InputError, Record, Triple, names, standing, words
-from memrig.keys import Assigned, Keys, folded, same_value, value_key
 from memrig.panels import Probe, World
 from memrig.readers import Fact, Further, Key
-from memrig.records import as_sentence
+from memrig.spec.keys import Assigned, Keys, folded, same_value, value_key
+from memrig.spec.records import as_sentence
+from memrig_harness.measure.scoring import Pool, Rivals
 from memrig_harness.readers.files import Contents
 from memrig_harness.readers.parsing import sample
-from memrig_harness.scoring import Pool, Rivals
 from memrig_harness.worlds.controls import control_sets
 
 CONTRADICTED = "_contradicted"

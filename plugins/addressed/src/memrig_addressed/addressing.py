@@ -14,9 +14,9 @@ from memrig import View
 from memrig_addressed.certainty import asks_no_more, awaits_value
 from memrig_addressed.channel import Channel, IntegerChannel, Says, batched
 from memrig_addressed.evidence import Candidate, Evidence
+from memrig_addressed.index import FactIndex, Place
 from memrig_addressed.question import REACH
 from memrig_addressed.settings import AddressedSettings
-from memrig_addressed.shelf import Place, Shelf
 from memrig_addressed.text import is_opening, items
 from memrig_addressed.vectors import MORE_CUES, Vectors
 
@@ -86,13 +86,13 @@ class _Judged(NamedTuple):
 
 @frozen
 class Addresser:
-    shelf: Shelf
+    fact_index: FactIndex
     vectors: Vectors
     channel: Channel | IntegerChannel
     settings: AddressedSettings
 
     def of_prompts(self, prompts: Sequence[Prompt]) -> list[Plan | None]:
-        asked = [self.settings.verbatim and self.shelf.asked(each.text) for each in prompts]
+        asked = [self.settings.verbatim and self.fact_index.asked(each.text) for each in prompts]
         found = [[] if own else self._find(p.text) for p, own in zip(prompts, asked, strict=True)]
         rows = zip(asked, self._meant(found), found, prompts, strict=True)
         return [
@@ -108,7 +108,7 @@ class Addresser:
         return plan if plan and plan.sure and plan.due else None
 
     def key(self, place: Place, view: View = View.CURRENT) -> Key:
-        return Key(place, view, self.shelf.label(place))
+        return Key(place, view, self.fact_index.label(place))
 
     def _meant(self, found: Sequence[Sequence[_Found]]) -> list[list[_Judged]]:
         """Each text's paths that both judges pass. Syntax sees all the texts in one call."""
@@ -124,14 +124,14 @@ class Addresser:
         path = candidate.path
         if len(path) > 1 and past > SURE:  # which of the hops it means cannot be told
             return None
-        held = len(path) == 1 and self.shelf.read(path[0], View.PREVIOUS).assertion
+        held = len(path) == 1 and self.fact_index.read(path[0], View.PREVIOUS).assertion
         hinted = evidence.hints_at_past(candidate)
         plainly_past = past > SURE and hinted and evidence.question.is_last
         # A faint hint of the past, or one in a loose match, is not worth an abstention.
         earlier = past > 0 if held else plainly_past and candidate.covered
         timely = plainly_past if earlier else past <= 0 and not hinted
         clear = says[Says.MEANT] > SURE and not further
-        asked = evidence.question, candidate, self.shelf.latest(path[-1])
+        asked = evidence.question, candidate, self.fact_index.latest(path[-1])
         sure = clear and timely and asks_no_more(*asked)
         style = Style.BRIEF
         if says[Says.SENTENCE] > 0:
@@ -162,15 +162,15 @@ class Addresser:
         # What goes on long after a name is about something else.
         mentions = [
             each
-            for each in self.shelf.names.within(seen)
+            for each in self.fact_index.names.within(seen)
             if len(seen) - each.places[-1] <= REACH
-            and self.shelf.about(each.name, each.spelling(seen))
+            and self.fact_index.about(each.name, each.spelling(seen))
         ]
         if settings.relation == "none" or not mentions:
             return []
         sentences, found = list(accumulate(item.ends_sentence for item in seen)), []
         for mention in mentions[-MENTIONS:]:
-            evidence = Evidence(seen, mention, self.shelf, self.vectors)
+            evidence = Evidence(seen, mention, self.fact_index, self.vectors)
             sentence = sentences[mention.places[-1]]
             if settings.relation == "latest":
                 (latest,) = evidence.candidates(1, evidence.places[:1])

@@ -13,8 +13,8 @@ from itertools import pairwise, takewhile
 
 from memrig import names, words
 from memrig_addressed.evidence import Candidate
+from memrig_addressed.index import Entry, Relation
 from memrig_addressed.question import Question
-from memrig_addressed.shelf import Entry, Relation
 from memrig_addressed.sorts import Sort
 from memrig_addressed.text import (
     OPEN,

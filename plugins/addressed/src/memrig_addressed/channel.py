@@ -14,12 +14,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from memrig import integer_product, quantise
+from memrig import integer_layer
 from memrig_addressed.evidence import WIDTH, Fit
 from memrig_addressed.vectors import ONE, Integers
 
 NARROW, WIDE = 32, 64
-_SHIFT = 24
 Layer = Callable[[Tensor], Tensor]
 
 
@@ -60,8 +59,8 @@ class IntegerChannel:
     """Activations are multiples of 1 / ONE, and so are the outputs before they are scaled back."""
 
     def __init__(self, channel: Channel) -> None:
-        self._layers = [_integer(layer) for layer in channel.layers]
-        self._weights = _integer(channel.weights)
+        self._layers = [integer_layer(layer, 1 / ONE) for layer in channel.layers]
+        self._weights = integer_layer(channel.weights, 1 / ONE)
 
     def wording(self, fits: Tensor) -> Tensor:
         return self._weights(fits)[:, 0] / ONE
@@ -92,10 +91,3 @@ def _window(x: Tensor, offsets: Sequence[int]) -> Tensor:
     reach, length = offsets[-1], x.shape[1]
     padded = functional.pad(x, (0, 0, reach, reach))
     return torch.cat([padded[:, reach + each : reach + each + length] for each in offsets], -1)
-
-
-def _integer(layer: nn.Module) -> Layer:
-    assert isinstance(layer, nn.Linear)
-    weight, step = quantise(layer.weight)
-    bias, scale = (layer.bias.detach() * ONE / step).round().long(), round(step * 2**_SHIFT)
-    return lambda x: ((integer_product(x, weight) + bias) * scale + 2 ** (_SHIFT - 1)) >> _SHIFT

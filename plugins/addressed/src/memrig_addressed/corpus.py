@@ -14,8 +14,8 @@ from attrs import evolve, frozen
 
 from memrig import plain_text
 from memrig_addressed import frames, lexicon
+from memrig_addressed.index import Entry
 from memrig_addressed.lexicon import PORTIONS, RELATIONS, SORTS, Relation
-from memrig_addressed.shelf import Entry
 from memrig_addressed.vectors import CUES
 
 

@@ -16,10 +16,10 @@ from typing import NamedTuple
 import numpy as np
 
 from memrig import names
+from memrig_addressed.index import FactIndex, Place, Relation
 from memrig_addressed.names import Mention
 from memrig_addressed.question import Question
 from memrig_addressed.settings import MOST_HOPS
-from memrig_addressed.shelf import Place, Relation, Shelf
 from memrig_addressed.sorts import NAMED_BY, Sort
 from memrig_addressed.text import ASKING, KINDS, Item, is_negated
 from memrig_addressed.vectors import AKIN, CUES, ONE, Integers, Vectors
@@ -86,15 +86,17 @@ class Candidate(NamedTuple):
 class Evidence:
     """Of one mention in a text."""
 
-    def __init__(self, text: Sequence[Item], mention: Mention, shelf: Shelf, vectors: Vectors):
-        self._shelf, self._vectors = shelf, vectors
-        self.places = shelf.about(mention.name, mention.spelling(text))
-        self.question = question = Question(text, mention, shelf.subject(self.places[0]))
+    def __init__(
+        self, text: Sequence[Item], mention: Mention, fact_index: FactIndex, vectors: Vectors
+    ):
+        self._fact_index, self._vectors = fact_index, vectors
+        self.places = fact_index.about(mention.name, mention.spelling(text))
+        self.question = question = Question(text, mention, fact_index.subject(self.places[0]))
         self._words = [question.items[n].word for n in question.open]
         self._compared: dict[Relation, tuple[list[int], list[int]]] = {}
         named = (
             [n for n in each.places if question.items[n].is_open]
-            for each in shelf.relation_names.within(question.items)
+            for each in fact_index.relation_names.within(question.items)
         )
         self._named = [places for places in named if places and places[0] in question.own]
 
@@ -154,10 +156,10 @@ class Evidence:
             if apart or not path:
                 yield self._candidate(longer, alike)
             if apart and len(longer) < min(hops, len(self._words)):
-                yield from self._extended(longer, self._shelf.onward(hop.place), hops)
+                yield from self._extended(longer, self._fact_index.onward(hop.place), hops)
 
     def _hop(self, place: Place) -> _Hop:
-        relation = self._shelf.relations[place]
+        relation = self._fact_index.relations[place]
         if relation not in self._compared:
             self._compared[relation] = self._compare(relation)
         return _Hop(place, relation, *self._compared[relation])

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
+from torch.optim.lr_scheduler import LambdaLR
 
 from memrig import (
     Host,
@@ -17,13 +18,13 @@ from memrig import (
 from memrig_addressed import corpus
 from memrig_addressed.channel import Channel, Says, batched
 from memrig_addressed.evidence import TRACE, Evidence, Fit
+from memrig_addressed.index import FactIndex
 from memrig_addressed.logistic import logistic
 from memrig_addressed.settings import MOST_HOPS
-from memrig_addressed.shelf import Shelf
 from memrig_addressed.text import items
 from memrig_addressed.vectors import ONE, Integers, Vectors
 
-EPOCHS, BATCH, LEARNING_RATE = 8, 48, 5e-3
+EPOCHS, BATCH, LEARNING_RATE, WARM_STEPS = 8, 48, 5e-3, 50
 
 
 class Lesson(NamedTuple):
@@ -39,10 +40,10 @@ class Lesson(NamedTuple):
 
 def lesson(drill: corpus.Drill, vectors: Vectors) -> Lesson | None:
     """None if the path that is meant left too faint a trace to be a candidate."""
-    shelf, seen = Shelf(), items(drill.question)
+    fact_index, seen = FactIndex(), items(drill.question)
     for entry in drill.facts:
-        shelf.write(entry)
-    mentions = (Evidence(seen, each, shelf, vectors) for each in shelf.names.within(seen))
+        fact_index.write(entry)
+    mentions = (Evidence(seen, each, fact_index, vectors) for each in fact_index.names.within(seen))
     found = [(own, each) for own in mentions for each in own.candidates(MOST_HOPS)]
     candidates = [candidate for _, candidate in found]
     paths = [(), *(candidate.path for candidate in candidates)]
@@ -69,18 +70,22 @@ def train_channel(host: Host, size: int, seed: int) -> Mapping[str, Tensor]:
     fits, meant = zip(*(pair for each in taught for pair in each.fits), strict=True)
     bias, weights = logistic(torch.tensor(np.array(fits)) / ONE, torch.tensor(meant), 1.0, 1e-3)
     channel.weights.load_state_dict({"weight": weights[None], "bias": bias[None]})
-    optimizer = torch.optim.AdamW(channel.layers.parameters(), weight_decay=0.1, fused=True)
-    steps, step = EPOCHS * math.ceil(len(taught) / BATCH), 0
+    optimizer = torch.optim.AdamW(
+        channel.layers.parameters(), LEARNING_RATE, weight_decay=0.1, fused=True
+    )
+    steps = EPOCHS * math.ceil(len(taught) / BATCH)
+    scheduler = LambdaLR(
+        optimizer, lambda done: min((done + 1) / WARM_STEPS, 1 - (done + 1) / steps)
+    )
     for _ in range(EPOCHS):
         # Texts of about one length go together, so that little is padding.
         taught.sort(key=lambda each: len(each.features[0]) + rng.uniform(0, 12))
         starts = range(0, len(taught), BATCH)
         for start in rng.sample(starts, len(starts)):
-            step += 1
-            optimizer.param_groups[0]["lr"] = LEARNING_RATE * min(step / 50, 1 - step / steps)
             with torch.enable_grad():
                 torch.autograd.backward(_loss(channel, taught[start : start + BATCH]))
             optimizer.step()
+            scheduler.step()
             optimizer.zero_grad()
     return vectors.state_dict(prefix="vectors.") | channel.state_dict(prefix="channel.")
 

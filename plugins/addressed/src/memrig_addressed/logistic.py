@@ -3,8 +3,8 @@ from torch import Tensor
 from torch.nn import functional
 
 
-def logistic(x: Tensor, wanted: Tensor, favour: float, decay: float) -> tuple[Tensor, Tensor]:
-    """A bias and weights. `favour` is how many noes a yes is worth."""
+def logistic(x: Tensor, wanted: Tensor, pos_weight: float, decay: float) -> tuple[Tensor, Tensor]:
+    """Logistic regression: a bias and weights. `pos_weight`: the weight of the positive class."""
     centre, spread = x.mean(0), x.std(0, correction=0) + 1e-3
     x, wanted = functional.pad((x - centre) / spread, (1, 0), value=1.0), wanted.to(x)
     fitted = x.new_zeros(x.shape[1], requires_grad=True)
@@ -13,7 +13,7 @@ def logistic(x: Tensor, wanted: Tensor, favour: float, decay: float) -> tuple[Te
     def loss() -> Tensor:
         optimizer.zero_grad()
         found = functional.binary_cross_entropy_with_logits(
-            x @ fitted, wanted, pos_weight=x.new_tensor(favour)
+            x @ fitted, wanted, pos_weight=x.new_tensor(pos_weight)
         )
         found = found + decay * fitted[1:].square().sum()
         torch.autograd.backward(found)

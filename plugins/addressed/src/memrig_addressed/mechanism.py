@@ -13,10 +13,11 @@ from memrig import (
     Footprint,
     Host,
     LogitsSite,
-    Plugin,
+    ModulePlugin,
     Query,
     Reading,
     Record,
+    RecordPlugin,
     Register,
     ResidualSite,
     Shared,
@@ -29,20 +30,20 @@ from memrig import (
 from memrig_addressed import bounds, lessons, rehearsals
 from memrig_addressed.addressing import Addresser, Key, Plan
 from memrig_addressed.channel import Channel, IntegerChannel
+from memrig_addressed.index import Entry, FactIndex
 from memrig_addressed.reader import Reader
 from memrig_addressed.settings import AddressedSettings
-from memrig_addressed.shelf import Entry, Shelf
 from memrig_addressed.turn import IDLE, Speaker, Turn, exchanges
 from memrig_addressed.vectors import Vectors
 
-INSISTENCE = 100
+FORCING_BOOST = 100
 """Added to the logit of a token that is spelt."""
 
 Turns = Sequence[Sequence[Turn]]
 """[B][T], which is also the carry: a row goes on from its last."""
 
 
-class Addressed(Plugin):
+class Addressed(RecordPlugin[Entry], ModulePlugin):
     """An exact store, addressed by a subject's name and a learned relation, read in the model."""
 
     Settings = AddressedSettings
@@ -59,10 +60,9 @@ class Addressed(Plugin):
         # Addresses are formed on the CPU: they are a few hundred numbers.
         self.vectors, self.channel = Vectors(host), Channel(seed)
         self.reader = Reader(host, seed).to(host.device)
-        self.parts = nn.ModuleDict(
+        self.module = nn.ModuleDict(
             {"vectors": self.vectors, "channel": self.channel, "reader": self.reader}
         )
-        self._rewrite([])
         return [self.site, LogitsSite()] if self.settings.insist else [self.site]
 
     @hookimpl
@@ -76,14 +76,24 @@ class Addressed(Plugin):
         reader = shared.get(
             "reader",
             {"layer": own.layer, "rehearsals": own.rehearsals, "seed": seed},
-            lambda: rehearsals.train_reader(host, self.site, own.rehearsals, seed),
+            lambda: rehearsals.train_reader(shared, self.site, own.rehearsals, seed),
         )
         self.restore(Snapshot({**channel, **reader}, []))
 
-    @hookimpl
-    def write(self, records: Sequence[Record]) -> None:
-        for entry in [Entry.of(record) for record in records]:  # all are checked before any is in
-            self.shelf.write(entry)
+    def entries(self, records: Sequence[Record]) -> Iterable[Entry]:
+        return map(Entry.of, records)
+
+    def load_entry(self, data: Any) -> Entry:
+        return Entry(*data)
+
+    def clear(self) -> None:
+        self.fact_index = FactIndex(self.settings.capacity, interrupted=self.settings.interrupted)
+        self.vectors.clear()
+        vars(self).pop("speaker", None)
+
+    def add(self, entries: Sequence[Entry]) -> None:
+        for entry in entries:
+            self.fact_index.write(entry)
 
     @hookimpl
     def address(self, query: Query) -> Address:
@@ -114,63 +124,34 @@ class Addressed(Plugin):
         )
 
     @hookimpl
-    def detach(self) -> None:
-        self._rewrite([])
-
-    @hookimpl
-    def forget(self, ids: Sequence[str]) -> None:
-        gone = set(ids)
-        self._rewrite([entry for entry in self.shelf.journal.values() if entry.id not in gone])
-
-    @hookimpl
-    def amend(self, record: Record) -> None:
-        self._rewrite((self.shelf.journal | {record.id: Entry.of(record)}).values())
-
-    @hookimpl
-    def parameters(self) -> list[Tensor]:
-        return list(self.parts.parameters())
-
-    @hookimpl
     def footprint(self) -> Footprint:
         touched = sum(parameter.numel() for parameter in self.parameters())
         return Footprint(touched=touched, softmax=False, matrix_products=True, floats=True)
 
     @hookimpl
-    def state(self) -> Snapshot:
-        return Snapshot(self.parts.state_dict(), list(self.shelf.journal.values()))
-
-    @hookimpl
-    def restore(self, snapshot: Snapshot) -> None:
-        self.parts.load_state_dict(snapshot.tensors)
-        self._rewrite(Entry(*entry) for entry in snapshot.data)
-
-    @hookimpl
     def diagnostics(self) -> dict[str, Any]:
-        store = self.shelf.store
+        store = self.fact_index.store
         return {"keys": len(store), "evicted_by": list(store.evicted.values())}
 
     @cached_property
     def speaker(self) -> Speaker:
         channel = IntegerChannel(self.channel) if self.settings.integer else self.channel
-        return Speaker(self.host.chat, Addresser(self.shelf, self.vectors, channel, self.settings))
+        return Speaker(
+            self.host.chat, Addresser(self.fact_index, self.vectors, channel, self.settings)
+        )
 
     @cached_property
     def _bounds(self) -> dict[bounds.Bound, dict[int, int]]:
         return bounds.signs(self.host.chat)
 
-    def _rewrite(self, entries: Iterable[Entry]) -> None:
-        self.shelf = Shelf(self.settings.capacity, interrupted=self.settings.interrupted)
-        self.vectors.clear()
-        vars(self).pop("speaker", None)
-        for entry in entries:
-            self.shelf.write(entry)
-
     def _plan(self, ids: Sequence[str]) -> Plan | None:
         keys = []
         for place, id in (
-            (tuple(self.shelf.journal[id].key), id) for id in ids if id in self.shelf.journal
+            (tuple(self.fact_index.journal[id].key), id)
+            for id in ids
+            if id in self.fact_index.journal
         ):
-            before = self.shelf.read(place, View.PREVIOUS)
+            before = self.fact_index.read(place, View.PREVIOUS)
             view = View.PREVIOUS if id in _records(before) else View.CURRENT
             keys.append(self.speaker.addresser.key(place, view))
         return Plan(tuple(dict.fromkeys(keys))) if keys else None
@@ -223,7 +204,7 @@ class Addressed(Plugin):
         assert query.scores is not None
         width = query.scores.shape[1]
         boosts = [
-            (b, t, token, sign * INSISTENCE)
+            (b, t, token, sign * FORCING_BOOST)
             for b, row in enumerate(cast(Turns, query.upstream[self.site].carry))
             for t, turn in enumerate(row[-width:])
             for token, sign in self._signs(turn).items()

@@ -8,20 +8,12 @@ import torch
 from torch import Tensor
 
 from memrig import (
-    Address,
     Example,
-    Host,
     LogitsSite,
-    Memory,
-    Plugin,
     Query,
-    Reading,
-    Record,
     ResidualSite,
-    Site,
-    Trainer,
+    Shared,
     common_length,
-    hookimpl,
 )
 from memrig_addressed import corpus
 from memrig_addressed.logistic import logistic
@@ -31,20 +23,9 @@ from memrig_addressed.turn import exchanges
 REMARK_TOKENS = 28
 
 
-class _Scripted(Plugin):
-    """It stores nothing, and knows each prompt's reply by heart."""
-
-    @hookimpl
-    def address(self) -> Address:
-        return Address()
-
-    @hookimpl
-    def detach(self) -> None:
-        pass
-
-
-def train_reader(host: Host, site: ResidualSite, size: int, seed: int) -> Mapping[str, Tensor]:
+def train_reader(shared: Shared, site: ResidualSite, size: int, seed: int) -> Mapping[str, Tensor]:
     """It is told the right value and when it is due, so no gradient crosses a store."""
+    host = shared.host
     reader, rng, chat = Reader(host, seed).to(host.device), random.Random(seed), host.chat
     drawn = {each.prompt: each for each in (corpus.rehearsal(rng) for _ in range(size))}.values()
     examples, longer, scripts = list[Example](), list[Example](), {}
@@ -55,77 +36,56 @@ def train_reader(host: Host, site: ResidualSite, size: int, seed: int) -> Mappin
         start = common_length(chat.reply(asked, lead), reply) if lead else 0
         stop = common_length(chat.reply(asked, f"{lead} {value}"), reply) if lead else len(reply)
         scripts[tuple(chat.prompt(asked))] = start, reply[start:stop]
-    examples += _continued(host, longer) or longer
+    examples += _continued(shared, longer) or longer
     states: list[Tensor] = []
     due: list[Tensor] = []
 
-    class Rehearsal(_Scripted):
-        @hookimpl
-        def attach(self) -> list[Site]:
-            return [site]
+    def read(query: Query) -> Tensor:
+        assert query.hidden is not None
+        live = []
+        for b, (prompt, reply) in enumerate(exchanges(query)):
+            start, spelt = scripts[tuple(prompt)]
+            for step, token in enumerate([-1] * start + spelt):
+                live.append((b, step - len(reply) - 1, token, 0 < step <= start, step == start))
+        b_, t, tokens, judged, arrived = query.tokens.new_tensor(live).T
+        hidden = query.hidden[b_, t]
+        states.append(normalised(hidden[judged.bool()].detach()))
+        due.append(arrived[judged.bool()])
+        added: Tensor = reader(hidden, tokens < 0, tokens)
+        return added.new_zeros(query.hidden.shape).index_put((b_, t), added)
 
-        @hookimpl
-        def write(self, trainer: Trainer) -> None:
-            learned = [each for each in reader.parameters() if each is not reader.probe]
-            trainer.fit(learned, examples, epochs=1, learning_rate=0.01, cooldown=0.5)
-
-        @hookimpl
-        def read(self, query: Query) -> Reading:
-            assert query.hidden is not None
-            live = []
-            for b, (prompt, reply) in enumerate(exchanges(query)):
-                start, spelt = scripts[tuple(prompt)]
-                for step, token in enumerate([-1] * start + spelt):
-                    live.append((b, step - len(reply) - 1, token, 0 < step <= start, step == start))
-            b_, t, tokens, judged, arrived = query.tokens.new_tensor(live).T
-            hidden = query.hidden[b_, t]
-            states.append(normalised(hidden[judged.bool()].detach()))
-            due.append(arrived[judged.bool()])
-            added = reader(hidden, tokens < 0, tokens)
-            return Reading(added.new_zeros(query.hidden.shape).index_put((b_, t), added))
-
-    with Memory(host, Rehearsal, seed=seed) as memory:
-        memory.write([Record("rehearsals", "")])
+    learned = [parameter for parameter in reader.parameters() if parameter is not reader.probe]
+    trainer = shared.trainer([site], read, seed=seed)
+    trainer.fit(learned, examples, epochs=1, learning_rate=0.01, cooldown=0.5)
     bias, weights = logistic(torch.cat(states), torch.cat(due), 4.0, 0.02)
     reader.probe.detach().copy_(torch.cat([bias[None], weights]))
     return reader.state_dict(prefix="reader.")
 
 
-def _continued(host: Host, examples: Sequence[Example]) -> list[Example]:
+def _continued(shared: Shared, examples: Sequence[Example]) -> list[Example]:
     """With one more sentence, which is the bare model's own, where it finishes one in time.
 
     The reading stays in the cache of the layers above. A reader that saw each reply end after its
     value would leave word there to stop, and one that saw set remarks would leave their style.
     """
-    chat = host.chat
+    chat = shared.host.chat
     given = {tuple(chat.prompt(e.question)): chat.reply(e.question, e.reply)[:-1] for e in examples}
 
-    class Dictation(_Scripted):
-        @hookimpl
-        def attach(self) -> list[Site]:
-            return [LogitsSite()]
-
-        @hookimpl
-        def write(self) -> None:
-            pass
-
-        @hookimpl
-        def read(self, query: Query) -> Reading:
-            assert query.scores is not None
-            boost = torch.zeros_like(query.scores)
-            for b, (prompt, reply) in enumerate(exchanges(query)):
-                script, step = given[tuple(prompt)], len(reply)
-                if step < len(script):
-                    boost[b, -1, script[step]] = 1e4
-                elif step == len(script):
-                    boost[b, -1, list(chat.stops)] = -1e4
-            return Reading(boost)
+    def force_given(query: Query) -> Tensor:
+        assert query.scores is not None
+        boost = torch.zeros_like(query.scores)
+        for b, (prompt, reply) in enumerate(exchanges(query)):
+            script, step = given[tuple(prompt)], len(reply)
+            if step < len(script):
+                boost[b, -1, script[step]] = 1e4
+            elif step == len(script):
+                boost[b, -1, list(chat.stops)] = -1e4
+        return boost
 
     longest = max(map(len, given.values()), default=0)
-    with Memory(host, Dictation) as memory:
-        replies = memory.generate(
-            [each.question for each in examples], max_new_tokens=longest + REMARK_TOKENS
-        )
+    replies = shared.runner([LogitsSite()], force_given).generate(
+        [example.question for example in examples], longest + REMARK_TOKENS
+    )
     remarks = (
         re.match(r"\s+\S.{20,}?[.!?](?=\s|$)", reply.text[len(each.reply) :])
         for each, reply in zip(examples, replies, strict=True)

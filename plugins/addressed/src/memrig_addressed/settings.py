@@ -25,7 +25,7 @@ class AddressedSettings:
 
     layer: int | None = setting(None, "The reading enters after this layer. Unset: 4/5 up")
     steer: bool = setting(True, "Add the reading to the residual stream")
-    insist: bool = setting(True, "Add it to the logits too")
+    insist: bool = setting(True, "Force the value's tokens at the logits too")
 
     drills: int = setting(48000, "Generated questions that the channel learns from", ge(8))
     rehearsals: int = setting(800, "Generated replies that the reader learns from", ge(8))

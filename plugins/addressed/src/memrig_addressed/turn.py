@@ -114,7 +114,7 @@ class Speaker:
         return idle
 
     def read(self, key: Key) -> Register:
-        return self.addresser.shelf.read(key.place, key.view)
+        return self.addresser.fact_index.read(key.place, key.view)
 
     def _bound(self, turn: Turn, reply: Sequence[int]) -> Bound | None:
         spelt = turn.spelling == (reply[-1],) and reply[-1] != self.chat.end
@@ -137,7 +137,7 @@ class Speaker:
 
     def _quoted(self, keys: Sequence[Key]) -> str:
         """The records' own statements, which say what they are about."""
-        journal, lines = self.addresser.shelf.journal, []
+        journal, lines = self.addresser.fact_index.journal, []
         for key in keys:
             if (held := self.read(key).assertion) is None:
                 return ABSTENTION
@@ -160,13 +160,13 @@ class Speaker:
     def _has_value(self, text: str, keys: Sequence[Key]) -> bool:
         """The Paris of Paris Hilton does not count."""
         return names(
-            text.replace(self.addresser.shelf.subject(keys[0].place), ""), self._value(keys)
+            text.replace(self.addresser.fact_index.subject(keys[0].place), ""), self._value(keys)
         )
 
     def _has_ended(self, reply: Sequence[int], keys: Sequence[Key]) -> bool:
         """A full stop that is part of a subject's name, or may be of a number, ends nothing."""
         last = "".join(self._text(reply[-4:]).split()[-1:])
-        subjects = (self.addresser.shelf.subject(key.place).split() for key in keys)
+        subjects = (self.addresser.fact_index.subject(key.place).split() for key in keys)
         inside = re.search(r"\d\.$", last) or any(last in each for each in subjects)
         return last.endswith(_STOPS) and not inside
 

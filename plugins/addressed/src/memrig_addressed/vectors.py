@@ -12,7 +12,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from memrig import Host, common_length
+from memrig import Host, common_length, whitener
 
 ONE = 64
 """A cosine of 1, and every other feature's 1."""
@@ -56,8 +56,7 @@ class Vectors(nn.Module):
     def fit(self) -> None:
         table = self._embeddings.float().cpu()
         self.centre.copy_(table.mean(0))
-        spreads, axes = torch.linalg.eigh(table.T.cov().double())
-        self.whitening.copy_(axes * (spreads + _SHRINK * spreads.mean()) ** -0.5)
+        self.whitening.copy_(whitener(table.T.cov(), _SHRINK))
         self.clear()
 
     def _alike(self, first: str, second: str) -> int:

@@ -18,14 +18,13 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 
-from memrig import Host, integer_product, quantise, word_spans
+from memrig import Host, integer_layer, quantise, word_spans
 from memrig_aerm.parse import JOINS, Parse, Span, Tag, Trigger, decode
 
 REACHES = (1, 2, 4)
 CLIP = 6.0
 """Inputs are cut off at this many standard deviations, and activations at this value."""
 _STEP = CLIP / 127
-_SHIFT = 24
 
 
 @frozen(eq=False)
@@ -77,7 +76,7 @@ class IntegerHeads:
 
     def __init__(self, heads: Heads) -> None:
         self._standardised = heads.standardised
-        self._layers = [_integer_layer(layer) for layer in heads.layers]
+        self._layers = [integer_layer(layer, _STEP) for layer in heads.layers]
 
     def __call__(self, x: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
         return network(self._layers, quantise(self._standardised(x), _STEP)[0], mask, 127)
@@ -104,11 +103,3 @@ def parsed(
         decode(text.text, text.places, own[: len(text.places)], trigger, roles)
         for text, own, trigger in zip(texts, tags, triggers, strict=True)
     ]
-
-
-def _integer_layer(layer: Any) -> Callable[[Tensor], Tensor]:
-    """Input and output are both multiples of _STEP. The weights' step is undone in fixed point."""
-    weight, step = quantise(layer.weight)
-    bias = (layer.bias.detach() / (step * _STEP)).round().long()
-    factor, half = round(step * 2**_SHIFT), 1 << (_SHIFT - 1)
-    return lambda x: ((integer_product(x, weight) + bias) * factor + half) >> _SHIFT

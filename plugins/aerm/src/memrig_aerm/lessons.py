@@ -4,35 +4,30 @@ import math
 import random
 from collections.abc import Mapping, Sequence
 from itertools import islice
+from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
+from torch.optim.lr_scheduler import LambdaLR
 
 from memrig import (
     ABSTENTION,
-    Address,
     Example,
     Host,
     LogitsSite,
-    Memory,
-    Plugin,
     Query,
-    Reading,
-    Record,
     ResidualSite,
-    Site,
+    Shared,
     Status,
-    Trainer,
-    hookimpl,
 )
 from memrig_aerm import corpus, lexicon
 from memrig_aerm.heads import CLIP, Heads, Words, network, padded
 from memrig_aerm.parse import JOINS, Parse, Tag, Trigger
 from memrig_aerm.reader import Reader, Registers, Spelling, prompts, spelling
 
-PROSE_SHARE = 0.08
+PROSE_SHARE, WARM_STEPS = 0.08, 50
 BATCH, LEARNING_RATE, DROPOUT, WORD_DROPOUT = 64, 3e-3, 0.2, 0.25
 _MASKED = -100
 
@@ -58,15 +53,15 @@ def train_heads(
     sample = torch.cat([states for states, _, _ in taught[:: len(taught) // 2000 + 1]]).float()
     heads.centre.copy_(sample.mean(0))
     heads.spread.copy_(sample.std(0) + 1e-3)
-    optimizer = torch.optim.AdamW(heads.parameters(), weight_decay=0.1, fused=True)
+    optimizer = torch.optim.AdamW(heads.parameters(), LEARNING_RATE, weight_decay=0.1, fused=True)
     steps = epochs * math.ceil(len(taught) / BATCH)
+    scheduler = LambdaLR(optimizer, lambda step: min((step + 1) / WARM_STEPS, 1 - step / steps))
     batches = (
         batch
         for _ in range(epochs)
         for batch in torch.randperm(len(taught), generator=generator).split(BATCH)
     )
-    for step, batch in enumerate(batches):
-        optimizer.param_groups[0]["lr"] = LEARNING_RATE * min((step + 1) / 50, 1 - step / steps)
+    for batch in batches:
         states, tags, triggers = zip(*(taught[index] for index in batch.tolist()), strict=True)
         x, mask = padded(states)
         x = heads.standardised(x.float())
@@ -79,42 +74,26 @@ def train_heads(
             loss = functional.cross_entropy(trigger_scores, wanted.new_tensor(triggers))
             torch.autograd.backward(loss + _tag_loss(tag_scores[:, :-1], wanted))
         optimizer.step()
+        scheduler.step()
         optimizer.zero_grad()
     return heads.state_dict()
 
 
-def train_reader(host: Host, layer: int, size: int, seed: int) -> Mapping[str, Tensor]:
+def train_reader(shared: Shared, layer: int, size: int, seed: int) -> Mapping[str, Tensor]:
     """The registers are filled with the right values, so no gradient crosses a store."""
+    host = shared.host
     reader, rng = Reader(host), random.Random(seed)
     questions = (each for each in corpus.dialogue(rng) if each.trigger >= Trigger.READ_CURRENT)
     drills = {each.text: _drill(host, each, rng) for each in islice(questions, size)}
     by_prompt = {tuple(host.chat.prompt(text)): own for text, (_, own) in drills.items()}
 
-    class Rehearsal(Plugin):
-        @hookimpl
-        def attach(self) -> list[Site]:
-            return [ResidualSite(layer), LogitsSite()]
-
-        @hookimpl
-        def write(self, trainer: Trainer) -> None:
-            examples = [Example(text, reply) for text, (reply, _) in drills.items()]
-            trainer.fit(reader.parameters(), examples, epochs=1, learning_rate=0.01, cooldown=0.5)
-
-        @hookimpl
-        def address(self) -> Address:
-            return Address()
-
-        @hookimpl
-        def read(self, query: Query) -> Reading:
-            return Reading(reader(query, [by_prompt[tuple(each)] for each, _ in prompts(query)]))
-
-        @hookimpl
-        def detach(self) -> None:
-            pass
+    def read(query: Query) -> Any:
+        return reader(query, [by_prompt[tuple(prompt)] for prompt, _ in prompts(query)])
 
     reader.to(host.device)
-    with Memory(host, Rehearsal, seed=seed) as memory:
-        memory.write([Record("drills", "")])
+    examples = [Example(text, reply) for text, (reply, _) in drills.items()]
+    trainer = shared.trainer([ResidualSite(layer), LogitsSite()], read, seed=seed)
+    trainer.fit(reader.parameters(), examples, epochs=1, learning_rate=0.01, cooldown=0.5)
     return reader.state_dict()
 
 

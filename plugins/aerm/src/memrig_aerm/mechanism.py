@@ -6,25 +6,25 @@ after the read layer and at the logits.
 
 from collections.abc import Hashable, Iterable, Sequence
 from functools import lru_cache, partial
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import attrs
-from torch import Tensor, nn
+from torch import nn
 
 from memrig import (
     Address,
     Footprint,
     Host,
     LogitsSite,
-    Plugin,
+    ModulePlugin,
     Query,
     Reading,
     Record,
+    RecordPlugin,
     RelationStore,
     ResidualSite,
     Shared,
     Site,
-    Snapshot,
     Status,
     View,
     hookimpl,
@@ -41,7 +41,12 @@ _VIEWS = {Trigger.READ_CURRENT: (View.CURRENT,), Trigger.READ_PREVIOUS: (View.PR
 _PARSED_TOGETHER = 256
 
 
-class _Tagged(Plugin):
+class Entry(NamedTuple):
+    id: str
+    parse: Parse
+
+
+class _Tagged(RecordPlugin[Entry], ModulePlugin):
     settings: StoreSettings
 
     def new_ledger(self) -> Ledger:
@@ -53,9 +58,7 @@ class _Tagged(Plugin):
         self.settings = attrs.evolve(self.settings, tag_layer=tag, read_layer=read)
         self.host, self.tag_site, self.read_site = host, ResidualSite(tag), ResidualSite(read)
         self.heads, self.reader = self._new_heads(), Reader(host).to(host.device)
-        self.parts = nn.ModuleDict({"heads": self.heads, "reader": self.reader})
-        self._spelling = lru_cache(4096)(partial(spelling, host))
-        self._replay([])
+        self.module = nn.ModuleDict({"heads": self.heads, "reader": self.reader})
         return [self.tag_site, self.read_site, LogitsSite()]
 
     @hookimpl
@@ -72,7 +75,7 @@ class _Tagged(Plugin):
             return {name: getattr(settings, name) for name in (*names, "shared_seed")}
 
         reader = partial(
-            lessons.train_reader, host, self.read_site.layer, settings.rehearsals, seed
+            lessons.train_reader, shared, self.read_site.layer, settings.rehearsals, seed
         )
         for_heads = recipe("tag_layer", "head_width", "prose", "corpus", "head_epochs")
         self.heads.load_state_dict(shared.get("heads", for_heads, heads))
@@ -80,16 +83,28 @@ class _Tagged(Plugin):
             shared.get("reader", recipe("read_layer", "rehearsals"), reader)
         )
 
-    @hookimpl
-    def write(self, records: Sequence[Record]) -> None:
+    def entries(self, records: Sequence[Record]) -> Iterable[Entry]:
         """Only a record's text is used: never its triple, its key or its examples."""
         parses: list[Parse] = []
         for start in range(0, len(records), _PARSED_TOGETHER):
             texts = [record.text for record in records[start : start + _PARSED_TOGETHER]]
             states = self.host.states(texts, self.tag_site.layer)
             parses += self._parse([Words.of(self.host, *each) for each in states], STATEMENT)
-        for record, parse in zip(records, parses, strict=True):
-            self.ledger.write(record.id, parse)
+        return (Entry(record.id, parse) for record, parse in zip(records, parses, strict=True))
+
+    def dump_entry(self, entry: Entry) -> Any:
+        return [entry.id, entry.parse.as_data()]
+
+    def load_entry(self, data: Any) -> Entry:
+        return Entry(data[0], Parse.from_data(data[1]))
+
+    def clear(self) -> None:
+        self.ledger = self.new_ledger()
+        self._spelling = lru_cache(4096)(partial(spelling, self.host))
+
+    def add(self, entries: Sequence[Entry]) -> None:
+        for id, parse in entries:
+            self.ledger.write(id, parse)
 
     @hookimpl
     def address(self, query: Query) -> Address:
@@ -119,38 +134,14 @@ class _Tagged(Plugin):
         return Reading(value, status=statuses, records=records)
 
     @hookimpl
-    def detach(self) -> None:
-        self._replay([])
-
-    @hookimpl
-    def forget(self, ids: Sequence[str]) -> None:
-        gone = set(ids)
-        self._replay([entry for entry in self.ledger.journal.items() if entry[0] not in gone])
-        self._spelling.cache_clear()
-
-    @hookimpl
     def blame(self, record: Record, history: Sequence[Record], key: Hashable | None) -> str | None:
         return self.ledger.blame(record, history, cast(Key | None, key))
-
-    @hookimpl
-    def parameters(self) -> list[Tensor]:
-        return list(self.parts.parameters())
 
     @hookimpl
     def footprint(self) -> Footprint:
         heads = sum(parameter.numel() for parameter in self.heads.parameters())
         touched = heads + self.reader.touched()
         return Footprint(touched=touched, softmax=False, matrix_products=True, floats=True)
-
-    @hookimpl
-    def state(self) -> Snapshot:
-        journal = [[id, parse.as_data()] for id, parse in self.ledger.journal.items()]
-        return Snapshot(self.parts.state_dict(), journal)
-
-    @hookimpl
-    def restore(self, snapshot: Snapshot) -> None:
-        self.parts.load_state_dict(snapshot.tensors)
-        self._replay((id, Parse.from_data(data)) for id, data in snapshot.data)
 
     @hookimpl
     def diagnostics(self) -> dict[str, Any]:
@@ -166,11 +157,6 @@ class _Tagged(Plugin):
     def _new_heads(self) -> Heads:
         size, settings = self.host.hidden_size, self.settings
         return Heads(size, settings.head_width, settings.shared_seed).to(self.host.device)
-
-    def _replay(self, journal: Iterable[tuple[str, Parse]]) -> None:
-        self.ledger = self.new_ledger()
-        for id, parse in journal:
-            self.ledger.write(id, parse)
 
     def _parse(self, texts: Sequence[Words], roles: Sequence[Tag]) -> list[Parse]:
         return parsed(

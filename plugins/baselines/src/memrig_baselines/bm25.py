@@ -25,16 +25,22 @@ class Bm25(InPrompt):
     Settings = Bm25Settings
     settings: Bm25Settings
 
-    def keep(self, records: Sequence[Record]) -> None:
-        super().keep(records)
+    def clear(self) -> None:
+        self._ids: list[str] = []
         self._lists: dict[str, list[str]] = {}
         """For a record that is one of a key's values, all of them."""
+        self._index = bm25s.BM25()
+
+    def add(self, entries: Sequence[Record]) -> None:
+        """A term's weight depends on every record, so the index is built whole."""
+        self.clear()
+        records = self.records.values()
         for group in standing(records):
             if len(group) > 1:
                 self._lists |= dict.fromkeys(ids := [each.id for each in group], ids)
         # The latest comes first, so that it wins a tie.
         terms = {each.id: _terms(each.text) for each in reversed(current(records))}
-        self._ids, self._index = [id for id in terms if terms[id]], bm25s.BM25()
+        self._ids = [id for id in terms if terms[id]]
         if self._ids:
             self._index.index([terms[id] for id in self._ids], show_progress=False)
 

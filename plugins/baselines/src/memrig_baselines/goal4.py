@@ -1,9 +1,9 @@
-"""The residual memory that came before the slots. Only its name is known, so this is a reading."""
+"""The residual memory that came before the slots. Only its name is known; the design is ours."""
 
 from attrs import evolve, frozen
 from attrs.validators import ge, gt
 
-from memrig import Host, ResidualMlp, Site, default_layer, hookimpl, setting
+from memrig import Host, ResidualMlp, Site, hookimpl, setting
 
 
 @frozen
@@ -23,7 +23,8 @@ class Goal4(ResidualMlp):
     @hookimpl
     def attach(self, host: Host, seed: int) -> list[Site]:
         own, size = self.settings, host.hidden_size
-        layer = default_layer(host.depth) if own.layer is None else own.layer
+        slot_layer = 18 if host.depth > 19 else max(2 * host.depth // 3 - 1, 0)
+        layer = slot_layer if own.layer is None else own.layer
         # A norm, a query map with its bias, 128 keys and values, and a readout.
         parameters = own.parameters or 2 * size + 128 * (size + 1) + 128 * (128 + 512) + 512 * size
         self.settings = evolve(own, layer=layer, parameters=parameters)

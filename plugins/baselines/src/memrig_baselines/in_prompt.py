@@ -1,20 +1,19 @@
 """What the baselines that put records before the question have in common."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
 from attrs import field, frozen
 
 from memrig import (
     Address,
     Footprint,
-    Plugin,
     PromptSite,
     Query,
     Reading,
     Record,
+    RecordPlugin,
     Site,
-    Snapshot,
     Status,
     hookimpl,
 )
@@ -23,7 +22,7 @@ PREAMBLE = "Answer the question using only these facts.\nFacts: {facts}\nQuestio
 
 
 @frozen
-class Found:
+class Retrieved:
     """The records to show. An address is judged by its first."""
 
     best: str
@@ -33,7 +32,7 @@ class Found:
         return ", ".join(self.ids) if len(self.ids) <= 8 else f"{len(self.ids)} records"
 
 
-class _Kept(NamedTuple):
+class _Saved(NamedTuple):
     id: str
     text: str
     key: tuple[str, ...] | None
@@ -41,29 +40,30 @@ class _Kept(NamedTuple):
 
 
 def address_of(rows: Sequence[Sequence[str]]) -> Address:
-    return Address(keys=[[Found(ids[0], tuple(ids)) if ids else None] for ids in rows])
+    return Address(keys=[[Retrieved(ids[0], tuple(ids)) if ids else None] for ids in rows])
 
 
-class InPrompt(Plugin):
+class InPrompt(RecordPlugin[Record]):
     preamble, separator = PREAMBLE, " "
     lists = "always"
 
-    def keep(self, records: Sequence[Record]) -> None:
-        self.records = {record.id: record for record in records}
+    def entries(self, records: Sequence[Record]) -> list[Record]:
+        return [Record(r.id, r.text, key=r.key, adds=r.adds) for r in records]
+
+    def dump_entry(self, entry: Record) -> Any:
+        return _Saved(entry.id, entry.text, entry.key, entry.adds)
+
+    def load_entry(self, data: Any) -> Record:
+        id, text, key, adds = _Saved(*data)
+        return Record(id, text, key=key and tuple(key), adds=adds)
 
     @hookimpl
     def attach(self) -> list[Site]:
-        self.keep([])
         return [PromptSite()]
 
     @hookimpl
-    def write(self, records: Sequence[Record]) -> None:
-        new = (Record(each.id, each.text, key=each.key, adds=each.adds) for each in records)
-        self.keep([*self.records.values(), *new])
-
-    @hookimpl
     def read(self, address: Address, query: Query) -> Reading:
-        keys = cast(list[list[Found | None]], address.keys or [[None]] * len(query.mask))
+        keys = cast(list[list[Retrieved | None]], address.keys or [[None]] * len(query.mask))
         texts, statuses, records = [], [], []
         for (key,) in keys:
             found = tuple(id for id in key.ids if id in self.records) if key else ()
@@ -74,23 +74,5 @@ class InPrompt(Plugin):
         return Reading(texts, status=statuses, records=records)
 
     @hookimpl
-    def detach(self) -> None:
-        self.keep([])
-
-    @hookimpl
-    def forget(self, ids: Sequence[str]) -> None:
-        gone = set(ids)
-        self.keep([record for id, record in self.records.items() if id not in gone])
-
-    @hookimpl
     def footprint(self) -> Footprint:
         return Footprint(touched=0, softmax=False, matrix_products=False, floats=False)
-
-    @hookimpl
-    def state(self) -> Snapshot:
-        return Snapshot(data=[_Kept(e.id, e.text, e.key, e.adds) for e in self.records.values()])
-
-    @hookimpl
-    def restore(self, snapshot: Snapshot) -> None:
-        kept = (_Kept(*each) for each in snapshot.data)
-        self.keep([Record(e.id, e.text, key=e.key and tuple(e.key), adds=e.adds) for e in kept])

@@ -1,15 +1,18 @@
-"""The floor: a mechanism that keeps nothing."""
+"""The reference: a mechanism that keeps nothing."""
 
-from memrig import Address, Footprint, Plugin, Reading, Site, Snapshot, hookimpl
+from torch import nn
+
+from memrig import Address, Footprint, ModulePlugin, Reading, Site, hookimpl
 
 
-class NoMemory(Plugin):
+class NoMemory(ModulePlugin):
     """No memory: the bare model's own answers."""
 
     lists = "always"
 
     @hookimpl
     def attach(self) -> list[Site]:
+        self.module = nn.Module()
         return []
 
     @hookimpl
@@ -25,17 +28,5 @@ class NoMemory(Plugin):
         return Reading()
 
     @hookimpl
-    def detach(self) -> None:
-        pass
-
-    @hookimpl
     def footprint(self) -> Footprint:
         return Footprint(touched=0, softmax=False, matrix_products=False, floats=False)
-
-    @hookimpl
-    def state(self) -> Snapshot:
-        return Snapshot()
-
-    @hookimpl
-    def restore(self) -> None:
-        pass

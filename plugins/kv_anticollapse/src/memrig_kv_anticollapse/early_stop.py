@@ -1,9 +1,10 @@
-"""The early-stop gate: do not spend thirty epochs on a memory that has plainly collapsed."""
+"""Early stopping: do not spend thirty epochs on a memory that has plainly collapsed."""
 
 from attrs import frozen
 
-from memrig import SlotUse
+from memrig import Epoch, SlotUse
 
+COLLAPSED_SLOTS, COLLAPSED_SHARE = 2, 0.8
 PATIENCE = 12
 """Slot use swings in the first epochs, so collapse before this one is recorded and let pass."""
 
@@ -17,15 +18,24 @@ class Checkpoint:
     decision: str
 
 
+def is_checkpoint(epoch: Epoch) -> bool:
+    """After epochs 2 and 4, every sixth, and the last."""
+    return epoch.number in (2, 4, epoch.of) or epoch.number % 6 == 0
+
+
+def is_collapsed(use: SlotUse) -> bool:
+    return use.distinct <= COLLAPSED_SLOTS or use.top_share > COLLAPSED_SHARE
+
+
 def judge(epoch: int, use: SlotUse, earlier: Checkpoint | None, *, may_stop: bool) -> Checkpoint:
     improving = earlier is not None and (
         use.distinct > earlier.distinct_slots or use.top_share < earlier.top_slot_share
     )
     stop = False
-    if not use.collapsed:
+    if not is_collapsed(use):
         decision = "not collapsed"
     elif not may_stop:
-        decision = "collapsed; the gate is off, or training is over"
+        decision = "collapsed; early stopping is off, or training is over"
     elif epoch < PATIENCE:
         decision = f"collapsed; going on until epoch {PATIENCE}"
     elif improving:

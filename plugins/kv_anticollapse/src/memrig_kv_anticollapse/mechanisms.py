@@ -12,30 +12,29 @@ from memrig import (
     Epoch,
     Footprint,
     Host,
-    Plugin,
+    ModulePlugin,
     Query,
     Reading,
     Record,
     ResidualSite,
     Site,
     SlotUse,
-    Snapshot,
     Trainer,
-    default_layer,
     hookimpl,
     training_examples,
 )
 from memrig_kv_anticollapse import early_stop
 from memrig_kv_anticollapse.module import SlotMemory, concentration
-from memrig_kv_anticollapse.protocol import GOAL6, notes
+from memrig_kv_anticollapse.protocol import GOAL6, default_layer, notes
 from memrig_kv_anticollapse.settings import Goal5Settings, KvSettings
 
 
-class KvAnticollapse(Plugin):
+class KvAnticollapse(ModulePlugin):
     """Learned key-value slots in the residual stream, trained so that addresses do not collapse."""
 
     Settings = KvSettings
     settings: KvSettings
+    module: SlotMemory
     lists = "in one write"
     presets = {"goal6": GOAL6}  # noqa: RUF012
 
@@ -84,25 +83,9 @@ class KvAnticollapse(Plugin):
         return Reading(self.module.read(address.weights))
 
     @hookimpl
-    def detach(self) -> None:
-        """Nothing to undo: the host did all the wiring."""
-
-    @hookimpl
-    def parameters(self) -> list[Tensor]:
-        return list(self.module.parameters())
-
-    @hookimpl
     def footprint(self) -> Footprint:
         touched = sum(parameter.numel() for parameter in self.parameters())
         return Footprint(touched=touched, softmax=True, matrix_products=True, floats=True)
-
-    @hookimpl
-    def state(self) -> Snapshot:
-        return Snapshot(self.module.state_dict())
-
-    @hookimpl
-    def restore(self, snapshot: Snapshot) -> None:
-        self.module.load_state_dict(snapshot.tensors)
 
     @hookimpl
     def diagnostics(self) -> dict[str, Any]:
@@ -118,7 +101,7 @@ class KvAnticollapse(Plugin):
     @torch.no_grad()
     def _after(self, epoch: Epoch, states: Tensor) -> bool:
         self.module.temperature.fill_(self._temperature(epoch.number / epoch.of))
-        if not epoch.is_checkpoint:
+        if not early_stop.is_checkpoint(epoch):
             return False
         use = SlotUse.of(self.module.address(states, self.module.temperature).argmax(-1).tolist())
         earlier = self.checkpoints[-1] if self.checkpoints else None

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from memrig import whitener
 from memrig_kv_anticollapse.settings import KvSettings
 
 SHRINKAGE = 0.01
@@ -52,11 +53,10 @@ class SlotMemory(nn.Module):
         if self.whitener is None or self.calibrated:
             return
         states = states.cpu().double()
-        variances, directions = torch.linalg.eigh(torch.cov(states.T, correction=0))
-        if variances.mean() > 1e-8 * states.square().mean():  # one question has nothing to whiten
-            scales = (variances.clamp(min=0) + SHRINKAGE * variances.mean()).rsqrt()
+        covariance = torch.cov(states.T, correction=0)
+        if covariance.diag().mean() > 1e-8 * states.square().mean():  # not for a lone question
             self.centre.copy_(states.mean(0))
-            self.whitener.copy_(directions * scales @ directions.T)
+            self.whitener.copy_(whitener(covariance, SHRINKAGE, symmetric=True))
         self.calibrated.fill_(True)
 
     def address(self, hidden: Tensor, temperature: float | Tensor) -> Tensor:

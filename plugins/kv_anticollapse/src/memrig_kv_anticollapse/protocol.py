@@ -15,6 +15,11 @@ GOAL6 = {
 }
 
 
+def default_layer(depth: int) -> int:
+    """18, or two thirds of the way up: a reading needs a layer above it to reach later tokens."""
+    return 18 if depth > 19 else max(2 * depth // 3 - 1, 0)
+
+
 def notes(own: KvSettings) -> dict[str, list[str]]:
     """Paragraphs of plain text."""
     source = "centred and whitened, then normalised" if own.whiten else "normalised"

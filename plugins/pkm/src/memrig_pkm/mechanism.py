@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
 import attrs
-from torch import Tensor
 
 from memrig import (
     Address,
@@ -12,12 +11,11 @@ from memrig import (
     Host,
     InputError,
     MlpSite,
-    Plugin,
+    ModulePlugin,
     Query,
     Reading,
     Record,
     Site,
-    Snapshot,
     Trainer,
     hookimpl,
     training_examples,
@@ -27,11 +25,12 @@ from memrig_pkm.module import IntegerKeys, ProductKeys
 from memrig_pkm.settings import FAT, LEAN, PkmSettings
 
 
-class Pkm(Plugin):
+class Pkm(ModulePlugin):
     """Product-key memory: a large table beside a layer's MLP, or in its place."""
 
     Settings = PkmSettings
     settings: PkmSettings
+    module: ProductKeys
     lists = "in one write"
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {
         "lean": {"settings": LEAN},
@@ -73,14 +72,6 @@ class Pkm(Plugin):
         return Reading(self._form(query).read(address.slots, address.weights))
 
     @hookimpl
-    def detach(self) -> None:
-        self._export = None
-
-    @hookimpl
-    def parameters(self) -> list[Tensor]:
-        return list(self.module.parameters())
-
-    @hookimpl
     def footprint(self) -> Footprint:
         settings, table = self.settings, self.module.table
         rows = settings.heads * (1 if settings.mix == "hard" else settings.top_k)
@@ -91,14 +82,6 @@ class Pkm(Plugin):
             matrix_products=True,
             floats=not settings.integer,
         )
-
-    @hookimpl
-    def state(self) -> Snapshot:
-        return Snapshot(self.module.state_dict())
-
-    @hookimpl
-    def restore(self, snapshot: Snapshot) -> None:
-        self.module.load_state_dict(snapshot.tensors)
 
     def _form(self, query: Query) -> ProductKeys | IntegerKeys:
         if not self.settings.integer or query.progress is not None:

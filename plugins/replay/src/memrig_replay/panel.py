@@ -8,7 +8,7 @@ from attrs import asdict, evolve, frozen
 from attrs.validators import ge
 
 from memrig import plain_text, setting
-from memrig.panels import Bench, Finding, Measurement, Metric, Panel, Table
+from memrig.panels import Bench, Column, Finding, Measurement, Metric, Panel, Table
 from memrig_replay.mechanism import Replay
 from memrig_replay.receipts import RECEIPTS
 from memrig_replay.study import SETTLED, TOLERANCE, Cut, Study, study
@@ -31,6 +31,7 @@ class Transport(Panel):
 
     Settings = TransportSettings
     settings: TransportSettings
+    columns = tuple(Column(name, name.removeprefix("transport_"), headline="") for name in METRICS)
 
     def measure(self, bench: Bench) -> Measurement:
         replay = bench.memory.plugin

@@ -14,13 +14,12 @@ from memrig import (
     Footprint,
     Host,
     LogitsSite,
-    Plugin,
     PromptSite,
     Query,
     Reading,
     Record,
+    RecordPlugin,
     Site,
-    Snapshot,
     Status,
     hookimpl,
     next_tokens,
@@ -31,7 +30,7 @@ from memrig_sieve.log import Entry, Log
 FOUND = "Memory: {facts}\nAnswer by repeating the memory.\nQuestion: "
 _RECITAL = ("Answer by", " by repeating")
 """A small model may repeat the instruction along with the memory, so it may not say these."""
-INSISTENCE = 100.0
+FORCING_BOOST = 100.0
 """Added to the logit of each token of an abstention. A small model ignores a request for one."""
 
 Key = tuple[int, ...]
@@ -49,7 +48,7 @@ class SieveSettings:
     abstain: bool = setting(True, f'Say "{ABSTENTION}" when a fact is absent or evicted')
 
 
-class Sieve(Plugin):
+class Sieve(RecordPlugin[Entry]):
     """An exact log of clauses, addressed by the primes of their words and read into the prompt."""
 
     Settings = SieveSettings
@@ -61,12 +60,22 @@ class Sieve(Plugin):
     def attach(self, host: Host) -> list[Site]:
         self._abstention = host.chat.reply("", ABSTENTION)
         self._barred = {each: host.chat.continuation(each) for each in _RECITAL}
-        self._replay([])
         return [PromptSite(), LogitsSite()]
 
-    @hookimpl
-    def write(self, records: Sequence[Record]) -> None:
-        self._extend(map(Entry.of, records))
+    def entries(self, records: Sequence[Record]) -> Iterable[Entry]:
+        return map(Entry.of, records)
+
+    def load_entry(self, data: Any) -> Entry:
+        return Entry(*data)
+
+    def clear(self) -> None:
+        settings = self.settings
+        pairs_first = settings.order == "pairs"
+        self.log = Log(settings.capacity, pairs_first=pairs_first, use_triples=settings.use_triples)
+
+    def add(self, entries: Sequence[Entry]) -> None:
+        for entry in entries:
+            self.log.write(entry)
 
     @hookimpl
     def address(self, query: Query) -> Address:
@@ -109,25 +118,8 @@ class Sieve(Plugin):
         )
 
     @hookimpl
-    def detach(self) -> None:
-        self._replay([])
-
-    @hookimpl
-    def forget(self, ids: Sequence[str]) -> None:
-        gone = set(ids)
-        self._replay([entry for entry in self.journal if entry.id not in gone])
-
-    @hookimpl
     def footprint(self) -> Footprint:
         return Footprint(touched=0, softmax=False, matrix_products=False, floats=False)
-
-    @hookimpl
-    def state(self) -> Snapshot:
-        return Snapshot(data=list(self.journal))
-
-    @hookimpl
-    def restore(self, snapshot: Snapshot) -> None:
-        self._replay([Entry(*entry) for entry in snapshot.data])
 
     @hookimpl
     def diagnostics(self) -> dict[str, Any]:
@@ -138,22 +130,6 @@ class Sieve(Plugin):
             "primes": len(self.log.registry),
             "evicted_by": {id: owners[heir] for id, heir in heirs if heir is not None},
         }
-
-    def _replay(self, entries: Iterable[Entry]) -> None:
-        settings = self.settings
-        self.journal: list[Entry] = []
-        """Never read from. Forgetting a record can bring back one that it had evicted."""
-        self.log = Log(
-            settings.capacity,
-            pairs_first=settings.order == "pairs",
-            use_triples=settings.use_triples,
-        )
-        self._extend(entries)
-
-    def _extend(self, entries: Iterable[Entry]) -> None:
-        for entry in entries:
-            self.log.write(entry)
-            self.journal.append(entry)
 
     def _find(self, question: str) -> Key | None:
         search = self.log.search(question)
@@ -179,7 +155,7 @@ class Sieve(Plugin):
     def _steer(
         self, query: Query, texts: Sequence[str | None], statuses: Sequence[Status]
     ) -> Reading:
-        """Spell an abstention where a fact is missing. Where one was found, bar the recital."""
+        """Force an abstention where a fact is missing. Where one was found, bar the recital."""
         assert query.scores is not None
         missing = [self.settings.abstain and s in (Status.ABSENT, Status.EVICTED) for s in statuses]
         tokens = next_tokens(query, [self._abstention if each else () for each in missing])
@@ -191,7 +167,7 @@ class Sieve(Plugin):
             tokens, signs = tokens.masked_fill(due, last), signs.masked_fill(due, -1)
         if not (any(missing) or signs.any()):
             return Reading()
-        boost = (INSISTENCE * signs[..., None]).to(query.scores.dtype)
+        boost = (FORCING_BOOST * signs[..., None]).to(query.scores.dtype)
         value = torch.zeros_like(query.scores).scatter_(-1, tokens[..., None].clamp(min=0), boost)
         shown = (
             status if own else Status.NONE for status, own in zip(statuses, missing, strict=True)

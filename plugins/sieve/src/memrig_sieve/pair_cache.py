@@ -1,7 +1,7 @@
 """The pair cache: the token that last followed the previous and the current one."""
 
 from collections.abc import Iterable, Sequence
-from typing import cast
+from typing import Any, NamedTuple, cast
 
 import attrs
 import torch
@@ -13,12 +13,11 @@ from memrig import (
     Footprint,
     Host,
     LogitsSite,
-    Plugin,
     Query,
     Reading,
     Record,
+    RecordPlugin,
     Site,
-    Snapshot,
     Status,
     hookimpl,
     setting,
@@ -32,7 +31,12 @@ class PairCacheSettings:
     weight: float = setting(0.25, "The probability given to the cached token", gt(0), lt(1))
 
 
-class PairCache(Plugin):
+class Entry(NamedTuple):
+    id: str
+    tokens: list[int]
+
+
+class PairCache(RecordPlugin[Entry]):
     """Raises the token that last followed the latest two, in this text or else in a record."""
 
     Settings = PairCacheSettings
@@ -41,12 +45,21 @@ class PairCache(Plugin):
     @hookimpl
     def attach(self, host: Host) -> list[Site]:
         self.chat = host.chat
-        self._replay([])
         return [LogitsSite()]
 
-    @hookimpl
-    def write(self, records: Sequence[Record]) -> None:
-        self._extend((record.id, self.chat.reply("", record.text)[:-1]) for record in records)
+    def entries(self, records: Sequence[Record]) -> Iterable[Entry]:
+        return (Entry(record.id, self.chat.reply("", record.text)[:-1]) for record in records)
+
+    def load_entry(self, data: Any) -> Entry:
+        return Entry(*data)
+
+    def clear(self) -> None:
+        self.table: dict[Pair, tuple[int, tuple[str, ...]]] = {}
+
+    def add(self, entries: Sequence[Entry]) -> None:
+        for id, tokens in entries:
+            for previous, token, successor in zip(tokens, tokens[1:], tokens[2:], strict=False):
+                self.table[previous, token] = successor, (id,)
 
     @hookimpl
     def address(self, query: Query) -> Address:
@@ -78,36 +91,8 @@ class PairCache(Plugin):
         )
 
     @hookimpl
-    def detach(self) -> None:
-        self._replay([])
-
-    @hookimpl
-    def forget(self, ids: Sequence[str]) -> None:
-        gone = set(ids)
-        self._replay([entry for entry in self.journal if entry[0] not in gone])
-
-    @hookimpl
     def footprint(self) -> Footprint:
         return Footprint(touched=0, softmax=True, matrix_products=False, floats=True)
-
-    @hookimpl
-    def state(self) -> Snapshot:
-        return Snapshot(data=list(self.journal))
-
-    @hookimpl
-    def restore(self, snapshot: Snapshot) -> None:
-        self._replay(snapshot.data)
-
-    def _replay(self, entries: Iterable[tuple[str, list[int]]]) -> None:
-        self.journal: list[tuple[str, list[int]]] = []
-        self.table: dict[Pair, tuple[int, tuple[str, ...]]] = {}
-        self._extend(entries)
-
-    def _extend(self, entries: Iterable[tuple[str, list[int]]]) -> None:
-        for id, tokens in entries:
-            self.journal.append((id, tokens))
-            for previous, token, successor in zip(tokens, tokens[1:], tokens[2:], strict=False):
-                self.table[previous, token] = successor, (id,)
 
 
 def _in_own_text(query: Query) -> torch.Tensor:

@@ -1,0 +1,49 @@
+"""The bare model's replies, kept on disk: they depend on no mechanism.
+
+The questions are not kept. A reply's tokens may still echo one, so forgetting clears this cache.
+"""
+
+import json
+from collections.abc import Sequence
+
+import attrs
+import torch
+import transformers
+
+from memrig.engine.chat import Chat
+from memrig.engine.decoding import Decoded, Reply
+from memrig.engine.host import Host
+from memrig.spec.records import Example
+from memrig.storage.cache import Cache, source_digest
+from memrig.storage.memory_file import hash_tensors
+
+BARE_REPLIES = Cache("bare", private=True)
+
+
+def bare_replies(
+    host: Host, questions: Sequence[str], max_new_tokens: int, chat: Chat | None = None
+) -> list[Reply]:
+    """What the model says alone. `chat` is another mode of the host's format."""
+    runner = attrs.evolve(host.bare(), chat=chat or host.chat)
+    # A reply's low bits depend on its whole batch, so a list of questions is one entry.
+    key = [
+        host.fingerprint,
+        host.model.config.to_json_string(),
+        host.model.config._attn_implementation,
+        host.chat.fingerprint,
+        [runner.chat.prompt(question) for question in questions],
+        [sorted(runner.chat.stops), max_new_tokens, runner.batch_size],
+        [runner.path.name, runner.path.kernel, str(host.device), torch.get_num_threads()],
+        [torch.__version__, transformers.__version__],
+        source_digest("memrig.engine"),
+        # Processors and kernels round differently, in more ways than could be listed here. This
+        # also keeps a model that a faulty mechanism has changed from spoiling what is kept.
+        hash_tensors({"logits": runner.logits([Example("Which?", "This.")])[0]}),
+    ]
+
+    def generate() -> bytes:
+        replies = runner.generate(questions, max_new_tokens)
+        return json.dumps([(r.tokens, r.margin, not r.truncated) for r in replies]).encode()
+
+    cached = zip(runner.rows(questions), json.loads(BARE_REPLIES.get(key, generate)), strict=True)
+    return [runner.reply(row, Decoded(*fields), runner.chat.stop_texts) for row, fields in cached]

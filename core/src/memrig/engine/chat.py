@@ -1,0 +1,234 @@
+"""Turning questions and replies into tokens, the same way for training and for scoring."""
+
+import hashlib
+import re
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from attrs import evolve
+from tokenizers.decoders import DecodeStream
+
+from memrig.engine.template import DATE, common_length, common_start, frames
+from memrig.errors import InputError
+
+_PLAIN_STOPS = ("\n\n", "\nQuestion:", "\nAnswer:")
+# When a prompt is searched as text, each control token is one character of a private plane. So
+# what a user has typed is never taken for the template.
+_CONTROL, _START = re.compile("[\U00100000-\U0010fffd]"), "\U00100000"
+
+
+class UserTurn(NamedTuple):
+    text: str
+    tokens: list[int]
+    """For each character, the index of its last token."""
+    reply_start: int | None
+    """The index of the reply's first token. None if the format's opening of one is not there."""
+    lead: tuple[int, ...]
+    """What a reply must begin with, for the rest to be an answer and not a thinking trace."""
+
+
+class Chat:
+    """A model's chat template, or `Question: … Answer: …` lines where it has none."""
+
+    def __init__(
+        self, tokenizer: Any, end_tokens: Iterable[int] = (), *, thinks: bool = False
+    ) -> None:
+        self.tokenizer, self.thinks = tokenizer, thinks
+        self.templated = bool(tokenizer.chat_template)
+        direct, self._thinking = frames(tokenizer)
+        self.frame = frame = (thinks and self._thinking) or direct
+        self.date = DATE.date().isoformat() if frame.dated else None
+        """The day that the template prints, if it prints one."""
+        self._controls = {
+            index: chr(ord(_START) + 1 + index % 0xFFF0)
+            for index, token in tokenizer.added_tokens_decoder.items()
+            if token.special or (token.content.strip() and token.content in self._template())
+        }
+        openers = (self._plain(each.lstrip())[:1] for each in (frame.closing, frame.between))
+        closers = [token for first in openers for token in first if token in self._controls]
+        self.end: int = closers[0] if closers else tokenizer.eos_token_id
+        """The token that ends a trained reply."""
+        if self.end is None:
+            raise InputError("the model's tokenizer has no end-of-text token, so no reply can end")
+        self._ends = {*closers, tokenizer.eos_token_id, *end_tokens} - {None}
+        self.stops = frozenset(self._ends - set(self._plain(frame.trace_span) if thinks else ()))
+        """The tokens that end a generated reply. One that only ends its trace is not among them."""
+        self.stop_texts = () if self.templated else _PLAIN_STOPS
+        """The texts that do."""
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A SHA-256 of the vocabulary and the template."""
+        parts = self._template(), sorted(self.tokenizer.get_vocab().items())
+        return hashlib.sha256(repr(parts).encode()).hexdigest()
+
+    @cached_property
+    def thinking(self) -> "Chat | None":
+        """The same format in the model's thinking mode, if its template has one."""
+        if self.thinks or self._thinking is None:
+            return None
+        return Chat(self.tokenizer, self._ends, thinks=True)
+
+    def reframed(self, **parts: Any) -> "Chat":
+        """With other parts of its frame and no stop texts, for text that is laid out already."""
+        other = Chat(self.tokenizer, self._ends)
+        other.frame, other.stop_texts = evolve(self.frame, **parts), ()
+        return other
+
+    def prompt(self, question: str, *, follows: bool = False) -> list[int]:
+        """The tokens up to the reply. `follows` continues from an earlier reply's last word."""
+        return self._encode(question, None, follows)
+
+    def reply(self, question: str, reply: str, *, follows: bool = False) -> list[int]:
+        """The tokens that follow `prompt(question)`, through `end`."""
+        if self.stop_texts:  # a blank line would end it
+            reply = re.sub(r"\n\s*\n", "\n", reply)
+        prompt = self.prompt(question, follows=follows)
+        whole = self._encode(question, reply, follows)
+        if whole[: len(prompt)] == prompt:
+            return [*whole[len(prompt) :], self.end]
+        # A token spans the boundary, which generation can never produce.
+        space = "" if self.frame.in_trace else self.frame.lead
+        return [*self._lead, *self.continuation(space + reply), self.end]
+
+    def literal(self, text: str) -> list[int]:
+        """Tokens that spell the text, and hold no control token that it happens to name."""
+        tokens = self._plain(text)
+        if len(text) < 2 or self._controls.keys().isdisjoint(tokens):
+            return tokens
+        return self.literal(text[: len(text) // 2]) + self.continuation(text[len(text) // 2 :])
+
+    def continuation(self, text: str) -> list[int]:
+        """As `literal`, without the space that some vocabularies put before a text's start."""
+        for before in ("a", "\n"):
+            lead, tokens = self._plain(before), self._plain(before + text)
+            if tokens[: len(lead)] == lead and self._controls.keys().isdisjoint(tokens):
+                return tokens[len(lead) :]
+        return self.literal(text)
+
+    def decode(self, reply: Sequence[int]) -> str:
+        """All that a reply says, a thinking trace included."""
+        tokens = [token for token in reply if token not in self.stops]
+        # After the prompt's last token, since a decoder may strip the space that opens a text.
+        before, text = (
+            str(self.tokenizer.decode([self._frame[-1], *own], clean_up_tokenization_spaces=False))
+            for own in ([], tokens)
+        )
+        return text.removeprefix(before)
+
+    def split(self, reply: Sequence[int]) -> tuple[str, str]:
+        """A reply's thinking trace and its answer. A trace that never ends leaves no answer."""
+        text, frame = self.decode(reply), self.frame
+        if frame.in_trace or (frame.trace_start and text.lstrip().startswith(frame.trace_start)):
+            thought, _, answer = text.partition(frame.trace_end)
+            return thought.strip().removeprefix(frame.trace_start).strip(), answer.lstrip()
+        return "", text
+
+    def text(self, reply: Sequence[int]) -> str:
+        """The answer that a reply gives."""
+        return until(self.split(reply)[1], self.stop_texts).strip()
+
+    def question(self, prompt: Sequence[int]) -> tuple[str, list[int]]:
+        """The user's last turn, and for each of its characters the index of its last token."""
+        return self.last_turn(prompt)[:2]
+
+    def last_turn(self, tokens: Sequence[int]) -> UserTurn:
+        """The user's last turn in any conversation. Text in no known format is all one turn."""
+        skipped = (
+            self._preamble if list(tokens[: self._preamble]) == self._frame[: self._preamble] else 0
+        )
+        text, owners = self._as_text(tokens, skipped)
+        tails = ((text.rfind(tail), tail) for tail in self._tails)
+        found = [(place + len(tail), len(tail), tail) for place, tail in tails if place >= 0]
+        end, width, tail = max(found, default=(len(text), 0, ""))
+        places = ((text.rfind(each, 0, end - width), len(each)) for each in self._openings)
+        start = max((place + length for place, length in places if place >= 0), default=1)
+        said = _CONTROL.sub(" ", text[start : end - width])
+        reply_start = owners[end - 1] + 1 if found else None
+        return UserTurn(said, owners[start : end - width], reply_start, self._tails.get(tail, ()))
+
+    def _as_text(self, tokens: Sequence[int], skipped: int = 0) -> tuple[str, list[int]]:
+        """Tokens merge across the template's edges, so its parts are looked for in text."""
+        stream, backend = DecodeStream(skip_special_tokens=False), self.tokenizer.backend_tokenizer
+        pieces, owners = [_START], [skipped]
+        for index in range(skipped, len(tokens)):
+            piece = stream.step(backend, tokens[index]) or ""  # none yet, inside a character
+            pieces.append(self._controls.get(tokens[index], piece))
+            owners += [index] * len(pieces[-1])
+        return "".join(pieces), owners
+
+    @cached_property
+    def _frame(self) -> list[int]:
+        return self.prompt("a")
+
+    @cached_property
+    def _preamble(self) -> int:
+        """How many tokens come before the control token that opens the first turn."""
+        head = self._frame[: common_length(self._frame, self.prompt("b"))]
+        return max((n for n, token in enumerate(head) if token in self._controls), default=0)
+
+    @cached_property
+    def _tails(self) -> dict[str, tuple[int, ...]]:
+        """Each way in which a prompt can end, with the lead that its reply then needs."""
+        ways: list[tuple[str, tuple[int, ...]]]
+        ways = [(self.frame.usual_tail, ())] if self.templated else []
+        ways += [(each.frame.tail, each._lead) for each in (self, self.thinking) if each]
+        return {
+            _common_end(*(self._as_text(self._plain(each + tail))[0] for each in "ab")): lead
+            for tail, lead in ways
+        }
+
+    @cached_property
+    def _openings(self) -> list[str]:
+        """What comes before a first turn and before a later one, from its last control token."""
+        before = (
+            common_start(*(self._as_text(self.prompt(each, follows=follows))[0] for each in "ab"))
+            for follows in (False, True)
+        )
+        first, later = (text[[*_CONTROL.finditer(text)][-1].start() :] for text in before)
+        # After a system prompt of the caller's own, only what the two share is there.
+        shared = [_common_end(first, later)] if self.templated else []
+        return [each for each in (first, later.removeprefix(_START), *shared) if each.strip()]
+
+    @cached_property
+    def _lead(self) -> tuple[int, ...]:
+        return tuple(self._plain(self.frame.lead)) if self.frame.in_trace else ()
+
+    def _encode(self, question: str, reply: str | None, follows: bool) -> list[int]:
+        frame = self.frame
+        head = frame.between if follows else frame.head
+        question = question.strip() if frame.trims else question
+        text = head + question + frame.tail
+        theirs = [range(len(head), len(head) + len(question))]
+        if reply is not None:
+            text += frame.lead + reply
+            theirs.append(range(len(text) - len(reply), len(text)))
+        encoded = self.tokenizer(text, add_special_tokens=False, return_offsets_mapping=True)
+        tokens = [] if self.templated or follows else self._opening()
+        for token, (start, end) in zip(encoded.input_ids, encoded.offset_mapping, strict=True):
+            # The middle, because some control tokens swallow the spaces around them.
+            typed = token in self._controls and any((start + end) // 2 in span for span in theirs)
+            tokens += self.literal(text[start:end]) if typed else [token]
+        return tokens
+
+    def _plain(self, text: str) -> list[int]:
+        return list(self.tokenizer.encode(text, add_special_tokens=False))
+
+    def _opening(self) -> list[int]:
+        """The beginning-of-text token, if this tokenizer adds one."""
+        bos = self.tokenizer.bos_token_id
+        return [bos] if self.tokenizer.encode("a")[0] == bos else []
+
+    def _template(self) -> str:
+        return str(self.tokenizer.chat_template or "")
+
+
+def _common_end(first: str, second: str) -> str:
+    return common_start(first[::-1], second[::-1])[::-1]
+
+
+def until(text: str, stops: Iterable[str]) -> str:
+    """The text before the first of these."""
+    places = (text.find(stop) for stop in stops if stop)
+    return text[: min((place for place in places if place >= 0), default=len(text))]

@@ -1,0 +1,114 @@
+"""The host: a frozen Hugging Face model, with what mechanisms need to know about it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from transformers.pytorch_utils import Conv1D
+
+from memrig.engine import layers
+from memrig.engine.chat import Chat
+from memrig.engine.path import Path
+from memrig.engine.plain import PlainPath
+from memrig.engine.runner import Runner
+from memrig.engine.tuned import TunedPath, serves
+from memrig.engine.twin import lock_of
+from memrig.errors import InputError, MechanismError, unknown
+from memrig.spec.sites import MlpSite, ResidualSite, Site, WeightsSite
+from memrig.storage.memory_file import hash_tensors
+
+
+class Host:
+    """Freezes `model` and puts it in evaluation mode. Its weights must not change from here on."""
+
+    def __init__(
+        self, model: Any, tokenizer: Any, *, tuned: bool = True, batch_size: int = 128
+    ) -> None:
+        if offloaded := [name for name, weight in model.named_parameters() if weight.is_meta]:
+            raise InputError(
+                f"the model is offloaded ({offloaded[0]} is not in memory); load it whole, with a "
+                "device_map that has no offloading"
+            )
+        self.lock = lock_of(model)
+        self.model = model.eval().requires_grad_(False)
+        self.config = model.config.get_text_config()
+        self.device: torch.device = model.device
+        self.dtype: torch.dtype = model.dtype
+        self.hidden_size: int = self.config.hidden_size
+        self.depth: int = self.config.num_hidden_layers
+        self.batch_size = batch_size
+        ends = model.generation_config.eos_token_id
+        self.chat = Chat(tokenizer, [ends] if isinstance(ends, int) else ends or ())
+        self.plain: Path = PlainPath(model)
+        self.path: Path = TunedPath(model) if tuned and serves(model) else self.plain
+
+    def bare(self, path: Path | None = None) -> Runner:
+        """The model with no memory."""
+        return Runner(self.chat, path or self.path, self.batch_size)
+
+    def check_fits(self, questions: Sequence[str], reply_tokens: int) -> None:
+        """Raise a `TooLongError` if the model's context cannot hold a question and its reply."""
+        self.bare().rows(questions, room=reply_tokens)
+
+    def hidden(self, questions: Sequence[str], layer: int) -> Tensor:
+        """[N, D] the bare model's state after `layer`, at each question's last prompt token."""
+        return torch.stack([states[-1].clone() for _, states in self.states(questions, layer)])
+
+    def states(
+        self, questions: Sequence[str], layer: int
+    ) -> Iterator[tuple[tuple[int, ...], Tensor]]:
+        """Each prompt's tokens, and the bare model's [T, D] states after `layer`, in order."""
+        self.check_sites([ResidualSite(layer)])
+        return self.bare().states(questions, layer)
+
+    @property
+    def tolerance(self) -> float:
+        """How far rounding may move a logit between paths or layouts, relative to the largest."""
+        return 1e-4 if torch.finfo(self.dtype).bits >= 32 else 16 * torch.finfo(self.dtype).eps
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """What `take_fingerprint` gave when it was first needed."""
+        return self.take_fingerprint()
+
+    def take_fingerprint(self) -> str:
+        """A SHA-256 of the weights as they are now.
+
+        The configuration is left out: transformers rewrites it between versions, and a saved
+        memory must outlive them.
+        """
+        return hash_tensors(self.model.state_dict())
+
+    def dtype_of(self, fingerprint: str) -> str | None:
+        """The dtype in which these weights would have that fingerprint, if there is one."""
+        for name in ("float32", "bfloat16", "float16"):
+            if hash_tensors(self.model.state_dict(), dtype=getattr(torch, name)) == fingerprint:
+                return name
+        return None
+
+    def owns(self, tensors: Iterable[Tensor]) -> bool:
+        """Whether any of these shares its storage with a weight of the model."""
+        own = {weight.untyped_storage().data_ptr() for weight in self.model.parameters()}
+        return any(tensor.untyped_storage().data_ptr() in own for tensor in tensors)
+
+    def check_sites(self, sites: Sequence[Site]) -> None:
+        if not isinstance(sites, Sequence) or not all(isinstance(site, Site) for site in sites):
+            raise MechanismError(f"attach must return a list of memrig sites, not {sites!r}")
+        if len({str(site) for site in sites}) < len(sites):
+            raise MechanismError("attach must declare each site once")
+        for site in sites:
+            if isinstance(site, ResidualSite | MlpSite):
+                if not 0 <= site.layer < self.depth:
+                    raise unknown("layer", site.layer, [f"0 to {self.depth - 1}"])
+                layers.module_at(self.model, site)
+            elif isinstance(site, WeightsSite):
+                modules = dict(self.model.named_modules())
+                weights = dict(self.model.named_parameters())
+                for name in site.modules:
+                    stacked = name in weights and weights[name].ndim == 3
+                    if not (stacked or isinstance(modules.get(name), nn.Linear | Conv1D)):
+                        raise InputError(f"{name!r} is not a linear projection of this model")

@@ -1,0 +1,91 @@
+"""Loading a model by hub id or from a folder: safetensors only, and no remote code."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import torch
+from huggingface_hub import snapshot_download
+from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers.utils import SAFE_WEIGHTS_INDEX_NAME, SAFE_WEIGHTS_NAME
+from transformers.utils.hub import cached_file
+from transformers.utils.peft_utils import ADAPTER_CONFIG_NAME
+
+from memrig.engine.host import Host
+from memrig.errors import InputError, brief
+
+_WEIGHTS = SAFE_WEIGHTS_NAME, SAFE_WEIGHTS_INDEX_NAME
+
+
+def pick_device(name: str) -> torch.device:
+    """`auto` is CUDA when it is present."""
+    choices = ["cpu", *(f"cuda:{index}" for index in range(torch.cuda.device_count()))]
+    if name == "auto":
+        return torch.device(choices[1] if len(choices) > 1 else "cpu")
+    if name in choices or (name == "cuda" and len(choices) > 1):
+        return torch.device(name)
+    raise InputError(f"no device {name!r} here; choose from: auto, {', '.join(choices)}")
+
+
+def load_host(
+    model: str,
+    *,
+    revision: str | None = None,
+    device: str = "auto",
+    dtype: str = "float32",
+    attention: str | None = None,
+    tuned: bool = True,
+    batch_size: int = 128,
+) -> Host:
+    target = pick_device(device)
+    try:
+        _require_safetensors(model, revision)
+        loaded: Any = AutoModelForCausalLM.from_pretrained(
+            model,
+            revision=revision,
+            dtype=getattr(torch, dtype),
+            attn_implementation=attention,
+            use_safetensors=True,
+            trust_remote_code=False,
+            output_loading_info=True,
+        )
+    except Exception as error:  # transformers, the hub client and safetensors each have their own
+        raise InputError(
+            f"cannot load model {model!r} ({brief(error)}); give the Hugging Face id or the folder "
+            "of a causal language model with safetensors weights"
+        ) from error
+    network, report = loaded
+    no_tokenizer = InputError(f"model {model!r} has no tokenizer that loads; save one beside it")
+    try:
+        tokenizer = AutoTokenizer.from_pretrained(model, revision=revision, trust_remote_code=False)
+    except Exception as error:
+        raise no_tokenizer from error
+    # transformers fills both of these gaps with made-up contents, and carries on.
+    if missing := sorted(report["missing_keys"]):
+        raise InputError(f"model {model!r} lacks {len(missing)} weights, such as {missing[0]}")
+    if tokenizer is None or not tokenizer.encode("a", add_special_tokens=False):
+        raise no_tokenizer
+    return Host(network.to(target), tokenizer, tuned=tuned, batch_size=batch_size)
+
+
+def _require_safetensors(model: str, revision: str | None) -> None:
+    """Without them, transformers would load a stranger's conversion, or ask a service for one."""
+    quietly = {"revision": revision, "_raise_exceptions_for_missing_entries": False}
+    if any(cached_file(model, name, **quietly) for name in _WEIGHTS):
+        return
+    if adapter := cached_file(model, ADAPTER_CONFIG_NAME, **quietly):
+        model = json.loads(Path(adapter).read_bytes())["base_model_name_or_path"]
+        if any(cached_file(model, name, **quietly | {"revision": None}) for name in _WEIGHTS):
+            return
+    raise OSError(f"{model} has no {SAFE_WEIGHTS_NAME}")
+
+
+def revision_of(model: str, revision: str | None = None) -> str | None:
+    """The hub commit that a loaded model came from. A folder has none."""
+    if Path(model).is_dir():
+        return None
+    return Path(
+        snapshot_download(
+            model, revision=revision, allow_patterns="config.json", local_files_only=True
+        )
+    ).name

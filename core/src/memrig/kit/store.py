@@ -1,0 +1,130 @@
+"""The exact store: a key's current and previous values, and the chain of what was said about it."""
+
+import hashlib
+from collections import deque
+from collections.abc import Hashable
+from enum import StrEnum
+
+from attrs import define, frozen
+
+from memrig.spec.keys import same_value
+from memrig.spec.queries import Status
+
+STASH = 8
+CHAIN = 8
+
+
+class View(StrEnum):
+    CURRENT = "current"
+    PREVIOUS = "previous"  # the last value that differs from the current one
+    PREVIOUS_ASSERTION = "previous assertion"  # repeats count
+    INITIAL = "initial"
+
+
+@frozen
+class Assertion:
+    value: str
+    record: str
+    version: int
+    """From 1. A repeat counts too."""
+    conflict: bool
+    """True if it changed the value without saying that it was a correction."""
+    beside: tuple["Assertion", ...] = ()
+    """The earlier ones that it adds to, where a key has a list of values."""
+
+    @property
+    def all(self) -> tuple["Assertion", ...]:
+        return (*self.beside, self)
+
+
+@frozen
+class Register:
+    status: Status
+    assertion: Assertion | None = None
+
+
+@define
+class _Entry:
+    key: Hashable
+    chain: deque[Assertion]
+    """The latest assertions, each after its predecessor."""
+    previous: Assertion | None = None
+    """Held apart from the chain, so that no run of repeats can push it out."""
+    written: int = 0
+
+
+class RelationStore:
+    """With a capacity, a key lies in one of two hashed slots or in a small stash.
+
+    When all are taken, it displaces the less recently written of the two. Whole keys are compared,
+    so keys that collide are never confused. Reading changes nothing.
+    """
+
+    def __init__(self, capacity: int | None = None, chain: int = CHAIN) -> None:
+        self.capacity, self._chain = capacity, chain
+        self._entries: dict[Hashable, _Entry] = {}
+        self._slots: dict[int, _Entry] = {}
+        self._stashed = self._writes = 0
+        self.evicted: dict[Hashable, str] = {}
+        """The proof of each eviction: the record whose write displaced the key."""
+
+    def __len__(self) -> int:
+        return len(self._entries)
+
+    def write(
+        self,
+        key: Hashable,
+        value: str,
+        record: str,
+        *,
+        correction: bool = False,
+        adds: bool = False,
+    ) -> Assertion:
+        entry = self._entries.get(key) or self._admit(key, record)
+        last = entry.chain[-1] if entry.chain else None
+        held = last.all if last else ()
+        changed = not adds and any(not same_value(each.value, value) for each in held)
+        if changed:
+            entry.previous = last
+        version = last.version + 1 if last else 1
+        conflict = changed and not correction
+        entry.chain.append(Assertion(value, record, version, conflict, held if adds else ()))
+        self._writes += 1
+        entry.written = self._writes
+        return entry.chain[-1]
+
+    def read(self, key: Hashable, view: View = View.CURRENT) -> Register:
+        if (entry := self._entries.get(key)) is None:
+            return Register(Status.EVICTED if key in self.evicted else Status.ABSENT)
+        if view is View.PREVIOUS:
+            return Register(Status.HIT if entry.previous else Status.ABSENT, entry.previous)
+        latest = entry.chain[-1].version
+        wanted = {View.CURRENT: latest, View.PREVIOUS_ASSERTION: latest - 1, View.INITIAL: 1}[view]
+        if wanted < entry.chain[0].version:
+            return Register(Status.EVICTED if wanted else Status.ABSENT)
+        return Register(Status.HIT, entry.chain[wanted - entry.chain[0].version])
+
+    def candidates(self, key: Hashable) -> tuple[int, int]:
+        """Python's own hash of a string changes from one process to the next."""
+        assert self.capacity is not None
+        digest = hashlib.blake2b(ascii(key).encode(), digest_size=16).digest()
+        return int.from_bytes(digest[:8]) % self.capacity, int.from_bytes(
+            digest[8:]
+        ) % self.capacity
+
+    def _admit(self, key: Hashable, record: str) -> _Entry:
+        entry = self._entries[key] = _Entry(key, deque(maxlen=self._chain))
+        self.evicted.pop(key, None)
+        if self.capacity is None:
+            return entry
+        slots = self.candidates(key)
+        slot = next((slot for slot in slots if slot not in self._slots), None)
+        if slot is None and self._stashed < STASH:
+            self._stashed += 1
+            return entry
+        if slot is None:
+            slot = min(slots, key=lambda slot: self._slots[slot].written)
+            del self._entries[self._slots[slot].key]
+            self.evicted[self._slots[slot].key] = record
+        self._slots[slot] = entry
+        return entry

@@ -1,0 +1,7 @@
+"""pluggy's markers for the memrig hooks."""
+
+import pluggy
+
+PROJECT = "memrig"
+hookspec = pluggy.HookspecMarker(PROJECT)
+hookimpl = pluggy.HookimplMarker(PROJECT)

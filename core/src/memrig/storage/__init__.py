@@ -1,0 +1,1 @@
+"""Saved files, atomic writes, and the disk cache."""

@@ -1,0 +1,155 @@
+"""The one trainer that every learned mechanism shares."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+
+import torch
+from attrs import astuple, evolve, frozen
+from torch import Tensor
+from torch.nn import functional
+from torch.optim.lr_scheduler import LambdaLR
+
+from memrig.engine.host import Host
+from memrig.engine.runner import Runner
+from memrig.errors import CheckError, InputError, MechanismError
+from memrig.spec.epoch import Epoch
+from memrig.spec.records import Example
+from memrig.spec.sites import StateSite
+from memrig.storage.cache import KEY_DIGITS
+from memrig.storage.memory_file import hash_tensors
+from memrig.training.journal import Journal
+
+
+@frozen
+class Trainer:
+    """Handed to `write`. It differentiates through the memory's own `address` and `read`."""
+
+    host: Host
+    runner: Runner
+    seed: int
+    announce: Callable[[Epoch], None] = lambda epoch: None
+    max_epochs: int | None = None
+    """A cap that the checks set, since they need a memory that has moved, not one that is good."""
+    journal: Path | None = None
+    """A folder in which each epoch is kept, so that a killed run can go on."""
+
+    def fit(
+        self,
+        parameters: Iterable[Tensor],
+        examples: Sequence[Example],
+        *,
+        epochs: int,
+        learning_rate: float,
+        batch_size: int = 8,
+        weight_decay: float = 0.0,
+        cooldown: float = 0.0,
+        tables: Sequence[Tensor] = (),
+        table_learning_rate: float | None = None,
+        after_epoch: Callable[[Epoch], bool | None] = lambda epoch: None,
+    ) -> None:
+        """Minimise the replies' cross-entropy plus the addresses' penalties, with AdamW.
+
+        Gradients are clipped to norm 1. Over the last `cooldown` share of the steps the learning
+        rate falls linearly to zero. `after_epoch` stops the training by returning True.
+
+        `tables` are further parameters, whose gradients are sparse. A step changes only the rows
+        that it read, by SparseAdam, unclipped.
+        """
+        parameters = list(parameters)
+        self._check([*parameters, *tables], examples)
+        epochs = epochs if self.max_epochs is None else min(epochs, self.max_epochs)
+        self.announce(Epoch(0, epochs))
+        if not epochs:
+            return
+        started = time.perf_counter()
+        rows = self.runner.rows([e.question for e in examples], [e.reply for e in examples])
+        lower = self.runner.path.lower_states(rows, self.runner.sites)
+        optimizers: list[torch.optim.Optimizer] = [
+            torch.optim.AdamW(parameters, lr=learning_rate, weight_decay=weight_decay, fused=True)
+        ]
+        if tables:
+            optimizers.append(torch.optim.SparseAdam(tables, table_learning_rate or learning_rate))
+        generator = torch.Generator().manual_seed(self.seed)
+        steps = math.ceil(len(rows) / batch_size)
+
+        def learn(number: int, order: Tensor) -> Epoch:
+            losses = penalties = 0.0
+            for step, batch in enumerate(order.split(batch_size), start=(number - 1) * steps):
+                progress = step / (epochs * steps)
+                stream = self.runner.stream([rows[index] for index in batch.tolist()], progress)
+                with torch.enable_grad():
+                    targets = stream.targets()
+                    scores = self.runner.path.score(stream, lower)
+                    loss = functional.cross_entropy(scores.float(), targets)
+                    penalty = sum(stream.penalties, start=torch.zeros_like(loss))
+                    _descend(loss + penalty, parameters, tables, optimizers)
+                for scheduler in schedulers:
+                    scheduler.step()
+                losses += loss.item() * len(targets)
+                penalties += penalty.item()
+            tokens = sum(len(row.reply) for row in rows)
+            seconds = time.perf_counter() - started
+            return Epoch(number, epochs, losses / tokens, penalties / steps, seconds)
+
+        journal = None
+        if self.journal:
+            trained = [*parameters, *tables]
+            recipe = [epochs, batch_size, cooldown, [each.defaults for each in optimizers], rows]
+            key = hash_tensors({str(n): t.detach() for n, t in enumerate(trained)}, repr(recipe))
+            journal = Journal(self.journal / key[:KEY_DIGITS], trained, optimizers)
+        kept = journal.resume() if journal else 0
+
+        def cooled(step: int) -> float:
+            progress = (kept * steps + step) / (epochs * steps)
+            return min(1.0, (1 - progress) / cooldown) if cooldown else 1.0
+
+        schedulers = [LambdaLR(optimizer, cooled) for optimizer in optimizers]
+        for number in range(1, epochs + 1):
+            order = torch.randperm(len(rows), generator=generator)
+            if journal and number <= kept:
+                epoch = evolve(Epoch(*journal.go_to(number)), resumed=True)
+            else:
+                epoch = learn(number, order)
+                if journal:
+                    started = time.perf_counter()
+                    journal.keep(number, astuple(epoch))
+                    epoch = evolve(epoch, journal_seconds=time.perf_counter() - started)
+            stop = after_epoch(epoch)
+            self.announce(epoch)
+            if stop:
+                break
+            started = time.perf_counter()
+
+    def _check(self, parameters: list[Tensor], examples: Sequence[Example]) -> None:
+        if not examples:
+            raise InputError("there are no examples to train on")
+        if StateSite() in self.runner.sites:
+            raise MechanismError("the trainer cannot differentiate through a state site")
+        if any(weight.is_inference() for weight in self.host.model.parameters()):
+            raise InputError(
+                "the model was loaded under torch.inference_mode(), so nothing can be trained "
+                "through it; load it outside"
+            )
+        if self.host.owns(parameters):
+            raise MechanismError("the base model is frozen; train only the memory's own tensors")
+
+
+def _descend(
+    loss: Tensor,
+    parameters: list[Tensor],
+    tables: Sequence[Tensor],
+    optimizers: Sequence[torch.optim.Optimizer],
+) -> None:
+    if not loss.requires_grad:
+        raise MechanismError("no gradient reaches the memory; build readings from its parameters")
+    torch.autograd.backward(loss, inputs=[*parameters, *tables])
+    norm = torch.nn.utils.clip_grad_norm_(parameters, 1.0)
+    if not (loss + norm).isfinite():
+        raise CheckError("training diverged: the loss is not finite; lower the learning rate")
+    for optimizer in optimizers:
+        optimizer.step()
+        optimizer.zero_grad()

@@ -1,0 +1,1 @@
+"""The `harness` command, and all that it prints."""

@@ -1,0 +1,85 @@
+"""What the terminal shows. Every string goes through `Text`, so none is read as markup."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from memrig.panels import World
+from memrig_harness.measure.accesses import described
+from memrig_harness.report.tables import TextTable, printable
+
+if TYPE_CHECKING:
+    from memrig import Reply
+
+MOST_STATEMENTS = 8
+
+
+def say(line: str, *, error: bool = False) -> None:
+    shown = "\n".join(map(printable, line.split("\n")))
+    Console(stderr=error).print(Text(shown), soft_wrap=True)
+
+
+def show_table(columns: Sequence[str], rows: Sequence[Sequence[str]], *, wrap: bool = True) -> None:
+    """Without `wrap` it is as wide as it needs: a number broken over two lines reads as another."""
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
+    for index, column in enumerate(columns):
+        table.add_column(Text(printable(column)), overflow="fold", no_wrap=index == 0)
+    for row in rows:
+        table.add_row(*(Text(printable(cell)) for cell in row))
+    Console(width=None if wrap else 10_000).print(table)
+
+
+def show_overview(found: Mapping[str, Any]) -> None:
+    show_table(["mechanism", "package"], [[m["name"], m["package"]] for m in found["mechanisms"]])
+    for kind in ("panels", "worlds", "readers", "models"):
+        say(f"{kind.title()}: {', '.join(each['name'] for each in found[kind]) or '(none)'}")
+    say("`harness list NAME` shows a mechanism's settings.")
+    for problem in found["problems"]:
+        say(problem, error=True)
+
+
+def show_mechanism(found: Mapping[str, Any]) -> None:
+    say(f"{found['name']}: {found['summary']}")
+    if found["settings"]:
+        rows = [
+            [key, "unset" if each["default"] is None else json.dumps(each["default"]), each["help"]]
+            for key, each in found["settings"].items()
+        ]
+        show_table(["setting", "default", "meaning"], rows)
+    for kind in ("abilities", "presets"):
+        say(f"{kind.title()}: {', '.join(found[kind]) or '(none)'}")
+
+
+def show_world(world: World) -> None:
+    """A line for each record: a table of thousands takes seconds to lay out."""
+    width = max(len(record.id) for record in world.records)
+    print("\n".join(printable(f"{each.id:<{width}}  {each.text}") for each in world.records))
+    say("\nProbes: " + ", ".join(f"{len(own)} {name}" for name, own in world.probes.items()))
+
+
+def show_answer(reply: Reply, runs: Sequence[Mapping[str, Any]]) -> None:
+    say(f"{reply.text} […]\n" if reply.truncated else f"{reply.text}\n")
+    # A site at which nothing was looked up says little beside one where something was.
+    looked = [run for run in runs if run["status"] != "none" or run.get("forced")]
+    for run in looked or runs[:1]:
+        say(described(run))
+        for statement in run["reading"][:MOST_STATEMENTS]:
+            say(f"  {printable(statement)}")
+    if not looked:
+        say("Nothing was read, so this is the bare model's reply.")
+
+
+def show_tables(tables: Iterable[TextTable]) -> None:
+    for table in tables:
+        if table.title:
+            say(table.title)
+        show_table(table.columns, table.texts, wrap=False)
+        if table.note:
+            say(table.note + "\n")

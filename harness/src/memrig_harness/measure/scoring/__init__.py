@@ -1,0 +1,20 @@
+"""Whether a reply is right. docs/scoring.md gives the rules, and how often they err."""
+
+from memrig_harness.measure.scoring.leakage import leaks, leaks_unicode
+from memrig_harness.measure.scoring.replies import (
+    final_answer,
+    is_correct,
+    is_exact,
+    overlap,
+    parse,
+    says,
+)
+from memrig_harness.measure.scoring.rivals import Pool, Rivals
+
+VERSION = 2
+"""Raise it with any change that can move a mark. Runs of different versions are not paired."""
+
+__all__ = [
+    "VERSION", "Pool", "Rivals", "final_answer", "is_correct", "is_exact", "leaks", "leaks_unicode",
+    "overlap", "parse", "says",
+]  # fmt: skip

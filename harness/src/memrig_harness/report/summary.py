@@ -1,0 +1,141 @@
+"""What a reader should see first: the end of `harness run`, and the top of report.html."""
+
+from collections.abc import Sequence
+
+from attrs import frozen
+from rich import filesize
+
+from memrig.panels import Column, Item, Metric
+from memrig_harness.measure.stats import count
+from memrig_harness.report.comparison import columns_of
+from memrig_harness.report.numbers import amount, figure
+from memrig_harness.report.pairing import RunGroup
+from memrig_harness.report.tables import TextTable
+from memrig_harness.store.folder import FinishedRun
+from memrig_harness.store.results import Cost, Results
+
+GOLD_NOTE = "It was told which records answer each question."
+
+
+@frozen
+class Summary:
+    setup: str
+    verdict: Sequence[str]
+    """Paragraphs."""
+    figures: TextTable
+    examples: Sequence[tuple[str, Item]]
+    """After the title of the figure that each counts towards."""
+    cost: str
+
+
+def summarise(run: FinishedRun) -> Summary:
+    results, columns = run.results, headlines([run.results])
+    rows = [
+        [
+            column.title,
+            _shown(results.metrics[column.metric], column, interval=True),
+            *_references(results, column),
+            column.headline or "",
+        ]
+        for column in columns
+    ]
+    typical = ((column.title, _typical(run, column)) for column in columns)
+    return Summary(
+        setup=setup(results),
+        verdict=verdict(results),
+        figures=TextTable("", ["", "Memory [95%]", "Bare", "Chance", ""], rows),
+        examples=[(title, item) for title, item in typical if item],
+        cost=_cost(results.cost),
+    )
+
+
+def side_by_side(rows: Sequence[RunGroup], *, interval: bool = False) -> TextTable:
+    """The headline figures of runs on one world, under the bare model's and chance."""
+    columns = headlines([run for row in rows for run in row.runs])
+    references = [_references(rows[0].runs[0], column) for column in columns]
+    lines = [
+        [label, *cells]
+        for label, *cells in zip(("(bare model)", "(chance)"), *references, strict=True)
+        if any(cells)
+    ]
+    lines += [
+        [row.label, *(_shown(row.metric(c), c, interval=interval) for c in columns)] for row in rows
+    ]
+    return TextTable("", ["", *(column.title for column in columns)], lines)
+
+
+def headlines(runs: Sequence[Results]) -> list[Column]:
+    return [column for column in columns_of(runs) if column.headline is not None]
+
+
+def setup(results: Results) -> str:
+    config = results.config
+    world = config.world if results.from_file else f"{config.world} world"
+    if config.limit:
+        world += f" (first {config.limit:,})"
+    return f"{config.model}, {world}, seed {config.seed}"
+
+
+def verdict(results: Results) -> list[str]:
+    """With anything that limits it."""
+    paragraphs = results.outcome.verdict.text.splitlines()
+    if not results.outcome.valid:
+        paragraphs.insert(0, "This run failed a check. Do not use its figures.")
+    if results.outcome.uses_gold:
+        paragraphs.append(GOLD_NOTE)
+    if results.details.changes:
+        paragraphs.append("The saved memory has been changed since it was measured.")
+    if (epochs := results.details.training) and epochs[-1].number < epochs[-1].of:
+        paragraphs.append(
+            f"Training stopped early, after epoch {epochs[-1].number} of {epochs[-1].of}."
+        )
+    return paragraphs
+
+
+def _shown(metric: Metric, column: Column, *, interval: bool = False) -> str:
+    if metric.value is None:
+        return "n/a"
+    if not _is_count(metric, column):
+        return figure(metric if interval else Metric(metric.value), decimals=2)
+    text = f"{count(metric):,}/{metric.n:,}"
+    has_interval = interval and metric.low is not None
+    return f"{text} [{metric.low:.2f}, {metric.high:.2f}]" if has_interval else text
+
+
+def _is_count(metric: Metric, column: Column) -> bool:
+    """Whether it is a share of marked questions."""
+    hits = (metric.value or 0) * metric.n
+    return (
+        bool(column.paired_on and metric.n)
+        and 0 <= hits <= metric.n
+        and abs(hits - round(hits)) < 1e-6
+    )
+
+
+def _references(results: Results, column: Column) -> tuple[str, str]:
+    """The bare model's figure and chance, where they were measured."""
+    bare, chance = (results.metrics.get(f"{kind}_{column.metric}") for kind in ("bare", "chance"))
+    return (
+        _shown(bare, column) if bare and bare.value is not None else "",
+        f"{chance.value:.2g}" if chance and chance.value is not None else "",
+    )
+
+
+def _typical(run: FinishedRun, column: Column) -> Item | None:
+    """The first reply with the commoner mark, so that no example flatters."""
+    name = column.paired_on.rpartition("/")[2]
+    items = [item for item in run.items if item.set == name and item.details.get("gate", 1) == 1]
+    mostly_right = 2 * sum(item.correct for item in items) > len(items)
+    return next((item for item in items if item.correct == mostly_right), None)
+
+
+def _cost(cost: Cost) -> str:
+    parts = [f"{amount(cost.seconds.get('write', 0.0))} s to write"]
+    if cost.shared_seconds:
+        parts.append(f"{amount(sum(cost.shared_seconds.values()))} s of training once per model")
+    parts.append(f"{cost.parameters:,} parameters")
+    if cost.saved_bytes is not None:
+        parts.append(f"{filesize.decimal(cost.saved_bytes)} saved")
+    if (added := cost.measured.get("added_seconds_per_token")) is not None:
+        parts.append(f"{1e3 * added:+.1f} ms a token")
+    return ", ".join(parts)

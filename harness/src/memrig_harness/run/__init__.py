@@ -1,0 +1,1 @@
+"""Carrying out a run or a sweep, and changing a finished run's memory."""

@@ -1,0 +1,89 @@
+"""What must hold before a memory is written, and after it has been measured."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from memrig import CheckError, Memory, Reply
+from memrig.conformance import CHECKS, ISOLATION, NotApplicableError, Trial
+from memrig.panels import Finding, Measurement, World
+from memrig_harness.measure.bench import RunBench, main_set
+from memrig_harness.measure.codes import Code
+from memrig_harness.measure.scoring import is_correct
+from memrig_harness.measure.stats import chance, p_above, rate
+
+KNOWN_WORLD_ALPHA = 0.01
+RELOADED_QUESTIONS = 128
+
+
+def isolation(trial: Trial) -> dict[str, Finding]:
+    findings = {}
+    for name in ISOLATION:
+        try:
+            CHECKS[name](trial)
+            findings[name] = Finding(str(CHECKS[name].__doc__), passed=True)
+        except NotApplicableError as reason:
+            findings[name] = Finding(f"n/a: {reason}", code=Code.NOT_APPLICABLE)
+        except CheckError as error:
+            raise CheckError(f"isolation check {name!r} failed: {error}") from error
+    return findings
+
+
+def bare_model_check(world: World, bare: Mapping[str, Sequence[Reply]]) -> Measurement:
+    """The bare model must not already know an invented world, or recall would mean nothing."""
+    metrics = {}
+    for name, probes in world.probes.items():
+        if not any(probe.records for probe in probes):
+            continue
+        right = [is_correct(r.text, probe) for r, probe in zip(bare[name], probes, strict=True)]
+        if p_above(sum(right), len(probes), chance(probes)) < KNOWN_WORLD_ALPHA:
+            raise CheckError(
+                f"the world is not new: the bare model answers {sum(right)} of {len(probes)} "
+                f"{name} questions, where chance is {chance(probes):.3f}; choose another seed or "
+                "model"
+            )
+        metrics[f"bare_{name}"] = rate(right)
+    finding = Finding("The bare model is no better than chance on the world.", passed=True)
+    return Measurement(metrics=metrics, checks={"base_gate": finding})
+
+
+def already_known(world: World, bare: Mapping[str, Sequence[Reply]]) -> Measurement:
+    """What the bare model gets of a file's facts, in the sets that were asked. It stops nothing."""
+    metrics = {}
+    for name in ("recall", "paraphrase", "composition", "portability"):
+        if name in bare:
+            asked = list(zip(bare[name], world.probes[name], strict=True))
+            right = {p.case or p.id for r, p in asked if is_correct(r.text, p)}
+            metrics[f"bare_{name}"] = rate(c in right for c in {p.case or p.id for _, p in asked})
+    return Measurement(metrics=metrics)
+
+
+def final(trial: Trial, bench: RunBench, saved: Path | None) -> dict[str, Finding]:
+    """The isolation checks saw scratch memories. These see the one that was scored."""
+    memory, host = bench.memory, trial.host
+    name = main_set(bench.world)
+    sample = bench.narrowed(name, RELOADED_QUESTIONS)
+    scored = sample.ask(name)
+    checks = {}
+    if memory.runner.path is not host.plain:
+        agree = trial.paths_agree(memory, stepwise=True)
+        checks["final_paths"] = Finding("The written memory gives the plain path's logits.", agree)
+    memory.gate = 0
+    closed = trial.gives_bare(memory)
+    # This also holds the cache of bare replies to what the model says now.
+    closed = closed and _tokens(bench.ask("control")) == _tokens(bench.bare("control"))
+    memory.detach()
+    detached = trial.model_is_bare() and trial.weights_are_unchanged()
+    checks |= {
+        "final_gate_zero": Finding("At gate 0 it gives the bare logits and replies.", closed),
+        "final_detach": Finding("Detached, it leaves logits and weights as found.", detached),
+    }
+    if saved:
+        with Memory.load(host, saved) as loaded:
+            again = sample.holding(loaded).ask(name)
+        same = _tokens(again) == _tokens(scored)
+        checks["final_reload"] = Finding("Reloaded, it gives the scored replies.", same)
+    return checks
+
+
+def _tokens(replies: Sequence[Reply]) -> list[tuple[int, ...]]:
+    return [reply.tokens for reply in replies]

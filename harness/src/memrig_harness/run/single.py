@@ -1,0 +1,205 @@
+"""One run: the first checks, writing, the panels, and the final checks."""
+
+import hashlib
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import attrs
+from torch.nn import functional
+
+from memrig import CheckError, Epoch, Host, InputError, Memory, Record
+from memrig.conformance import Trial, tiny
+from memrig.discovery import PANELS, load
+from memrig.errors import TooLongError
+from memrig.panels import Measurement, Metric, Panel, World
+from memrig.storage import records_file
+from memrig.storage.cache import KEY_DIGITS
+from memrig_harness.goal6.baseline import check_baseline
+from memrig_harness.goal6.verdict import with_verdict
+from memrig_harness.measure.bench import BareReplies, RunBench
+from memrig_harness.run import checks
+from memrig_harness.run.assembly import PanelResult, assemble
+from memrig_harness.run.config import REPLY_TOKENS, Job
+from memrig_harness.run.environment import environment
+from memrig_harness.run.observer import Observer
+from memrig_harness.run.outputs import files_of
+from memrig_harness.store.folder import MEMORY, RECORDS, FinishedRun, RunFolder, checkpoint
+from memrig_harness.store.results import Cost, Details, as_json
+
+TRIAL_RECORDS = 2
+"""Isolation is checked on scratch memories that hold this many records."""
+SPARE_TOKENS = 16
+
+
+class Run:
+    """Building one attaches the mechanism once, so a bad layer is found before any long work."""
+
+    def __init__(self, host: Host, job: Job, world: World, observer: Observer) -> None:
+        self.host, self.observer, self.world = host, observer, world
+        self.cap = job.config.max_new_tokens or _room_for_answers(host, self.world)
+        self.config = attrs.evolve(job.config, max_new_tokens=self.cap)
+        self.job = attrs.evolve(job, config=self.config)
+        self.panels: dict[str, Panel] = {name: load(PANELS, name)() for name in self.config.panels}
+        for name, panel in self.panels.items():
+            panel.settings = job.panel_settings[name]
+        for probes in self.world.probes.values():  # refuses what the context cannot hold
+            host.check_fits([probe.question for probe in probes], self.cap)
+        for panel in self.panels.values():
+            panel.check(host, self.world)
+        self.trial = self._trial(self.world.records)
+        # Check with built-in records, since a file's may not be stored.
+        self.scratch = self.trial if self.world.invented else self._trial(tiny.RECORDS)
+        with self._attach() as memory:
+            memory.check_lists(self.world.records)
+        self.seconds: dict[str, float] = {}
+
+    def execute(self, folder: RunFolder, journal: Path | None = None) -> FinishedRun:
+        """With the `journal` of the same run, killed, training goes on from its last epoch."""
+        shared_seconds, world = self._prepare(), self.world
+        bare = BareReplies(self.host, world, self.cap)
+        stages = self._first_checks(bare)
+        with self._attach() as memory:
+            bench = RunBench(
+                world, memory, self.config.seed, self.cap, bare, self.observer.progress
+            )
+            memory.prepare()
+            with self._stage("write"):
+                epochs, training = self._write(bench, folder, journal)
+            saved = folder.stage(MEMORY, memory.encode()) if memory.offers("restore") else None
+            panels = []
+            for name, panel in self.panels.items():
+                with self._stage(name):
+                    panels.append(PanelResult(name, panel.measure(bench), panel.columns))
+            if not world.invented:
+                stages.append(checks.already_known(world, bare))
+            # The final checks detach the memory, so all that it can say is taken first.
+            ran_on = environment(memory, self.config, world)
+            details = Details(training=epochs, mechanism=memory.diagnostics())
+            parameters = sum(parameter.numel() for parameter in memory.parameters())
+            with self._stage("final checks"):
+                final = Measurement(checks=checks.final(self.trial, bench, saved))
+        results = assemble(
+            self.job.mechanism,
+            world,
+            panels,
+            [*stages, training, final],
+            config=self.job.recorded(memory.settings),
+            environment=ran_on,
+            cost=Cost(
+                parameters=parameters,
+                saved_bytes=saved.stat().st_size if saved else None,
+                seconds={name: round(spent, 2) for name, spent in self.seconds.items()},
+                shared_seconds=shared_seconds,
+            ),
+            details=details,
+            uses_gold=memory.plugin.uses_gold,
+        )
+        items = [item for panel in panels for item in panel.measurement.items]
+        finished = FinishedRun(with_verdict(results), items)
+        files = files_of(finished)
+        if saved:
+            files[RECORDS] = records_file.encode({record.id: record for record in world.records})
+        folder.receive(files)
+        if failed := [n for n, check in results.outcome.checks.items() if check.passed is False]:
+            raise CheckError(f"{', '.join(failed)} failed, so {folder.path} is marked invalid")
+        return finished
+
+    def _trial(self, records: Sequence[Record]) -> Trial:
+        job, first = self.job, records[:TRIAL_RECORDS]
+        return Trial(self.host, job.mechanism, job.settings, first, epochs=1, seed=self.config.seed)
+
+    def _prepare(self) -> dict[str, float]:
+        """What each shared part took to train."""
+        with self._attach() as memory:
+            if memory.offers("prepare"):
+                with self._stage("shared parts"):
+                    memory.prepare()
+            return {name: round(spent, 2) for name, spent in memory.shared.seconds.items()}
+
+    def _first_checks(self, bare: BareReplies) -> list[Measurement]:
+        with self._stage("isolation"):
+            passed = [Measurement(checks=checks.isolation(self.scratch))]
+        with self._stage("bare model"):
+            if self.world.invented:
+                bare.ask_all()
+                passed.append(checks.bare_model_check(self.world, bare))
+            if self.config.protocol:
+                baseline = check_baseline(self.host, self.world, bare, self.cap)
+                passed.append(Measurement(checks={"protocol_gate": baseline}))
+        return passed
+
+    def _attach(self) -> Memory:
+        return Memory(self.host, self.job.mechanism, self.job.settings, seed=self.config.seed)
+
+    def _write(
+        self, bench: RunBench, folder: RunFolder, journal: Path | None
+    ) -> tuple[list[Epoch], Measurement]:
+        epochs: list[Epoch] = []
+        metrics: dict[str, Metric] = {}
+
+        def on_epoch(epoch: Epoch) -> None:
+            started = time.perf_counter()
+            self.observer.epoch(epoch)
+            if epoch.number:
+                epochs.append(epoch)
+            elif not metrics:
+                metrics.update(self._perturbation(bench.memory))
+            self._spend("write", epoch.resumed * epoch.seconds - epoch.journal_seconds)
+            if epoch.number in self.config.checkpoints and bench.memory.offers("restore"):
+                folder.stage(checkpoint(epoch.number), bench.memory.encode())
+            for panel in self.panels.values():
+                panel.watch(bench, epoch)
+            # The harness's probing is no part of what writing costs.
+            self._spend("probes", spent := time.perf_counter() - started)
+            self._spend("write", -spent)
+
+        if journal:  # another code or environment would not have trained the same
+            key = [self.job.recorded({}), environment(bench.memory, self.config, self.world)]
+            journal /= hashlib.sha256(as_json(key).encode()).hexdigest()[:KEY_DIGITS]
+        bench.memory.write(self.world.records, on_epoch=on_epoch, journal=journal)
+        return epochs, Measurement(metrics=metrics)
+
+    def _perturbation(self, memory: Memory) -> dict[str, Metric]:
+        """How far the untrained memory moves the logits, over the trial's reply tokens."""
+        bare, now = self.trial.bare[memory.runner.path.name], self.trial.logits(memory)[0]
+        logs = [each.float().log_softmax(-1) for each in (now, bare)]
+        kl = functional.kl_div(logs[0], logs[1], log_target=True, reduction="batchmean")
+        return {
+            "initial_logit_shift": Metric(float((now - bare).abs().max()), len(bare)),
+            "initial_kl": Metric(float(kl), len(bare)),
+        }
+
+    @contextmanager
+    def _stage(self, name: str) -> Iterator[None]:
+        self.observer.stage(name)
+        started = time.perf_counter()
+        yield
+        self._spend(name, time.perf_counter() - started)
+
+    def _spend(self, name: str, seconds: float) -> None:
+        self.seconds[name] = self.seconds.get(name, 0.0) + seconds
+
+
+def _room_for_answers(host: Host, world: World) -> int:
+    """A cap that cut an answer short would score it wrong whatever the memory did."""
+    probes = {probe.expected: probe for own in world.probes.values() for probe in own}
+    size, answer = max((len(host.chat.literal(answer)), answer) for answer in probes)
+    cap, probe, context = (
+        max(REPLY_TOKENS, size + SPARE_TOKENS),
+        probes[answer],
+        host.bare().context,
+    )
+    if cap > REPLY_TOKENS and context:
+        try:
+            questions = [each.question for own in world.probes.values() for each in own]
+            host.check_fits([max(questions, key=len)], cap)
+        except TooLongError as error:
+            if error.excess <= cap - REPLY_TOKENS:
+                raise InputError(
+                    f"the answer of {', '.join(probe.records)}, {answer[:40]!r}, has {size} "
+                    f"tokens, which the model's context of {context} cannot hold after a "
+                    "question; shorten it, or set max_new_tokens"
+                ) from error
+    return cap

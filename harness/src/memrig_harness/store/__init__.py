@@ -1,0 +1,1 @@
+"""A run's folder: its files, their formats, and changing them together."""
