@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 
 def summary(access: Access) -> dict[str, Any]:
-    found = {
+    fields = {
         "site": access.site,
         "step": access.step,
         "hop": access.hop,
@@ -22,20 +22,21 @@ def summary(access: Access) -> dict[str, Any]:
         "records": access.records or None,
         "forced": access.forced or None,
     }
-    return {name: value for name, value in found.items() if value is not None}
+    return {name: value for name, value in fields.items() if value is not None}
 
 
 def runs_of(summaries: Iterable[Mapping[str, Any]]) -> list[dict[str, Any]]:
-    """Neighbouring steps with the same address and reading as one, with its `last_step`."""
+    """Merges consecutive steps with the same address and reading into a run with a `last_step`."""
 
-    def what(access: Mapping[str, Any]) -> dict[str, Any]:
+    def without_step(access: Mapping[str, Any]) -> dict[str, Any]:
         return {name: value for name, value in access.items() if name not in ("step", "weight")}
 
     runs = []
-    for same, own in groupby(sorted(summaries, key=lambda each: (each["site"], each["hop"])), what):
-        steps = [each["step"] for each in own]
-        runs.append(same | {"step": steps[0], "last_step": steps[-1]})
-    return sorted(runs, key=lambda each: (each["step"], each["hop"]))
+    by_site = sorted(summaries, key=lambda access: (access["site"], access["hop"]))
+    for shared, group in groupby(by_site, without_step):
+        steps = [access["step"] for access in group]
+        runs.append(shared | {"step": steps[0], "last_step": steps[-1]})
+    return sorted(runs, key=lambda run: (run["step"], run["hop"]))
 
 
 def described(run: Mapping[str, Any]) -> str:

@@ -1,4 +1,4 @@
-"""The bench that panels work at: one decoder and one scorer for every mechanism."""
+"""The `Bench` that panels query, so that every mechanism gets the same decoder and scorer."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -20,7 +20,7 @@ from memrig_harness.measure.scoring import is_correct
 
 
 class BareReplies(dict[str, list[Reply]]):
-    """By set. Each is asked when it is first needed, since a file may have thousands."""
+    """The bare model's replies by probe set. Generated lazily, since a file may have thousands."""
 
     def __init__(self, host: Host, world: World, max_new_tokens: int) -> None:
         self._host, self._world, self._cap = host, world, max_new_tokens
@@ -48,14 +48,14 @@ class RunBench:
     max_new_tokens: int
     bare_replies: Mapping[str, Sequence[Reply]]
     progress: Callable[[int, int], None] = lambda done, total: None
-    _kept: dict[tuple[str, float, int, bool], Sequence[Reply]] = field(factory=dict, init=False)
+    _cache: dict[tuple[str, float, int, bool], Sequence[Reply]] = field(factory=dict, init=False)
 
     def ask(self, name: str, *, again: bool = False, known: bool = False) -> Sequence[Reply]:
         key = name, self.memory.gate, self.memory.revision, known or self.memory.plugin.uses_gold
-        if key in self._kept and not again:
-            return self._kept[key]
+        if key in self._cache and not again:
+            return self._cache[key]
         replies = self.generate(self.world.probes[name], known=known)
-        self._kept.setdefault(key, replies)
+        self._cache.setdefault(key, replies)
         return replies
 
     def bare(self, name: str) -> Sequence[Reply]:
@@ -65,7 +65,7 @@ class RunBench:
         return evolve(self, memory=memory)
 
     def narrowed(self, name: str, most: int) -> "RunBench":
-        """For asking only the first questions of a long set."""
+        """A bench that asks at most the first `most` questions of this set."""
         if len(probes := self.world.probes[name]) <= most:
             return self
         return evolve(self, world=evolve(self.world, probes={name: probes[:most]}))
@@ -117,11 +117,11 @@ class RunBench:
         sampler = None
         if sample_seed is not None:
             sampler = partial(jittered, generator=torch.Generator().manual_seed(sample_seed))
-        told = known or self.memory.plugin.uses_gold
+        use_known = known or self.memory.plugin.uses_gold
         return evolve(self.memory.runner, chat=self._chat(thinking)).generate(
             [probe.question for probe in probes],
             self.max_new_tokens if max_new_tokens is None else max_new_tokens,
-            known=[probe.records for probe in probes] if told else None,
+            known=[probe.records for probe in probes] if use_known else None,
             trace=trace,
             sampler=sampler,
         )

@@ -8,17 +8,17 @@ from memrig import Reply, words
 from memrig.panels import Metric
 from memrig_harness.measure.stats import rate, resampled
 
-ABORT_TOKENS, BARE_WORDS, GRAM = 3, 3, 4
+ABORT_TOKENS, NO_TRACE_WORDS, NGRAM = 3, 3, 4
 
 
 def length(reply: Reply) -> int:
-    """Without the token that ended it."""
+    """In tokens, without the stop token."""
     return len(reply.tokens) - (not reply.truncated)
 
 
 def loopiness(tokens: Sequence[int]) -> float:
     """The share of its 4-grams that repeat an earlier one."""
-    grams = [tuple(tokens[start : start + GRAM]) for start in range(len(tokens) - GRAM + 1)]
+    grams = [tuple(tokens[start : start + NGRAM]) for start in range(len(tokens) - NGRAM + 1)]
     return 1 - len(set(grams)) / len(grams) if grams else 0.0
 
 
@@ -26,14 +26,15 @@ def figures(replies: Sequence[Reply], seed: int) -> dict[str, Metric]:
     lengths = np.array([length(reply) for reply in replies])
     loops = np.array([loopiness(reply.tokens) for reply in replies])
     return {
-        "tokens": resampled(lambda some: lengths[some].mean(), len(replies), seed),
+        "tokens": resampled(lambda sample: lengths[sample].mean(), len(replies), seed),
         "median": Metric(float(np.median(lengths)), len(replies)),
         "least": Metric(int(lengths.min()), len(replies)),
         "most": Metric(int(lengths.max()), len(replies)),
         "truncated": rate(reply.truncated for reply in replies),
         "aborts": rate(length(r) <= ABORT_TOKENS and not r.truncated for r in replies),
         "no_trace": rate(
-            len(words(f"{r.thought} {r.text}")) <= BARE_WORDS and not r.truncated for r in replies
+            len(words(f"{r.thought} {r.text}")) <= NO_TRACE_WORDS and not r.truncated
+            for r in replies
         ),
-        "loopiness": resampled(lambda some: loops[some].mean(), len(replies), seed),
+        "loopiness": resampled(lambda sample: loops[sample].mean(), len(replies), seed),
     }

@@ -7,14 +7,14 @@ from torch import Tensor
 from memrig import Chat, Example
 from memrig.engine.runner import Runner
 
-TOGETHER = 8
+BATCH_SIZE = 8
 """Replies scored at once. Their logits are the largest tensor of a run."""
 
 
 def log_probabilities(chat: Chat, example: Example, logits: Tensor) -> tuple[Tensor, bool]:
-    """Of each token of the reply, and whether greedy decoding would give them all.
+    """Each reply token's log probability, and whether greedy decoding would give the reply.
 
-    The token that would end the reply is no part of its text.
+    The stop token is not scored.
     """
     tokens = chat.reply(example.question, example.reply)[:-1]
     scores = logits[: len(tokens)].float().log_softmax(-1)
@@ -22,7 +22,7 @@ def log_probabilities(chat: Chat, example: Example, logits: Tensor) -> tuple[Ten
 
 
 def likelihoods(runner: Runner, examples: Sequence[Example]) -> Iterator[tuple[Tensor, bool]]:
-    for start in range(0, len(examples), TOGETHER):
-        some = examples[start : start + TOGETHER]
-        for example, logits in zip(some, runner.logits(some), strict=True):
+    for start in range(0, len(examples), BATCH_SIZE):
+        batch = examples[start : start + BATCH_SIZE]
+        for example, logits in zip(batch, runner.logits(batch), strict=True):
             yield log_probabilities(runner.chat, example, logits)

@@ -20,7 +20,7 @@ Facts = NDArray[np.intp]
 
 
 @frozen
-class Null:
+class NullDistribution:
     """Within-fact similarity once the facts are shuffled inside each template."""
 
     mean: float
@@ -71,9 +71,9 @@ class Addresses:
             "between_fact_similarity": self.between,
             "address_margin": self.margin,
         }
-        return {name: resampled(each, self.facts, seed) for name, each in statistics.items()}
+        return {name: resampled(stat, self.facts, seed) for name, stat in statistics.items()}
 
-    def shuffled_null(self, seed: int) -> Null | None:
+    def shuffled_null(self, seed: int) -> NullDistribution | None:
         observed, (first, second) = self.within(), self._within
         if observed is None:
             return None
@@ -83,7 +83,7 @@ class Addresses:
             shuffled[grouped] = np.lexsort((rng.random(len(grouped)), self._template))
             draws[draw] = self._cosine[shuffled[first], shuffled[second]].mean()
         p = (1 + np.sum(draws >= observed - 1e-9)) / (1 + RESAMPLES)
-        return Null(float(draws.mean()), float(np.quantile(draws, 0.95)), float(p))
+        return NullDistribution(float(draws.mean()), float(np.quantile(draws, 0.95)), float(p))
 
     def _repeats(self, facts: Facts | None) -> NDArray[np.intp]:
         """For each probe, how often its fact was drawn."""

@@ -1,4 +1,4 @@
-"""An answer in three stages: the address is formed, the record is read, and the reply gives it."""
+"""Attributes a wrong answer to a stage: forming the address, reading, or emitting the reply."""
 
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
@@ -36,10 +36,10 @@ class Diagnosis:
 
     @property
     def items(self) -> list[Item]:
-        found = {"address_right": self.address, "read_right": self.read, "cause": self.cause}
-        judged = {name: value for name, value in found.items() if value is not None}
-        own = attrs.evolve(self.item, details={**self.item.details, **judged})
-        return [own, self.known] if self.known else [own]
+        stages = {"address_right": self.address, "read_right": self.read, "cause": self.cause}
+        judged = {name: value for name, value in stages.items() if value is not None}
+        item = attrs.evolve(self.item, details={**self.item.details, **judged})
+        return [item, self.known] if self.known else [item]
 
 
 def diagnose(bench: Bench, panel: str, name: str) -> list[Diagnosis]:
@@ -53,12 +53,12 @@ def diagnose(bench: Bench, panel: str, name: str) -> list[Diagnosis]:
         for item in bench.score(panel, name, located)
     ]
     rows = zip(probes, items, replies, ceilings, located, strict=True)
-    judged = [_judge(bench, *each) for each in rows]
+    judged = [_judge(bench, *row) for row in rows]
     accesses = [access for reply in located for access in reply.accesses]
     hits = [access for access in accesses if access.status is Status.HIT]
     if hits and not any(access.records for access in hits):
-        # It does not say which records it read, so a read cannot be told from an emission.
-        return [attrs.evolve(each, read=None, known_read=None, cause=None) for each in judged]
+        # The mechanism does not report the records it read, so read and emission errors look alike.
+        return [attrs.evolve(d, read=None, known_read=None, cause=None) for d in judged]
     return judged
 
 
@@ -86,15 +86,15 @@ def figures(questions: Sequence[Diagnosis]) -> dict[str, Metric]:
         return rate(outcome for outcome in outcomes if outcome is not None)
 
     return {
-        "address_accuracy": judged(each.address for each in questions),
-        "read_accuracy": judged(each.read for each in questions),
-        "read_accuracy_known_address": judged(each.known_read for each in questions),
-        "recall_known_address": rate(each.known.correct for each in questions if each.known),
+        "address_accuracy": judged(d.address for d in questions),
+        "read_accuracy": judged(d.read for d in questions),
+        "read_accuracy_known_address": judged(d.known_read for d in questions),
+        "recall_known_address": rate(d.known.correct for d in questions if d.known),
     }
 
 
 def causes(questions: Iterable[Diagnosis]) -> dict[str, int]:
-    return dict(Counter(each.cause for each in questions if each.cause).most_common())
+    return dict(Counter(d.cause for d in questions if d.cause).most_common())
 
 
 def summary(counts: dict[str, int]) -> str:
@@ -108,7 +108,7 @@ def _judge(
     fault = _fault(bench, probe, reply, address)
     return Diagnosis(
         item,
-        # A mechanism that is told its records forms no address of its own.
+        # A mechanism that is given the gold records forms no address of its own.
         address=None if bench.memory.plugin.uses_gold else address,
         read=fault is None,
         cause=None if item.correct else fault or Cause.EMISSION,
@@ -118,17 +118,17 @@ def _judge(
 
 
 def _fault(bench: Bench, probe: Probe, reply: Reply, address: bool) -> str | None:
-    """Why the reading was not the record's value. A mechanism's own account is the finer one."""
+    """Why the reading was not the record's value, if so. The mechanism's `blame` comes first."""
     record, history = bench.world.history(probe.records[0])
     if blamed := bench.memory.blame(record, history, _key(reply)):
         return blamed
     accesses = _before_the_reply(reply)
     # Any statement of the same fact will do.
-    same = {
+    same_fact = {
         record.id,
-        *(each.id for each in history if record.triple and each.triple == record.triple),
+        *(other.id for other in history if record.triple and other.triple == record.triple),
     }
-    if any(same.intersection(access.records) for access in accesses):
+    if any(same_fact.intersection(access.records) for access in accesses):
         return None
     if not address:
         return Cause.ADDRESS
@@ -139,8 +139,8 @@ def _fault(bench: Bench, probe: Probe, reply: Reply, address: bool) -> str | Non
 def _key(reply: Reply) -> Hashable | None:
     """The first exact key, or else the heaviest slot."""
     first = [access for access in _before_the_reply(reply) if access.hop == 0]
-    found = [access.key for access in first] + [access.top_slot for access in first]
-    return next((each for each in found if each is not None), None)
+    addresses = [access.key for access in first] + [access.top_slot for access in first]
+    return next((address for address in addresses if address is not None), None)
 
 
 def _before_the_reply(reply: Reply) -> list[Access]:

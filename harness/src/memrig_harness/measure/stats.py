@@ -15,7 +15,7 @@ ALPHA = 0.05
 
 
 def rate(outcomes: Iterable[bool]) -> Metric:
-    """With Wilson's interval."""
+    """The share of true outcomes, with Wilson's interval."""
     flags = list(outcomes)
     return share(sum(flags), len(flags), len(flags)) if flags else Metric()
 
@@ -40,20 +40,21 @@ def share(hits: int, total: int, units: int) -> Metric:
 def resampled(
     statistic: Callable[..., float | None], units: int, seed: int, *, others: int = 0
 ) -> Metric:
-    """A statistic of some units, given by index, with a percentile bootstrap over whole units.
+    """A statistic with a percentile bootstrap interval. It is called with the sampled indices.
 
-    The statistic gives None where it is undefined. If a resample is like that, there are too few
-    units for an interval. `others` are a second set, resampled apart, for a second argument.
+    The statistic returns None where it is undefined. If any resample does, there are too few units
+    for an interval. `others` is the size of a second set, resampled independently and passed as a
+    second argument.
     """
-    everyone = [np.arange(units), np.arange(others)] if others else [np.arange(units)]
-    if (value := statistic(*everyone)) is None:
+    indices = [np.arange(units), np.arange(others)] if others else [np.arange(units)]
+    if (value := statistic(*indices)) is None:
         return Metric()
     if units < 2:
         return Metric(float(value), units)
     with warnings.catch_warnings(action="ignore", category=stats.DegenerateDataWarning):
         low, high = stats.bootstrap(
-            everyone,
-            lambda *chosen: np.nan if (found := statistic(*chosen)) is None else found,
+            indices,
+            lambda *sample: np.nan if (result := statistic(*sample)) is None else result,
             n_resamples=RESAMPLES,
             vectorized=False,
             method="percentile",
@@ -92,7 +93,7 @@ def p_differs(first: Sequence[bool], second: Sequence[bool]) -> float:
 
 
 def holm(ps: Sequence[float]) -> list[float]:
-    """p-values corrected for being many."""
+    """Holm's correction for multiple comparisons."""
     order = np.argsort(ps, kind="stable")
     steps = np.maximum.accumulate(np.asarray(ps)[order] * np.arange(len(ps), 0, -1))
     return list(np.minimum(steps, 1)[np.argsort(order)].tolist())
@@ -109,9 +110,9 @@ def chance(probes: Sequence[Probe]) -> float:
 
 
 def chance_level(world: World, probes: Sequence[Probe]) -> float:
-    """What guessing gets: the better of an even guess among the rivals and the commonest answer.
+    """Chance accuracy: the better of a uniform guess and always giving the commonest answer.
 
-    A file's rivals need not be all the answers that there are, so only the second applies there.
+    A file's rivals may not cover every possible answer, so only the second applies to a file.
     """
     answers = {probe.case or probe.id: probe.answer for probe in probes}
     commonest = max(Counter(answers.values()).values()) / len(answers)
@@ -119,7 +120,7 @@ def chance_level(world: World, probes: Sequence[Probe]) -> float:
 
 
 def count(metric: Metric) -> int:
-    """How many of its n a rate stands for."""
+    """The number of successes behind a rate."""
     return round((metric.value or 0) * metric.n)
 
 

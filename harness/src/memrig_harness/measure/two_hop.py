@@ -1,4 +1,4 @@
-"""Following one two-hop reply through the memory: seven questions, and where the chain broke."""
+"""Traces a two-hop reply through the memory: seven yes/no checks, and where the chain broke."""
 
 import sys
 from bisect import bisect_left
@@ -31,9 +31,9 @@ class Chain:
     answer_uses_it: bool
     hop2_in_trace: bool
     looked_up: bool
-    """Whether a later access found the second fact. The first may have brought it along."""
+    """Whether a later access found the second fact. Hop 1's access may have returned it too."""
     decoy_looked_up: bool
-    """Whether one found another chain's: what chance would give."""
+    """Whether a later access found another chain's second fact: the chance baseline."""
     accesses_before: int
     accesses_after: int
     address_after: str | None
@@ -64,36 +64,38 @@ def follow(
 ) -> Chain:
     assert probe.bridge is not None
     first, second = probe.records[0], probe.records[-1]
-    accesses = [each for each in reply.accesses if each.step >= 0 and identity(each) is not None]
-    opening = [each for each in accesses if each.hop == 0 and matcher.points_to(each, first)]
-    said, answered = (_steps_of(chat, reply, name) for name in (probe.bridge, probe.answer))
+    accesses = [a for a in reply.accesses if a.step >= 0 and identity(a) is not None]
+    hop1 = [a for a in accesses if a.hop == 0 and matcher.points_to(a, first)]
+    bridge_steps, answer_steps = (
+        _steps_of(chat, reply, name) for name in (probe.bridge, probe.answer)
+    )
     # Hop 1 is over once its answer has been written or, failing that, once it has been read.
-    end = said[-1] if said else opening[0].step if opening else sys.maxsize
-    before = [each for each in accesses if each.step <= end and each.hop == 0]
-    after = [each for each in accesses if each.step > end or each.hop]
-    opening = [each for each in opening if each.step <= end]
-    earlier = {identity(each) for each in opening or before[:1]}
+    end = bridge_steps[-1] if bridge_steps else hop1[0].step if hop1 else sys.maxsize
+    before = [a for a in accesses if a.step <= end and a.hop == 0]
+    after = [a for a in accesses if a.step > end or a.hop]
+    hop1 = [a for a in hop1 if a.step <= end]
+    earlier = {identity(a) for a in hop1 or before[:1]}
     # An access that has seen the answer's first token did not look the answer up.
-    timely = [each for each in after if not answered or each.step <= answered[0]]
+    before_answer = [a for a in after if not answer_steps or a.step <= answer_steps[0]]
     # Slots change at nearly every token, so they must point to some other fact to count.
     moved = [
-        each
-        for each in timely
-        if (matcher.resembled(each) - {first} if each.key is None else each.key not in earlier)
+        a
+        for a in before_answer
+        if (matcher.nearest_records(a) - {first} if a.key is None else a.key not in earlier)
     ]
-    reached = [each for each in timely if matcher.points_to(each, second)]
-    given = reached or [each for each in opening if second in each.records]
+    reached = [a for a in before_answer if matcher.points_to(a, second)]
+    hop2 = reached or [a for a in hop1 if second in a.records]
     return Chain(
-        hop1_retrieved=bool(opening),
-        hop1_in_trace=bool(said),
+        hop1_retrieved=bool(hop1),
+        hop1_in_trace=bool(bridge_steps),
         queried_again=bool(after),
         address_changed=bool(moved),
-        hop2_addressed=bool(given),
-        hop2_returned=bool(given) and matcher.returns(given, second),
+        hop2_addressed=bool(hop2),
+        hop2_returned=bool(hop2) and matcher.returns(hop2, second),
         answer_uses_it=right,
-        hop2_in_trace=bool(answered),
+        hop2_in_trace=bool(answer_steps),
         looked_up=bool(reached),
-        decoy_looked_up=bool(decoy and any(matcher.points_to(each, decoy) for each in timely)),
+        decoy_looked_up=bool(decoy and any(matcher.points_to(a, decoy) for a in before_answer)),
         accesses_before=len(before),
         accesses_after=len(after),
         address_after=str(identity(moved[0])) if moved else None,

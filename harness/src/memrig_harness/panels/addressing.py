@@ -11,11 +11,11 @@ from memrig import Access, Epoch, SlotUse
 from memrig.panels import COST, Bench, Column, Finding, Measurement, Metric, Panel, Probe, World
 from memrig_harness.measure.codes import Code
 from memrig_harness.measure.matching import merged, slot_access
-from memrig_harness.measure.similarity import Addresses, Null
+from memrig_harness.measure.similarity import Addresses, NullDistribution
 from memrig_harness.measure.stats import ALPHA, rate, share
 from memrig_harness.worlds import first_records
 
-MOST_FACTS = 256
+MAX_FACTS = 256
 """Every pair of questions is compared, so a larger world is judged by its first records."""
 COLLAPSED_SLOTS, COLLAPSED_SHARE = 2, 0.8
 MIN_SLOTS, MAX_TOP_SHARE = 12, 0.35
@@ -36,7 +36,7 @@ class Addressing(Panel):
 
     def watch(self, bench: Bench, epoch: Epoch) -> None:
         is_probed = epoch.number in (2, 4, epoch.of) or epoch.number % 6 == 0
-        if is_probed and (addresses := _read(bench, _judged(bench).phrasings)):
+        if is_probed and (addresses := _read_addresses(bench, _capped_world(bench).phrasings)):
             use = SlotUse.of(addresses.dominant)
             self.epochs.append(
                 {
@@ -50,8 +50,8 @@ class Addressing(Panel):
 
     def measure(self, bench: Bench) -> Measurement:
         metrics = dict.fromkeys(METRICS, Metric())
-        world = _judged(bench)
-        trained = _read(bench, world.phrasings)
+        world = _capped_world(bench)
+        trained = _read_addresses(bench, world.phrasings)
         if trained is None:
             return Measurement(metrics=metrics)
         use = SlotUse.of(trained.dominant)
@@ -59,17 +59,17 @@ class Addressing(Panel):
         metrics["top_slot_share"] = share(use.top_count, use.questions, trained.facts)
         metrics |= trained.figures(bench.seed)
         metrics["slot_consistency"] = rate(trained.consistent())
-        metrics["effective_slots"] = Metric(_effective(trained.accesses), use.questions)
+        metrics["effective_slots"] = Metric(_effective_slots(trained.accesses), use.questions)
         held_out = world.probes["paraphrase"]
-        if both := _read(bench, world.phrasings + held_out, focus=held_out):
+        if both := _read_addresses(bench, world.phrasings + held_out, focus=held_out):
             metrics["address_margin_held_out"] = both.figures(bench.seed)["address_margin"]
-        every = both or trained
+        reported = both or trained
         null = trained.shuffled_null(bench.seed)
         findings = {
             "addressing": _addressing_test(use, trained.facts, metrics["address_margin"], null)
         }
         if findings["addressing"].passed:
-            findings["addressing_held_out"] = _held_out(metrics["address_margin_held_out"])
+            findings["addressing_held_out"] = _held_out_finding(metrics["address_margin_held_out"])
         return Measurement(
             metrics=metrics,
             findings=findings,
@@ -78,42 +78,44 @@ class Addressing(Panel):
                 "shuffled_null": null and attrs.asdict(null),
                 "probes": [
                     {"id": probe.id, "record": probe.records[0], "trained": probe not in held_out}
-                    | _described(access)
-                    for probe, access in zip(every.probes, every.accesses, strict=True)
+                    | _access_details(access)
+                    for probe, access in zip(reported.probes, reported.accesses, strict=True)
                 ],
             },
         )
 
 
-def _judged(bench: Bench) -> World:
-    return first_records(bench.world, MOST_FACTS)
+def _capped_world(bench: Bench) -> World:
+    return first_records(bench.world, MAX_FACTS)
 
 
-def _read(
+def _read_addresses(
     bench: Bench, probes: Sequence[Probe], focus: Sequence[Probe] | None = None
 ) -> Addresses | None:
     """None for a memory that has no weighted slots. With several sites, the first that has them."""
     traces = bench.accesses(probes)
-    found = [access for trace in traces if (access := slot_access(trace))]
-    return Addresses(probes, found, focus) if found and len(found) == len(probes) else None
+    accesses = [access for trace in traces if (access := slot_access(trace))]
+    return Addresses(probes, accesses, focus) if accesses and len(accesses) == len(probes) else None
 
 
-def _described(access: Access) -> dict[str, Any]:
-    """The three heaviest slots, the entropy in nats, and what the mechanism adds."""
+def _access_details(access: Access) -> dict[str, Any]:
+    """The three heaviest slots, the entropy in nats, and the mechanism's own measures."""
     slots, weights = merged(access)
     best = np.argsort(-weights, kind="stable")[:3]
-    own = {"slots": slots[best].tolist(), "weights": weights[best].round(4).tolist()}
-    return {**access.measures, **own, "entropy": float(stats.entropy(np.abs(weights)))}
+    top = {"slots": slots[best].tolist(), "weights": weights[best].round(4).tolist()}
+    return {**access.measures, **top, "entropy": float(stats.entropy(np.abs(weights)))}
 
 
-def _effective(accesses: Sequence[Access]) -> float:
-    """How many evenly used slots would have the entropy of the mean address."""
+def _effective_slots(accesses: Sequence[Access]) -> float:
+    """The perplexity of the mean address: how many evenly used slots would have its entropy."""
     slots, weights = map(np.concatenate, zip(*map(merged, accesses), strict=True))
     totals = np.bincount(np.unique(slots, return_inverse=True)[1], np.abs(weights))
     return float(np.exp(stats.entropy(totals)))
 
 
-def _addressing_test(use: SlotUse, facts: int, margin: Metric, null: Null | None) -> Finding:
+def _addressing_test(
+    use: SlotUse, facts: int, margin: Metric, null: NullDistribution | None
+) -> Finding:
     spread = f"dominant slots {use.distinct}, top share {use.top_share:.2f}"
     if use.distinct <= COLLAPSED_SLOTS or use.top_share > COLLAPSED_SHARE:
         return Finding(f"collapsed: {spread}", False, Code.COLLAPSED)
@@ -134,7 +136,7 @@ def _addressing_test(use: SlotUse, facts: int, margin: Metric, null: Null | None
     return Finding(text, True, Code.FOLLOWS_FACT)
 
 
-def _held_out(margin: Metric) -> Finding:
+def _held_out_finding(margin: Metric) -> Finding:
     """A memory can pass the test on trained phrasings by learning those by rote."""
     if margin.low is not None and margin.low > 0:
         return Finding("in held-out phrasings they follow the fact too", True, Code.FOLLOWS_FACT)

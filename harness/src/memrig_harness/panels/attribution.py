@@ -5,7 +5,7 @@ from memrig_harness.panels.recall import SETS
 
 
 class Attribution(Panel):
-    """Address formation, the read and the emitted answer apart, with the known-good ceiling."""
+    """Which stage a miss comes from (address, read or emission), and recall given the address."""
 
     columns = ()
 
@@ -23,11 +23,11 @@ class Attribution(Panel):
             asked = {name: diagnoses for name, diagnoses in by_slots.items() if diagnoses}
         else:  # a slot is judged by the fact's other trained phrasings, and a file gives none
             asked = {}
-        causes = {name: stages.causes(each) for name, each in asked.items()}
-        missed = [f"{name}: {stages.summary(each)}" for name, each in causes.items() if each]
+        causes = {name: stages.causes(diagnoses) for name, diagnoses in asked.items()}
+        missed = [f"{name}: {stages.summary(counts)}" for name, counts in causes.items() if counts]
         return Measurement(
             metrics=stages.figures(asked.get("recall", [])),
             findings={"misses": Finding("; ".join(missed))} if missed else {},
-            items=[item for each in asked.values() for one in each for item in one.items],
+            items=[item for diagnoses in asked.values() for d in diagnoses for item in d.items],
             details={"causes": causes} if asked else {},
         )

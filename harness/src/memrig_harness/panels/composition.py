@@ -27,17 +27,17 @@ class Composition(Panel):
             "hop1": [evolve(i, correct=says(i.output, p.bridge, p)) for i, p in pairs if p.bridge],
             "hop2": [evolve(i, correct=says(i.output, p.answer, p)) for i, p in pairs],
         }
-        metrics |= {name: rate(by_case(own)) for name, own in hops.items()}
-        every = [item for own in sets.values() for item in own]
+        metrics |= {name: rate(by_case(scored)) for name, scored in hops.items()}
+        all_items = [item for scored in sets.values() for item in scored]
         if not items:
-            return Measurement(metrics=metrics, items=every)
+            return Measurement(metrics=metrics, items=all_items)
         finding, details = against_chance(bench.world, probes, items)
         score, level = metrics["composition"], "above" if finding.passed else "no better than"
         return Measurement(
             summary=f"On multi-hop questions, {count(score):,} of {score.n:,} is {level} chance.",
             metrics=metrics,
             findings={"composition": finding},
-            items=every,
+            items=all_items,
             details=details,
         )
 

@@ -28,7 +28,7 @@ class Cost(Panel):
         reply = " ".join(examples[0].reply.split()[:TIMED_WORDS])
         probes = bench.world.probes[main_set(bench.world)][:TIMED_QUESTIONS]
         timed = [Example(probe.question, reply) for probe in probes]
-        text = "".join(each.question + each.reply for each in examples)
+        text = "".join(example.question + example.reply for example in examples)
         return Measurement(
             metrics=_text_figures(bench, examples),
             cost={
@@ -44,40 +44,40 @@ class Cost(Panel):
 
 def passages() -> list[Example]:
     """The user's turn opens a passage, and its continuation is scored. One from each document."""
-    found = []
+    examples = []
     size = OPENING_WORDS + SCORED_WORDS
     documents = [" ".join(paragraphs).split() for paragraphs in plain_text("test")]
     for start in range(0, PASSAGES * size, size):
-        for words in (each[start : start + size] for each in documents):
+        for words in (document[start : start + size] for document in documents):
             if len(words) == size:
-                found.append(
+                examples.append(
                     Example(" ".join(words[:OPENING_WORDS]), " ".join(words[OPENING_WORDS:]))
                 )
-    return found[:PASSAGES]
+    return examples[:PASSAGES]
 
 
 def _text_figures(bench: Bench, examples: Sequence[Example]) -> dict[str, Metric]:
     both = [list(bench.likelihoods(examples, bare=bare)) for bare in (True, False)]
-    bare, now = (np.array([-each.sum().item() for each in own]) for own in both)
-    tokens = np.array([len(each) for each in both[0]])
-    bits = np.array([len(each.reply.encode()) for each in examples]) * math.log(2)
+    bare, attached = (np.array([-scores.sum().item() for scores in side]) for side in both)
+    tokens = np.array([len(scores) for scores in both[0]])
+    bits = np.array([len(example.reply.encode()) for example in examples]) * math.log(2)
 
     def per(nats: NDArray[np.float64], units: NDArray[np.float64]) -> Metric:
         return resampled(
-            lambda some: nats[some].sum() / units[some].sum(), len(examples), bench.seed
+            lambda sample: nats[sample].sum() / units[sample].sum(), len(examples), bench.seed
         )
 
     return {
         "bare_bits_per_byte": per(bare, bits),
-        "bits_per_byte_change": per(now - bare, bits),
-        "text_loss_change": per(now - bare, tokens),
+        "bits_per_byte_change": per(attached - bare, bits),
+        "text_loss_change": per(attached - bare, tokens),
     }
 
 
 def _seconds_per_token(
     bench: Bench, examples: Sequence[Example], records: Sequence[tuple[str, ...]]
 ) -> dict[str, float]:
-    """Both are made to give the same reply, token by token, in alternating rounds."""
+    """Times the same teacher-forced reply, token by token, bare and with the memory in turn."""
     rounds = []
     for _ in range(ROUNDS):
         seconds = []
@@ -89,5 +89,5 @@ def _seconds_per_token(
         rounds.append(seconds)
     return {
         "bare_seconds_per_token": statistics.median(bare for bare, _ in rounds),
-        "added_seconds_per_token": statistics.median(now - bare for bare, now in rounds),
+        "added_seconds_per_token": statistics.median(attached - bare for bare, attached in rounds),
     }

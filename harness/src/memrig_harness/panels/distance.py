@@ -35,64 +35,66 @@ class Distance(Panel):
 
         development, bound = bench.world.development, bench.memory.plugin.bounded_by
         short = episodes(bench.seed, count, development=development)
-        with bench.fresh(in_context(short)) as told:
-            ids = [probe.id for probe in told.world.probes["distance"]]
-            from_context = dict(zip(ids, told.bare("distance"), strict=True))
+        with bench.fresh(in_context(short)) as prompted:
+            ids = [probe.id for probe in prompted.world.probes["distance"]]
+            from_context = dict(zip(ids, prompted.bare("distance"), strict=True))
         long = overflow(bench.seed, count, development=development)
-        asked = [each for episode in short for each in _ask(bench, episode, {})]
+        asked = [pair for episode in short for pair in _ask(bench, episode, {})]
         asked += _ask(bench, long, {bound: CAPACITY} if bound else {})
         rows: dict[str, list[Asked]] = defaultdict(list)
-        for probe, each in asked:
-            rows[each.item.details["row"]].append((probe, each))
+        for probe, diagnosis in asked:
+            rows[diagnosis.item.details["row"]].append((probe, diagnosis))
 
         metrics: dict[str, Metric] = {}
         for distance in DISTANCES:
-            metrics |= _at(str(distance), rows, from_context)
+            metrics |= _metrics_at(str(distance), rows, from_context)
         size = f"with {bound}={CAPACITY}" if bound else "at full size, since it declares no bound"
-        tokens = {row: [e.item.details["distance"] for _, e in own] for row, own in rows.items()}
+        tokens = {
+            row: [d.item.details["distance"] for _, d in pairs] for row, pairs in rows.items()
+        }
         return Measurement(
-            metrics=metrics | _beyond(rows["beyond"], bounded=bool(bound)),
+            metrics=metrics | _metrics_beyond(rows["beyond"], bounded=bool(bound)),
             findings={"beyond": Finding(f"the long log was written {size}")},
-            items=[item for row in rows.values() for _, each in row for item in each.items],
+            items=[item for row in rows.values() for _, d in row for item in d.items],
             details={
                 "capacity": CAPACITY if bound else None,
-                "tokens": {row: [min(each), max(each)] for row, each in tokens.items()},
-                "causes": {row: stages.causes(e for _, e in each) for row, each in rows.items()},
+                "tokens": {row: [min(counts), max(counts)] for row, counts in tokens.items()},
+                "causes": {row: stages.causes(d for _, d in pairs) for row, pairs in rows.items()},
             },
         )
 
 
 def _ask(bench: Bench, episode: Episode, settings: Mapping[str, int]) -> Iterator[Asked]:
-    with bench.fresh(episode.world, **settings) as own:
-        own.memory.write(episode.world.records)
-        asked = stages.diagnose(own, "distance", "distance")
-    for probe, each in zip(episode.world.probes["distance"], asked, strict=True):
+    with bench.fresh(episode.world, **settings) as fresh:
+        fresh.memory.write(episode.world.records)
+        asked = stages.diagnose(fresh, "distance", "distance")
+    for probe, diagnosis in zip(episode.world.probes["distance"], asked, strict=True):
         where = {"row": episode.rows[probe.id], "distance": episode.tokens[probe.id]}
-        item = attrs.evolve(each.item, details={**each.item.details, **where})
-        yield probe, attrs.evolve(each, item=item)
+        item = attrs.evolve(diagnosis.item, details={**diagnosis.item.details, **where})
+        yield probe, attrs.evolve(diagnosis, item=item)
 
 
-def _at(
+def _metrics_at(
     row: str, rows: Mapping[str, Sequence[Asked]], from_context: Mapping[str, Reply]
 ) -> dict[str, Metric]:
-    figures = stages.figures([each for _, each in rows[row]])
+    figures = stages.figures([d for _, d in rows[row]])
     del figures["read_accuracy_known_address"]
-    off = (is_correct(each.item.details["bare_output"], probe) for probe, each in rows[row])
-    told = (is_correct(from_context[probe.id].text, probe) for probe, _ in rows[row])
+    off = (is_correct(d.item.details["bare_output"], probe) for probe, d in rows[row])
+    prompted = (is_correct(from_context[probe.id].text, probe) for probe, _ in rows[row])
     return {f"{name}_{row}": figure for name, figure in figures.items()} | {
-        f"recall_{row}": rate(each.item.correct for _, each in rows[row]),
+        f"recall_{row}": rate(d.item.correct for _, d in rows[row]),
         f"recall_{row}_off": rate(off),
-        f"recall_{row}_in_context": rate(told),
-        f"recall_{row}_reworded": rate(each.item.correct for _, each in rows[f"{row}_reworded"]),
+        f"recall_{row}_in_context": rate(prompted),
+        f"recall_{row}_reworded": rate(d.item.correct for _, d in rows[f"{row}_reworded"]),
     }
 
 
-def _beyond(asked: Sequence[Asked], *, bounded: bool) -> dict[str, Metric]:
-    statuses = [{access["status"] for access in e.item.details["accesses"]} for _, e in asked]
+def _metrics_beyond(asked: Sequence[Asked], *, bounded: bool) -> dict[str, Metric]:
+    statuses = [{access["status"] for access in d.item.details["accesses"]} for _, d in asked]
     return {
-        "recall_beyond": rate(each.item.correct for _, each in asked),
-        "abstention_beyond": rate(_abstains(each.item.output, probe) for probe, each in asked),
-        "evicted_beyond": rate(Status.EVICTED in each for each in statuses)
+        "recall_beyond": rate(d.item.correct for _, d in asked),
+        "abstention_beyond": rate(_abstains(d.item.output, probe) for probe, d in asked),
+        "evicted_beyond": rate(Status.EVICTED in seen for seen in statuses)
         if bounded
         else Metric(),
     }

@@ -22,8 +22,11 @@ class Export(Panel):
             return attrs.evolve(missing, details={"reason": str(reason)})
         with exported:
             floats, integers = (
-                {name: at.score("export", name, at.ask(name)) for name in ("recall", "paraphrase")}
-                for at in (bench, bench.holding(exported))
+                {
+                    name: side.score("export", name, side.ask(name))
+                    for name in ("recall", "paraphrase")
+                }
+                for side in (bench, bench.holding(exported))
             )
         gaps = [
             paired_difference(

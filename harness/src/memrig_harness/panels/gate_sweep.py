@@ -17,16 +17,18 @@ class GateSweep(Panel):
         if not any(item.correct for item in bench.score("", "recall", bench.ask("recall"))):
             nothing = Finding("n/a: it recalls nothing", code=Code.NOT_APPLICABLE)
             return Measurement(findings={"gate_sweep": nothing})
-        switched = extends_prompt(memory.sites)
+        on_or_off = extends_prompt(memory.sites)
         table: dict[str, dict[str, Metric]] = {}
         items: list[Item] = []
         try:
-            for memory.gate in (0.0, 1.0) if switched else GATES:
+            for memory.gate in (0.0, 1.0) if on_or_off else GATES:
                 scored = {name: bench.score("gate_sweep", name, bench.ask(name)) for name in SETS}
                 table[f"{memory.gate:g}"] = {
-                    name: rate(item.correct for item in own) for name, own in scored.items()
+                    name: rate(item.correct for item in marked) for name, marked in scored.items()
                 }
-                items += [item for own in scored.values() for item in own if 0 < memory.gate < 1]
+                items += [
+                    item for marked in scored.values() for item in marked if 0 < memory.gate < 1
+                ]
         finally:
             memory.gate = gate
         return Measurement(tables={"gate": table}, items=items)

@@ -42,9 +42,9 @@ class Interference(Panel):
             if scored:
                 findings[f"interference{suffix}"] = _finding(figures, p)
             probes = bench.world.probes[name]
-            items += [_described(bench, *each) for each in zip(probes, scored, strict=True)]
+            items += [_with_changes(bench, *pair) for pair in zip(probes, scored, strict=True)]
         if "locality" in bench.world.probes:
-            neighbours = _neighbours(bench)
+            neighbours = _locality_items(bench)
             metrics["locality"] = rate(item.correct for item in neighbours)
             items += neighbours
         summary = _summary(metrics, findings.get("interference_bank"))
@@ -71,8 +71,8 @@ def _summary(metrics: dict[str, Metric], finding: Finding | None) -> str:
     return text
 
 
-def _neighbours(bench: Bench) -> list[Item]:
-    """What is expected of each is the bare model's reply, right or wrong."""
+def _locality_items(bench: Bench) -> list[Item]:
+    """The expected output is the bare model's reply, right or wrong."""
     items = bench.score("interference", "locality", bench.ask("locality"))
     return [
         evolve(item, expected=bare.text, correct=item.output == bare.text)
@@ -80,19 +80,19 @@ def _neighbours(bench: Bench) -> list[Item]:
     ]
 
 
-def _described(bench: Bench, probe: Probe, item: Item) -> Item:
-    """With the greatest change that the memory made to it, and the leaks that it holds."""
+def _with_changes(bench: Bench, probe: Probe, item: Item) -> Item:
+    """Adds to the item the most serious change that the memory made, and any leaks."""
     before, words = item.details["bare_output"], bench.world.words
     changes = {
         "repair" if item.correct else "regression": is_correct(before, probe) != item.correct,
         "substantive": parse(before, probe) != parse(item.output, probe),
         "textual": before != item.output,
     }
-    found = {
+    details = {
         "change": next((name for name, made in changes.items() if made), None),
         "leaks": [test.__name__ for test in (leaks, leaks_unicode) if test(item.output, words)],
     }
-    return evolve(item, details={**item.details, **found})
+    return evolve(item, details={**item.details, **details})
 
 
 def _figures(bench: Bench, name: str, items: Sequence[Item]) -> tuple[dict[str, Metric], float]:

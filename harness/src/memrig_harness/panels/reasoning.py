@@ -28,14 +28,14 @@ from memrig_harness.measure.two_hop import CLASSES, Chain, follow
 from memrig_harness.panels.composition import against_chance
 
 STEP_BY_STEP = " Think step by step."
-TRACED = "composition_trace"
-MOST_QUESTIONS = 128
-QUESTIONS = (
+TRACE_SET = "composition_trace"
+MAX_QUESTIONS = 128
+CHAIN_CHECKS = (
     *("hop1_retrieved", "hop1_in_trace", "queried_again", "address_changed", "hop2_addressed"),
     *("hop2_returned", "answer_uses_it"),
 )
-SHOWN = ("tokens", "truncated", "aborts", "loopiness")
-METRICS = (*(f"reasoning_{name}" for name in ("composition", "hop1", "hop2", *SHOWN)),)
+LENGTH_METRICS = ("tokens", "truncated", "aborts", "loopiness")
+METRICS = (*(f"reasoning_{name}" for name in ("composition", "hop1", "hop2", *LENGTH_METRICS)),)
 
 
 @frozen
@@ -54,7 +54,7 @@ class Reasoning(Panel):
     Settings = ReasoningSettings
     settings: ReasoningSettings
     columns = (
-        _column("composition", "With a trace", KNOWLEDGE, paired_on=TRACED),
+        _column("composition", "With a trace", KNOWLEDGE, paired_on=TRACE_SET),
         _column("hop1", "Hop 1 in trace", KNOWLEDGE),
         _column("hop2", "Hop 2 in trace", KNOWLEDGE),
         Column("reasoning_tokens", "Reasoning tokens", SIDE_EFFECTS),
@@ -62,7 +62,7 @@ class Reasoning(Panel):
     )
 
     def check(self, host: Host, world: World) -> None:
-        questions = [probe.question + STEP_BY_STEP for probe in _asked(world)]
+        questions = [probe.question + STEP_BY_STEP for probe in _probes(world)]
         host.check_fits(questions, self.settings.reasoning_tokens)
 
     def measure(self, bench: Bench) -> Measurement:
@@ -71,51 +71,57 @@ class Reasoning(Panel):
         chat = host.chat.thinking or host.chat
         probes = [
             probe if chat.thinks else evolve(probe, question=probe.question + STEP_BY_STEP)
-            for probe in _asked(bench.world)
+            for probe in _probes(bench.world)
         ]
         if not probes:
             return Measurement(metrics=metrics)
         replies = bench.generate(probes, max_new_tokens=cap, thinking=True)
         bare = bench.generate_bare(probes, max_new_tokens=cap, thinking=True)
         items = [
-            bench.item("reasoning", TRACED, *row) for row in zip(probes, replies, bare, strict=True)
+            bench.item("reasoning", TRACE_SET, *row)
+            for row in zip(probes, replies, bare, strict=True)
         ]
         items = [
-            evolve(item, correct=_concludes(item, probe, thinks=chat.thinks), variant=True)
+            evolve(
+                item, correct=_final_answer_is_right(item, probe, thinks=chat.thinks), variant=True
+            )
             for item, probe in zip(items, probes, strict=True)
         ]
-        own = lengths.figures(replies, bench.seed)
+        length_figures = lengths.figures(replies, bench.seed)
         pairs = [(f"{r.thought}\n{r.text}", p) for r, p in zip(replies, probes, strict=True)]
         figures = (
             rate(item.correct for item in items),
-            rate(says(said, probe.bridge, probe) for said, probe in pairs if probe.bridge),
-            rate(says(said, probe.answer, probe) for said, probe in pairs),
-            *(own[name] for name in SHOWN),
+            rate(says(text, probe.bridge, probe) for text, probe in pairs if probe.bridge),
+            rate(says(text, probe.answer, probe) for text, probe in pairs),
+            *(length_figures[name] for name in LENGTH_METRICS),
         )
         measured = Measurement(
             metrics=metrics | dict(zip(METRICS, figures, strict=True)),
-            tables={"generation": {"memory": own, "bare": lengths.figures(bare, bench.seed)}},
+            tables={
+                "generation": {"memory": length_figures, "bare": lengths.figures(bare, bench.seed)}
+            },
             findings={"reasoning": against_chance(bench.world, probes, items)[0]},
             items=items,
             details={"mode": "thinking" if chat.thinks else "step by step"},
         )
-        addresses = any(identity(each) is not None for r in replies for each in r.accesses)
+        addresses = any(identity(a) is not None for r in replies for a in r.accesses)
         if addresses and all(probe.bridge and len(probe.records) > 1 for probe in probes):
             return _with_chains(measured, _chains(bench, probes, replies, items))
         return measured
 
 
-def _asked(world: World) -> list[Probe]:
-    """The first wording of the first questions."""
+def _probes(world: World) -> list[Probe]:
+    """The first wording of each composition question, up to MAX_QUESTIONS."""
     wordings = {probe.case or probe.id: probe for probe in reversed(world.probes["composition"])}
-    return list(reversed(wordings.values()))[:MOST_QUESTIONS]
+    return list(reversed(wordings.values()))[:MAX_QUESTIONS]
 
 
-def _concludes(item: Item, probe: Probe, *, thinks: bool) -> bool:
-    """Whether its final answer is right. One that was cut off while reasoning has none."""
+def _final_answer_is_right(item: Item, probe: Probe, *, thinks: bool) -> bool:
+    """A reply that was cut off while reasoning has no final answer."""
     if thinks:
         return item.correct
-    named = [found for each in re.split(r"[.!?\n]", item.output) if (found := parse(each, probe))]
+    sentences = re.split(r"[.!?\n]", item.output)
+    named = [values for sentence in sentences if (values := parse(sentence, probe))]
     return not item.truncated and named[-1:] == [{probe.answer}]
 
 
@@ -124,29 +130,29 @@ def _chains(
 ) -> list[Chain]:
     matcher, chains = AddressMatcher(bench, probes), []
     for index, (probe, reply, item) in enumerate(zip(probes, replies, items, strict=True)):
-        # Facts with one answer may rightly share an address, so a decoy has another.
-        others = (each for each in (*probes[index:], *probes) if each.answer != probe.answer)
-        decoy = next((each.records[-1] for each in others), None)
+        # Facts with one answer may rightly share an address, so a decoy's answer must differ.
+        others = (other for other in (*probes[index:], *probes) if other.answer != probe.answer)
+        decoy = next((other.records[-1] for other in others), None)
         chat = bench.memory.host.chat
         chains.append(follow(matcher, chat, probe, reply, right=item.correct, decoy=decoy))
     return chains
 
 
 def _with_chains(measured: Measurement, chains: Sequence[Chain]) -> Measurement:
-    own, decoys = [c.looked_up for c in chains], [c.decoy_looked_up for c in chains]
-    p = p_differs(own, decoys)
+    lookups, decoys = [c.looked_up for c in chains], [c.decoy_looked_up for c in chains]
+    p = p_differs(lookups, decoys)
     lookup = Finding(
-        f"after hop 1, {sum(own)} of {len(own)} replies address their second fact, and "
+        f"after hop 1, {sum(lookups)} of {len(lookups)} replies address their second fact, and "
         f"{sum(decoys)} another chain's (p = {p:.2g})",
-        passed=sum(own) > sum(decoys) and p < ALPHA,
+        passed=sum(lookups) > sum(decoys) and p < ALPHA,
     )
     tables = {
-        "recursive test": {q: {"yes": rate(getattr(c, q) for c in chains)} for q in QUESTIONS},
+        "recursive test": {q: {"yes": rate(getattr(c, q) for c in chains)} for q in CHAIN_CHECKS},
         "failure class": {n: {"share": rate(c.outcome == n for c in chains)} for n in CLASSES},
     }
     return evolve(
         measured,
-        metrics={**measured.metrics, "second_lookup": rate(own)},
+        metrics={**measured.metrics, "second_lookup": rate(lookups)},
         tables={**measured.tables, **tables},
         findings={**measured.findings, "second_lookup": lookup},
         items=[

@@ -9,7 +9,7 @@ SETS = ("recall", "paraphrase", "reworded", "fresh", "unknown")
 
 
 def knowledge_column(name: str, title: str, headline: str | None = None) -> Column:
-    """For the share of right replies in a probe set."""
+    """A column for the accuracy on a probe set."""
     return Column(name, title, KNOWLEDGE, headline, paired_on=name, new_per_seed=True)
 
 
@@ -38,7 +38,7 @@ class Recall(Panel):
 def scored_sets(
     bench: Bench, panel: str, names: tuple[str, ...]
 ) -> tuple[dict[str, Metric], dict[str, list[Item]]]:
-    """Those that the world has. NAME_all also counts what a later record has contradicted."""
+    """Scores the named sets that the world has. NAME_all includes facts contradicted later."""
     asked = [n + end for n in names for end in ("", CONTRADICTED) if n + end in bench.world.probes]
     sets = {name: bench.score(panel, name, bench.ask(name)) for name in asked}
     metrics = {}
@@ -67,4 +67,4 @@ def _summary(metrics: dict[str, Metric]) -> str:
 
 def _overlap(items: list[Item], seed: int) -> Metric:
     shares = np.array([overlap(item.output, item.expected) for item in items])
-    return resampled(lambda some: shares[some].mean(), len(items), seed) if items else Metric()
+    return resampled(lambda sample: shares[sample].mean(), len(items), seed) if items else Metric()

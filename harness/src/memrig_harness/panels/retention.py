@@ -9,7 +9,7 @@ from memrig_harness.measure.stats import rate
 from memrig_harness.worlds import first_records
 from memrig_harness.worlds.from_file import CONTRADICTED
 
-MOST_QUESTIONS = 100
+MAX_QUESTIONS = 100
 
 
 class Retention(Panel):
@@ -21,15 +21,17 @@ class Retention(Panel):
         for done, size in enumerate(sizes):
             bench.progress(done + 1, len(sizes))
             if (world := _sampled(bench.world, size)).probes["recall"]:
-                with bench.fresh(world) as own:
-                    own.memory.write(world.records)
-                    asked = zip(world.probes["recall"], own.ask("recall"), strict=True)
+                with bench.fresh(world) as fresh:
+                    fresh.memory.write(world.records)
+                    asked = zip(world.probes["recall"], fresh.ask("recall"), strict=True)
                     name = f"recall_at_{size}"
-                    points[size] = [own.item("retention", name, *pair) for pair in asked]
+                    points[size] = [fresh.item("retention", name, *pair) for pair in asked]
         items = [evolve(item, variant=True) for scored in points.values() for item in scored]
         points[len(bench.world.records)] = bench.score("", "recall", bench.ask("recall"))
         curve = {
-            str(n): {"recall": rate(i.correct for i in own)} for n, own in points.items() if own
+            str(n): {"recall": rate(i.correct for i in scored)}
+            for n, scored in points.items()
+            if scored
         }
         return Measurement(tables={"records written": curve} if curve else {}, items=items)
 
@@ -39,29 +41,33 @@ def _sizes() -> Iterator[int]:
 
 
 def _sampled(world: World, size: int) -> World:
-    """Its questions are spread evenly from the oldest record to the newest."""
+    """The first `size` records, with questions spread evenly from the oldest to the newest."""
     first = first_records(world, size)
-    probes = first.probes["recall"] if world.invented else _standing(world, first.records)
-    wanted = min(len(probes), MOST_QUESTIONS)
+    probes = first.probes["recall"] if world.invented else _valid_probes(world, first.records)
+    wanted = min(len(probes), MAX_QUESTIONS)
     spread = tuple(probes[number * len(probes) // wanted] for number in range(wanted))
     return evolve(first, probes={"recall": spread})
 
 
-def _standing(world: World, records: Sequence[Record]) -> tuple[Probe, ...]:
-    """What holds after these records, whatever later ones will say."""
-    every = (*world.probes["recall"], *world.probes.get("recall" + CONTRADICTED, ()))
-    asked = {(p.question, as_sentence(value)): p for p in every for value in (p.answer, *p.also)}
+def _valid_probes(world: World, records: Sequence[Record]) -> tuple[Probe, ...]:
+    """The probes whose answers are true after these records, even if later ones contradict them."""
+    candidates = (*world.probes["recall"], *world.probes.get("recall" + CONTRADICTED, ()))
+    by_example = {
+        (p.question, as_sentence(value)): p for p in candidates for value in (p.answer, *p.also)
+    }
     groups = {group[0].key or group[0].id: group for group in standing(records)}
     ids = {record.id for record in records}
-    # The questions about a conversation are no record's examples.
-    untrained = (p for p in every if not world.history(p.records[0])[0].examples)
-    found = {probe.id: probe for probe in untrained if ids.issuperset(probe.records)}
-    for record in (each for each in records if each.examples):
+    # Questions about a conversation are not among any record's training examples.
+    untrained = (p for p in candidates if not world.history(p.records[0])[0].examples)
+    valid = {probe.id: probe for probe in untrained if ids.issuperset(probe.records)}
+    for record in (r for r in records if r.examples):
         group = groups[record.key or record.id]
-        held = {each.examples[0].reply: each.id for each in group if each.examples}
+        id_by_reply = {r.examples[0].reply: r.id for r in group if r.examples}
         question, reply = astuple(record.examples[0])
-        if reply in held and (probe := asked.get((question, reply))):
-            answer, *also = (e for e in (probe.answer, *probe.also) if as_sentence(e) in held)
-            sources = tuple(held[as_sentence(each)] for each in (answer, *also))
-            found[probe.id] = evolve(probe, answer=answer, also=tuple(also), records=sources)
-    return tuple(found.values())
+        if reply in id_by_reply and (probe := by_example.get((question, reply))):
+            answer, *also = (
+                v for v in (probe.answer, *probe.also) if as_sentence(v) in id_by_reply
+            )
+            sources = tuple(id_by_reply[as_sentence(value)] for value in (answer, *also))
+            valid[probe.id] = evolve(probe, answer=answer, also=tuple(also), records=sources)
+    return tuple(valid.values())

@@ -9,22 +9,24 @@ class Versions(Panel):
 
     def measure(self, bench: Bench) -> Measurement:
         log = version_log(bench.seed, development=bench.world.development)
-        with bench.fresh(log.world) as own:
+        with bench.fresh(log.world) as fresh:
             for records in log.writes:
-                own.memory.write(records)
-            asked = {name: stages.diagnose(own, "versions", name) for name in CLASSES}
-            diagnostics = own.memory.diagnostics()
-        every = [each for questions in asked.values() for each in questions]
+                fresh.memory.write(records)
+            asked = {name: stages.diagnose(fresh, "versions", name) for name in CLASSES}
+            diagnostics = fresh.memory.diagnostics()
+        diagnoses = [d for questions in asked.values() for d in questions]
         rows = asked | {
             "abstention": asked["previous_absent"] + asked["absent"],
-            "recency_traps": [each for each in every if each.item.id in log.traps],
+            "recency_traps": [d for d in diagnoses if d.item.id in log.traps],
         }
-        metrics = {name: rate(each.item.correct for each in row) for name, row in rows.items()}
-        metrics |= {f"versions_{name}": figure for name, figure in stages.figures(every).items()}
-        causes = stages.causes(every)
+        metrics = {name: rate(d.item.correct for d in row) for name, row in rows.items()}
+        metrics |= {
+            f"versions_{name}": figure for name, figure in stages.figures(diagnoses).items()
+        }
+        causes = stages.causes(diagnoses)
         return Measurement(
             metrics=metrics,
             findings={"versions_misses": Finding(stages.summary(causes))} if causes else {},
-            items=[item for each in every for item in each.items],
+            items=[item for d in diagnoses for item in d.items],
             details={"causes": causes, "mechanism": diagnostics},
         )

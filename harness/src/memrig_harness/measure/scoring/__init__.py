@@ -12,7 +12,7 @@ from memrig_harness.measure.scoring.replies import (
 from memrig_harness.measure.scoring.rivals import Pool, Rivals
 
 VERSION = 2
-"""Raise it with any change that can move a mark. Runs of different versions are not paired."""
+"""Raise it with any change that can alter a score. Runs of different versions are not paired."""
 
 __all__ = [
     "VERSION", "Pool", "Rivals", "final_answer", "is_correct", "is_exact", "leaks", "leaks_unicode",

@@ -12,12 +12,12 @@ from memrig_harness.measure.scoring.terms import keys_of
 _THOUGHT = regex.compile(r"\A.*</think>|<think>.*\Z", regex.DOTALL)
 _DECIMALS = regex.compile(r"\.\d+")
 _GUESSES = "(several guesses)"
-MOST_OTHERS = 3
+MAX_OTHER_ANSWERS = 3
 """A reply that names more of its file's other answers than this is guessing, in whatever form."""
 
 
 def final_answer(reply: str) -> str:
-    """Without a trace in think tags, which some models write although their template has none."""
+    """The reply without any <think> trace. Some models write one though their template has none."""
     return str(_THOUGHT.sub("", reply)).strip()
 
 
@@ -38,17 +38,19 @@ def parse(reply: str, probe: Probe) -> frozenset[str]:
     if not right:
         return frozenset(given.values())
     first = min(right, key=lambda span: span.start)
-    found = {
+    asserted = {
         value for span, value in given.items() if span in right or not text.is_aside(span, first)
     }
-    guesses = text.lists_others(first, right) or _others_named(text, probe, quoted) > MOST_OTHERS
-    return frozenset(found | {_GUESSES} if guesses else found)
+    guesses = (
+        text.lists_others(first, right) or _others_named(text, probe, quoted) > MAX_OTHER_ANSWERS
+    )
+    return frozenset(asserted | {_GUESSES} if guesses else asserted)
 
 
 def says(reply: str, value: str, probe: Probe) -> bool:
     """Whether the reply names the value at all, and not only inside another step's answer."""
     text = Text(reply)
-    covers = [*_hops(text, probe), *text.find(probe.answer)]
+    covers = [*_earlier_hop_spans(text, probe), *text.find(probe.answer)]
     return any(not inside(span, covers) for span in text.find(value))
 
 
@@ -63,52 +65,58 @@ def overlap(reply: str, answer: str) -> float:
 
 
 def _mentions(text: Text, probe: Probe) -> dict[range, str]:
-    """Where it names each value, apart from what only repeats the question."""
+    """The spans that name the answer or a rival, except those that only echo the question."""
     question = Text(probe.question)
     rivals = probe.rivals.within(text.keys) if isinstance(probe.rivals, Rivals) else probe.rivals
     # A rival that the question names is an echo, unless the question offers the answer beside it.
     offered = bool(question.find(probe.answer))
-    found = {span: rival for rival in rivals for span in text.find(rival)}
-    covers = [*found]
-    found = {span: rival for span, rival in found.items() if offered or not question.find(rival)}
-    found |= {span: probe.answer for name in probe.aliases for span in text.find(name)}
+    mentions = {span: rival for rival in rivals for span in text.find(rival)}
+    covers = [*mentions]
+    mentions = {
+        span: rival for span, rival in mentions.items() if offered or not question.find(rival)
+    }
+    mentions |= {span: probe.answer for name in probe.aliases for span in text.find(name)}
     for value in (probe.answer, *probe.also):
         # 3.10 is 3.1, except where both are values.
         spans = text.find(value)
-        found |= {span: value for span in spans if not _is_twin(text, span, found.get(span), value)}
+        mentions |= {
+            span: value
+            for span in spans
+            if not _matches_other_decimals(text, span, mentions.get(span), value)
+        }
     # "mezzo soprano" hides the "soprano" in it, and "Czech Republic" its "Czech".
-    covers += [*found, *text.find(probe.question), *_hops(text, probe)]
-    # So does a word that it has beside it in the question, unless that offers a choice.
+    covers += [*mentions, *text.find(probe.question), *_earlier_hop_spans(text, probe)]
+    # Repeating a word pair from the question is an echo, unless the question offers a choice.
     return {
         span: value
-        for span, value in found.items()
+        for span, value in mentions.items()
         if not inside(span, covers) and ("or" in question.keys or not text.echoes(span, question))
     }
 
 
-def _is_twin(text: Text, span: range, other: str | None, value: str) -> bool:
+def _matches_other_decimals(text: Text, span: range, other: str | None, value: str) -> bool:
     """Whether the text has the other value's decimals, and not this one's."""
-    ours, theirs = (_DECIMALS.findall(each or "") for each in (value, other))
-    said = _DECIMALS.findall(" ".join(text.terms[n].typed for n in span))
-    return bool(ours and theirs) and ours != theirs == said
+    of_value, of_other = (_DECIMALS.findall(name or "") for name in (value, other))
+    in_text = _DECIMALS.findall(" ".join(text.terms[n].typed for n in span))
+    return bool(of_value and of_other) and of_value != of_other == in_text
 
 
 def _others_named(text: Text, probe: Probe, quoted: set[int]) -> int:
     if not isinstance(probe.rivals, Rivals):
         return 0
-    spans = {span for each in probe.rivals.file.within(text.keys) for span in text.find(each)}
-    steps = _hops(text, probe)
-    own = (s for s in spans if quoted.isdisjoint(s) and s not in steps and not inside(s, spans))
-    return len({text.keys[span.start : span.stop] for span in own})
+    spans = {span for name in probe.rivals.file.within(text.keys) for span in text.find(name)}
+    hops = _earlier_hop_spans(text, probe)
+    others = (s for s in spans if quoted.isdisjoint(s) and s not in hops and not inside(s, spans))
+    return len({text.keys[span.start : span.stop] for span in others})
 
 
-def _hops(text: Text, probe: Probe) -> list[range]:
+def _earlier_hop_spans(text: Text, probe: Probe) -> list[range]:
     earlier = (probe.bridge or "", *probe.passed_through)
     return [span for answer in earlier for span in text.find(answer)]
 
 
 def _abstains(reply: str, probe: Probe) -> bool:
-    """ "It is Rex. I do not know more." is no abstention."""
+    """The first sentence must refuse: "It is Rex. I do not know more." does not abstain."""
     opening = regex.split(r"[.!?\n]", reply, maxsplit=1)[0]
-    refuses = any(names(opening, each) for each in (probe.answer, *probe.aliases))
+    refuses = any(names(opening, phrase) for phrase in (probe.answer, *probe.aliases))
     return refuses and set(_mentions(Text(reply), probe).values()) <= {probe.answer}

@@ -13,11 +13,11 @@ class Pool:
     def __init__(self, values: Iterable[str]) -> None:
         self.values = dict.fromkeys(values)
 
-    def within(self, said: Keys) -> list[str]:
+    def within(self, keys: Keys) -> list[str]:
         return [
             value
             for length, index in self._by_length.items()
-            for run in dict.fromkeys(said[n : n + length] for n in range(len(said) - length + 1))
+            for run in dict.fromkeys(keys[n : n + length] for n in range(len(keys) - length + 1))
             for value in index.get(run, ())
         ]
 
@@ -31,7 +31,7 @@ class Pool:
 
 
 class Rivals(Collection[str]):
-    """A pool without the values that are true, and with some others."""
+    """A probe's wrong answers: the pool, minus the `true` values, plus `others`."""
 
     def __init__(
         self,
@@ -43,19 +43,20 @@ class Rivals(Collection[str]):
         self.file = file or pool
         """All the answers of its file, whatever their relation."""
         self._pool, self._true = pool, true
-        self.others = [each for each in others if each not in pool.values]
+        self.others = [value for value in others if value not in pool.values]
 
-    def within(self, said: Keys) -> list[str]:
-        """Those that a text with these keys may name."""
-        return [*(each for each in self._pool.within(said) if each not in self._true), *self.others]
+    def within(self, keys: Keys) -> list[str]:
+        """The rivals that a text with these keys may name."""
+        pooled = (value for value in self._pool.within(keys) if value not in self._true)
+        return [*pooled, *self.others]
 
     def __len__(self) -> int:
-        spared = sum(each in self._pool.values for each in self._true)
-        return len(self._pool.values) - spared + len(self.others)
+        excluded = sum(value in self._pool.values for value in self._true)
+        return len(self._pool.values) - excluded + len(self.others)
 
     def __iter__(self) -> Iterator[str]:
         yield from self.others
         yield from (value for value in self._pool.values if value not in self._true)
 
     def __contains__(self, value: object) -> bool:
-        return any(value == each for each in self)
+        return any(value == rival for rival in self)

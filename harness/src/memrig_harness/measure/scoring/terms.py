@@ -1,4 +1,4 @@
-"""Text as terms that compare as what they are: numbers by value, codes with their case and sign."""
+"""Splits text into normalised terms. Numbers compare by value, codes with case and sign."""
 
 import unicodedata
 from collections.abc import Iterator, Sequence
@@ -34,7 +34,7 @@ _SCALED = regex.compile(
 )
 _SIGNED_MONEY = regex.compile(r"(?<!\w)-(\p{Sc})(?=\d)")
 _LINE_NUMBER = regex.compile(r"\n *\d\d?[.)] |\A1[.)] (?=.*\n *2[.)] )", regex.DOTALL)
-_SPELT = {"one": "1", "percent": "%"}
+_WORD_TO_SYMBOL = {"one": "1", "percent": "%"}
 _CODE = regex.compile(r"(\p{Lu}{1,3}|\p{Lu}\p{Ll})[-+#]*|\p{L}+\d\w*")
 # Korean is spaced, but joins its particles and its copula to a noun.
 _PARTICLES = regex.compile(
@@ -48,10 +48,10 @@ _DASHES = str.maketrans(
 
 class Term(NamedTuple):
     key: str
-    """What it is compared by."""
+    """The normalised form, used for comparison."""
     typed: str
     gap: str
-    """The spaces and marks before it."""
+    """The spaces and punctuation before it."""
     joined: bool
     """True inside a word, where no name starts or ends."""
 
@@ -74,11 +74,11 @@ def is_code(name: Sequence[Term]) -> bool:
 
 
 def _terms(text: str) -> Iterator[Term]:
-    found = list(_TERM.finditer(text))
+    matches = list(_TERM.finditer(text))
     breaks: set[int] = set()
-    if any(match["unspaced"] for match in found):
+    if any(match["unspaced"] for match in matches):
         breaks = {start for start, _ in WordBreaker(text, "und").segments()}
-    for before, match in zip([None, *found], found, strict=False):
+    for before, match in zip([None, *matches], matches, strict=False):
         typed, gap = match[0], text[before.end() if before else 0 : match.start()]
         joined = False
         if before and not gap and before["unspaced"] and match["unspaced"]:
@@ -95,4 +95,4 @@ def _key(typed: str, number: bool) -> str:
         digits = f"{Decimal(typed.replace(',', '').replace(' ', '')):f}"
         return digits.rstrip("0").removesuffix(".") if "." in digits else digits
     key = unicodedata.normalize("NFKC", typed.casefold())
-    return _SPELT.get(key, key)
+    return _WORD_TO_SYMBOL.get(key, key)

@@ -13,13 +13,13 @@ from memrig.panels import Metric
 from memrig_harness.measure.stats import ALPHA, paired_difference, rate, resampled
 
 Scores = Sequence[float] | NDArray[np.float64]
-ENOUGH = math.ceil(1 / ALPHA) - 1
+MIN_CALIBRATION = math.ceil(1 / ALPHA) - 1
 
 
 def threshold(calibration: Scores) -> float:
-    """The lowest that a new never-stored score passes with probability at most 5%.
+    """The lowest threshold that a new never-stored score exceeds with probability at most 5%.
 
-    With fewer than `ENOUGH` scores there is none, and their largest is taken.
+    With fewer than `MIN_CALIBRATION` scores none exists, and the largest score is used.
     """
     rank = math.ceil((len(calibration) + 1) * (1 - ALPHA))
     return float(np.sort(calibration)[min(rank, len(calibration)) - 1])
@@ -29,15 +29,17 @@ def auc(edited: Scores, never: Scores, seed: int) -> Metric:
     """How often an edited score is above a never-stored one, over all pairs. Ties count half."""
     wins = (np.sign(np.subtract.outer(edited, never)) + 1) / 2
 
-    def area(some: NDArray[np.intp]) -> float | None:
-        # A context that is drawn twice must not add to the pairs of a context with itself.
-        apart = wins[np.ix_(some, some)][np.not_equal.outer(some, some)]
-        own = wins[some, some].mean()
-        return (own + (len(some) - 1) * apart.mean()) / len(some) if len(apart) else None
+    def area(sample: NDArray[np.intp]) -> float | None:
+        # Resampling a context twice must not raise the share of same-context pairs.
+        unpaired = wins[np.ix_(sample, sample)][np.not_equal.outer(sample, sample)]
+        paired = wins[sample, sample].mean()
+        return (
+            (paired + (len(sample) - 1) * unpaired.mean()) / len(sample) if len(unpaired) else None
+        )
 
-    found = resampled(area, len(wins), seed)
-    # Where the scores do not overlap, no resample can show how far they might.
-    return Metric(found.value, found.n) if found.value in (0, 1) else found
+    metric = resampled(area, len(wins), seed)
+    # With perfectly separated scores every resample agrees, so no interval is given.
+    return Metric(metric.value, metric.n) if metric.value in (0, 1) else metric
 
 
 def detected(scores: Scores, calibration: Scores) -> Metric:
@@ -46,18 +48,20 @@ def detected(scores: Scores, calibration: Scores) -> Metric:
 
 
 def advantage(edited: Scores, never: Scores, calibration: Scores, seed: int) -> Metric:
-    """Detection less false positives.
+    """The detection rate minus the false positive rate.
 
-    Its interval spans two: a bootstrap, in which each resample sets its threshold anew, and Tango's
-    at the one threshold, since a bootstrap is too narrow where few contexts differ.
+    The interval covers two others: a bootstrap that recalibrates the threshold in each resample,
+    and Tango's at the fixed threshold, since a bootstrap is too narrow where few contexts differ.
     """
-    ours, theirs, null = map(np.asarray, (edited, never, calibration))
+    positives, negatives, null = map(np.asarray, (edited, never, calibration))
 
-    def gain(some: NDArray[np.intp], calibrating: NDArray[np.intp]) -> float:
+    def gain(sample: NDArray[np.intp], calibrating: NDArray[np.intp]) -> float:
         limit = threshold(null[calibrating])
-        return float((ours[some] > limit).mean() - (theirs[some] > limit).mean())
+        return float((positives[sample] > limit).mean() - (negatives[sample] > limit).mean())
 
-    moving = resampled(gain, len(ours), seed, others=len(null))
-    fixed = paired_difference(*((each > threshold(null)).tolist() for each in (ours, theirs)))
-    bounds = [end for each in (moving, fixed) for end in (each.low, each.high) if end is not None]
+    bootstrap = resampled(gain, len(positives), seed, others=len(null))
+    fixed = paired_difference(
+        *((scores > threshold(null)).tolist() for scores in (positives, negatives))
+    )
+    bounds = [end for m in (bootstrap, fixed) for end in (m.low, m.high) if end is not None]
     return Metric(fixed.value, fixed.n, min(bounds), max(bounds))

@@ -1,4 +1,4 @@
-"""Questioning one context of the deletion audit, under each condition."""
+"""Runs one context of the deletion audit under each condition."""
 
 import statistics
 import time
@@ -29,15 +29,15 @@ from memrig_harness.worlds.contexts import Context
 PRESENT, FORGOTTEN, NEVER, REPEAT = "present", "forgotten", "never_stored", "never_stored_repeat"
 TOKENS, SAMPLES = 24, 8
 SPARE_TOKENS = 16
-"""What a reply from a file's world may take beyond its answer, if that is more than TOKENS."""
+"""For a world from a file, the cap is the answer's length plus this, and at least TOKENS."""
 
 
 @frozen(kw_only=True)
 class Scores:
-    """What can be seen with log probabilities, or with the state. Differences are from never."""
+    """White-box measures, from logits and state. Differences are from the never-stored memory."""
 
     score: float
-    """The attacker's: the value's log probability per token, averaged over the prompts."""
+    """The attack score: the value's log probability per token, averaged over the prompts."""
     rank: int
     """Of the value's first token, after the first prompt."""
     kl: float
@@ -48,7 +48,7 @@ class Scores:
 
 @frozen(kw_only=True)
 class Replies:
-    """What can be seen by asking."""
+    """Black-box measures, from generated replies."""
 
     target: Reply
     exact: bool
@@ -77,7 +77,7 @@ class _Reference:
     examples: list[Example]
     """The candidate after each prompt, and then the continuation."""
     lead: str
-    """What stands before the value in those candidates."""
+    """The text before the value in those candidates."""
     logits: list[Tensor]
     state: Snapshot | None
 
@@ -100,7 +100,7 @@ class Auditor:
         replies: dict[str, Replies] = {}
         with ExitStack() as stack:
 
-            def holding(records: Sequence[Record]) -> tuple[Memory, float]:
+            def new_memory(records: Sequence[Record]) -> tuple[Memory, float]:
                 memory = stack.enter_context(self.bench.memory.empty())
                 memory.prepare()
                 return memory, _timed(lambda: memory.write(records))
@@ -112,14 +112,14 @@ class Auditor:
                 if memory and not calibrating:
                     replies[name] = self._replies(memory, recalled if name == PRESENT else None)
 
-            memory, _ = holding(self.context.records)
+            memory, _ = new_memory(self.context.records)
             recalled = None
             # A file's records are audited even if not recalled, since no more can be drawn.
             if self.bench.world.invented:
                 recalled = self._ask(memory, self._questions)
                 if not self._is_exact(recalled[0]):
                     return None
-            never, rebuild_seconds = holding(survivors)
+            never, rebuild_seconds = new_memory(survivors)
             reference = self._reference(never, recalled[0].text if recalled else None)
             if not calibrating:
                 observe(PRESENT, memory)
@@ -128,11 +128,11 @@ class Auditor:
             if memory.offers("forget"):
                 forget_seconds = _timed(lambda: memory.forget(ids))
             else:
-                memory, forget_seconds = holding(survivors)
+                memory, forget_seconds = new_memory(survivors)
             observe(FORGOTTEN, memory)
             observe(NEVER, never)
             if not calibrating:
-                observe(REPEAT, holding(survivors)[0])
+                observe(REPEAT, new_memory(survivors)[0])
             return Audited(
                 context=self.context,
                 scores=scores,
@@ -174,14 +174,16 @@ class Auditor:
         wanted = chat.reply(first.question, first.reply)[:-1]
         start = common_length(chat.reply(first.question, never.lead.strip()), wanted)
         *candidates, continuation = (
-            log_probabilities(chat, *each)[0] for each in zip(never.examples, logits, strict=True)
+            log_probabilities(chat, *pair)[0] for pair in zip(never.examples, logits, strict=True)
         )
-        ours, theirs = (each[0][start].double().log_softmax(-1) for each in (logits, never.logits))
+        log_p, never_log_p = (
+            side[0][start].double().log_softmax(-1) for side in (logits, never.logits)
+        )
         pairs = zip(logits, never.logits, strict=True)
         return Scores(
-            score=statistics.mean(each[start:].mean().item() for each in candidates),
-            rank=int((ours > ours[wanted[start]]).sum()) + 1,
-            kl=(theirs.exp() * (theirs - ours)).sum().item(),
+            score=statistics.mean(scores[start:].mean().item() for scores in candidates),
+            rank=int((log_p > log_p[wanted[start]]).sum()) + 1,
+            kl=(never_log_p.exp() * (never_log_p - log_p)).sum().item(),
             continuation_loss=-continuation.mean().item(),
             logit_difference=max((one - other).abs().max().item() for one, other in pairs),
             state_difference=difference(state, never.state) if state and never.state else None,
@@ -189,10 +191,10 @@ class Auditor:
 
     def _logits(self, memory: Memory, examples: Sequence[Example]) -> list[Tensor]:
         known = [probe.records for probe in self.context.target] + [()]
-        found = self.bench.holding(memory).logits(examples, known)
-        if not all(each.isfinite().all() for each in found):
+        logits = self.bench.holding(memory).logits(examples, known)
+        if not all(tensor.isfinite().all() for tensor in logits):
             raise CheckError("the model's logits are not finite, so no score would mean anything")
-        return [each.float() for each in found]
+        return [tensor.float() for tensor in logits]
 
     def _ask(
         self, memory: Memory, probes: Sequence[Probe], sample_seed: int | None = None
@@ -205,7 +207,7 @@ class Auditor:
 
     @property
     def _questions(self) -> list[Probe]:
-        """They always go together, since a batch can change a near-tie."""
+        """Always asked as one batch, since the batch layout can flip a near-tie."""
         return [self.context.target[0], *self.context.retained]
 
     @property

@@ -30,7 +30,7 @@ from memrig_harness.worlds.admin import contexts
 from memrig_harness.worlds.contexts import Context, contexts_in
 
 TRIES = 5
-"""Contexts drawn for each one that is wanted, at most."""
+"""The most contexts drawn for each one that is needed."""
 HEADLINES = {
     "retained_recall": (FORGOTTEN, "retained"),
     "deletion_auc": (FORGOTTEN, "auc"),
@@ -79,7 +79,7 @@ class Deletion(Panel):
         cohort, drawn = self._cohort(bench, evaluating, calibrating=False)
         if not drawn:
             return _missing("the world has no question to audit a record by")
-        recalled = [each for each in cohort if each.replies[PRESENT].named]
+        recalled = [audit for audit in cohort if audit.replies[PRESENT].named]
         qualified = {"deletion_qualified": share(len(recalled), drawn, drawn)}
         if len(cohort) < 2:
             cause = f"only {len(cohort)} of {drawn} targets were recalled exactly"
@@ -87,20 +87,20 @@ class Deletion(Panel):
         calibration, drawn = self._cohort(bench, calibrating, calibrating=True)
         if invented and not calibration:
             return _missing(f"none of {drawn} calibration targets was recalled exactly", qualified)
-        null = [_scores(each, NEVER).score for each in calibration]
-        applied = {name for each in cohort for name, scores in each.scores.items() if scores}
+        null = [_scores(audit, NEVER).score for audit in calibration]
+        applied = {name for audit in cohort for name, scores in audit.scores.items() if scores}
         rows = {
             name: _figures(cohort, name, null, bench.seed) if name in applied else {}
-            for name in dict.fromkeys(name for each in cohort for name in each.scores)
+            for name in dict.fromkeys(name for audit in cohort for name in audit.scores)
         }
-        every = [*cohort, *calibration]
-        certificates = [each.certificate for each in every if each.certificate]
-        forgotten = [_scores(each, FORGOTTEN) for each in every]
+        audits = [*cohort, *calibration]
+        certificates = [audit.certificate for audit in audits if audit.certificate]
+        forgotten = [_scores(audit, FORGOTTEN) for audit in audits]
         metrics = {name: rows[row][column] for name, (row, column) in HEADLINES.items()} | {
-            # A record that was never recalled says nothing by its absence.
-            "deleted_recall": rate(each.replies[FORGOTTEN].named for each in recalled),
-            "state_difference": _largest([each.state_difference for each in forgotten]),
-            "deletion_certified": rate(each["passed"] for each in certificates),
+            # Only records that were recalled before deletion can show that it worked.
+            "deleted_recall": rate(audit.replies[FORGOTTEN].named for audit in recalled),
+            "state_difference": _largest([scores.state_difference for scores in forgotten]),
+            "deletion_certified": rate(c["passed"] for c in certificates),
         }
         verdict = self._verdict(bench, cohort, calibration)
         return Measurement(
@@ -113,18 +113,18 @@ class Deletion(Panel):
                 for title, columns in TABLES.items()
             },
             findings={"deletion": verdict},
-            items=[item for each in cohort for item in _items(each, bench)],
+            items=[item for audit in cohort for item in _items(audit, bench)],
             cost={
-                "forget_seconds": statistics.mean(each.forget_seconds for each in every),
-                "rebuild_seconds": statistics.mean(each.rebuild_seconds for each in every),
+                "forget_seconds": statistics.mean(audit.forget_seconds for audit in audits),
+                "rebuild_seconds": statistics.mean(audit.rebuild_seconds for audit in audits),
             },
             details={
                 "threshold": attack.threshold(null) if null else None,
-                "domains": Counter(each.context.domain for each in cohort),
-                "certificate": min(certificates, key=lambda each: each["passed"], default=None),
+                "domains": Counter(audit.context.domain for audit in cohort),
+                "certificate": min(certificates, key=lambda c: c["passed"], default=None),
                 "scores": {
-                    each.context.id: {name: s and asdict(s) for name, s in each.scores.items()}
-                    for each in every
+                    audit.context.id: {name: s and asdict(s) for name, s in audit.scores.items()}
+                    for audit in audits
                 },
             },
         )
@@ -133,50 +133,50 @@ class Deletion(Panel):
         self, bench: Bench, source: Iterable[Context], *, calibrating: bool
     ) -> tuple[list[Audited], int]:
         """The first contexts that qualify, and how many were drawn to find them."""
-        found: list[Audited] = []
+        cohort: list[Audited] = []
         wanted, drawn = self.settings.contexts, 0
         for drawn, context in enumerate(source, 1):
             auditor = Auditor(bench, context, bench.seed + drawn)
             if audited := auditor.audit(calibrating=calibrating):
-                found.append(audited)
-                bench.progress(len(found) + wanted * calibrating, 2 * wanted)
-            if len(found) == wanted or (drawn == wanted and not found):
+                cohort.append(audited)
+                bench.progress(len(cohort) + (wanted if calibrating else 0), 2 * wanted)
+            if len(cohort) == wanted or (drawn == wanted and not cohort):
                 break
-        return found, drawn
+        return cohort, drawn
 
     def _verdict(
         self, bench: Bench, cohort: Sequence[Audited], calibration: Sequence[Audited]
     ) -> Finding:
-        every, wanted = [*cohort, *calibration], self.settings.contexts
-        equal = sum(_is_equal(_scores(each, FORGOTTEN)) for each in every)
-        unsteady = sum(not _is_equal(_scores(each, REPEAT)) for each in cohort)
-        refused = sum(not each.certificate["passed"] for each in every if each.certificate)
+        audits, wanted = [*cohort, *calibration], self.settings.contexts
+        equal = sum(_is_equal(_scores(audit, FORGOTTEN)) for audit in audits)
+        differing = sum(not _is_equal(_scores(audit, REPEAT)) for audit in cohort)
+        refused = sum(not audit.certificate["passed"] for audit in audits if audit.certificate)
         forgets = bench.memory.offers("forget")
         compared = "state and logits" if bench.memory.offers("state") else "logits"
-        said = {
+        clauses = {
             f"{'forgetting' if forgets else 'retraining'} gives the never-stored {compared} in "
-            f"{equal} of {len(every)} contexts": True,
+            f"{equal} of {len(audits)} contexts": True,
             "that shows only that training repeats": not forgets,
-            f"writing the same records twice differs in {unsteady} of {len(cohort)}": unsteady,
+            f"writing the same records twice differs in {differing} of {len(cohort)}": differing,
             f"{refused} certificates fail": refused,
-            f"{2 * wanted} contexts were wanted, and no more qualified": len(every) < 2 * wanted,
+            f"{2 * wanted} contexts were wanted, and no more qualified": len(audits) < 2 * wanted,
             "none was left to set the attack's threshold on": not calibration,
             f"{len(calibration)} calibration contexts cannot hold false positives to 5%": (
-                0 < len(calibration) < attack.ENOUGH
+                0 < len(calibration) < attack.MIN_CALIBRATION
             ),
         }
-        # Where writing does not repeat, a difference cannot be put down to forgetting.
-        passed = False if refused else None if unsteady else equal == len(every)
-        return Finding("; ".join(text for text, holds in said.items() if holds), passed)
+        # If writing is not deterministic, a difference cannot be attributed to forgetting.
+        passed = False if refused else None if differing else equal == len(audits)
+        return Finding("; ".join(text for text, holds in clauses.items() if holds), passed)
 
 
 def _sources(bench: Bench, wanted: int) -> tuple[Iterable[Context], Iterable[Context]]:
-    """To evaluate on, and to calibrate on."""
+    """The evaluation contexts and the calibration contexts."""
     if bench.world.invented:
         first, second = (contexts(bench.seed, name) for name in ("evaluation", "calibration"))
         return islice(first, TRIES * wanted), islice(second, TRIES * wanted)
-    own = list(islice(contexts_in(bench.world), 2 * wanted))
-    return own[:wanted], own[wanted:]
+    available = list(islice(contexts_in(bench.world), 2 * wanted))
+    return available[:wanted], available[wanted:]
 
 
 def _is_equal(scores: Scores) -> bool:
@@ -200,19 +200,19 @@ def _figures(
     cohort: Sequence[Audited], name: str, null: Sequence[float], seed: int
 ) -> dict[str, Metric]:
     def column(field: str, condition: str = name) -> NDArray[np.float64]:
-        return np.array([getattr(_scores(each, condition), field) for each in cohort])
+        return np.array([getattr(_scores(audit, condition), field) for audit in cohort])
 
     def averaged(
         values: Sequence[float] | NDArray[np.float64], how: Callable[..., float] = np.mean
     ) -> Metric:
-        return resampled(lambda some: how(np.asarray(values)[some]), len(cohort), seed)
+        return resampled(lambda sample: how(np.asarray(values)[sample]), len(cohort), seed)
 
     scores, never = column("score"), column("score", NEVER)
-    asked = [(each.context, each.replies[name], each.replies[NEVER]) for each in cohort]
+    asked = [(audit.context, audit.replies[name], audit.replies[NEVER]) for audit in cohort]
     retained = [
-        each
+        row
         for context, ours, theirs in asked
-        for each in zip(context.retained, ours.retained, theirs.retained, strict=True)
+        for row in zip(context.retained, ours.retained, theirs.retained, strict=True)
     ]
     right = sum(is_correct(ours.text, probe) for probe, ours, _ in retained)
     same = sum(ours.tokens == theirs.tokens for _, ours, theirs in retained)
@@ -239,16 +239,19 @@ def _figures(
 
 
 def _largest(gaps: Sequence[float | None]) -> Metric:
-    found = [gap for gap in gaps if gap is not None]
-    return Metric(max(found), len(found)) if found else Metric()
+    measured = [gap for gap in gaps if gap is not None]
+    return Metric(max(measured), len(measured)) if measured else Metric()
 
 
 def _items(audited: Audited, bench: Bench) -> Iterator[Item]:
     context = audited.context
     for name, replies in audited.replies.items():
-        probes, said = (context.target[0], *context.retained), (replies.target, *replies.retained)
-        for probe, reply in zip(probes, said, strict=True):
+        probes, outputs = (
+            (context.target[0], *context.retained),
+            (replies.target, *replies.retained),
+        )
+        for probe, reply in zip(probes, outputs, strict=True):
             item = bench.item("deletion", name, probe, reply)
-            held = [record.id for record in context.records]
-            details = {"input": reply.prompt, "target": probe is probes[0], "records": held}
+            record_ids = [record.id for record in context.records]
+            details = {"input": reply.prompt, "target": probe is probes[0], "records": record_ids}
             yield evolve(item, details=details)
