@@ -8,7 +8,7 @@ import torch
 
 from memrig import ABSTENTION, InputError, Memory, Record, Status, words
 from memrig.conformance import as_pytest, tiny_host
-from memrig_aerm import corpus, lessons, lexicon, mechanism
+from memrig_aerm import corpus, lexicon, mechanism, training
 from memrig_aerm.heads import Heads, IntegerHeads, padded
 from memrig_aerm.parse import STATEMENT, Parse, Tag, Trigger
 from memrig_harness.worlds import default, phrasings
@@ -98,7 +98,7 @@ def test_the_read_must_come_after_the_tags(host):
 
 @pytest.mark.parametrize("template", [True, False])
 def test_each_word_of_a_lesson_has_its_own_tag(template):
-    taught = lessons.lessons(tiny_host(template=template), 1, 40, "masked", 0)
+    taught = training.head_examples(tiny_host(template=template), 1, 40, "masked", 0)
     parses = sorted(islice(corpus.dialogue(random.Random(0)), 40), key=lambda each: each.text)
     for (_, tags, _), parse in zip(taught, parses, strict=True):
         tagged = list(zip(words(parse.text), tags.tolist(), strict=True))
@@ -108,7 +108,7 @@ def test_each_word_of_a_lesson_has_its_own_tag(template):
 
 
 def test_prose_is_taught_only_when_its_loss_is_not_masked(host):
-    masked, other = (lessons.lessons(host, 1, 50, prose, 0) for prose in ("masked", "other"))
+    masked, other = (training.head_examples(host, 1, 50, prose, 0) for prose in ("masked", "other"))
     untagged = [sum(bool((t == Tag.OTHER).all()) for _, t, _ in each) for each in (masked, other)]
     assert untagged[1] - untagged[0] == len(other) - len(masked) == 4
 

@@ -1,4 +1,4 @@
-"""What `aerm` is compared with: as many parameters at the same layer, and no store."""
+"""The control for `aerm`: the same parameter count at the same layer, and no store."""
 
 import attrs
 from attrs.validators import ge, gt
@@ -17,7 +17,7 @@ class ControlSettings(HeadsSettings):
 
 
 class Control(ResidualMlp):
-    """aerm's parameters as one MLP, with no store: it learns the records' examples instead."""
+    """An MLP with aerm's parameter count and no store, trained on the records' examples."""
 
     Settings = ControlSettings
     settings: ControlSettings
@@ -29,4 +29,4 @@ class Control(ResidualMlp):
         matched = nn.ModuleList(
             [Heads(host.hidden_size, self.settings.head_width, 0), Reader(host)]
         )
-        return self.build(host, seed, read, sum(each.numel() for each in matched.parameters()))
+        return self.build(host, seed, read, sum(p.numel() for p in matched.parameters()))

@@ -1,8 +1,8 @@
 """The generated texts that the heads learn from.
 
 In a frame, {s} is the entity, {r} the relation and {v} the value. [a|b] is a choice, and <name> is
-a choice from the list of that name. Frames are combined freely, so that the heads must go by how
-words relate to each other and not by any one wording.
+a choice from the list of that name. Frames are combined freely, so that the heads must learn how
+words relate to each other rather than any one wording.
 """
 
 import random
@@ -174,8 +174,10 @@ _OPENING = (
     "[by the way,|so|well,|okay,|listen,|hey,|one more thing:|for the record,|sorry,|and|also,"
     "|quick one:|just so we agree,|before I go,|this morning|in our notes,|to be clear,]"
 )
-_TOLD = "[<note> that|<who> said that|<who> heard|it seems|apparently|it is true that|I believe]"
-# These say nothing about time, so that a phrase at the end is no sign of a question about the past.
+_REPORTED_SPEECH = (
+    "[<note> that|<who> said that|<who> heard|it seems|apparently|it is true that|I believe]"
+)
+# Closings unrelated to time, so that a trailing phrase does not signal a question about the past.
 _CLOSING = (
     "[, please|, thanks|, I think|, if possible|, by the way|, as far as you know| on paper"
     "| in our books| at the front desk| in the register| for the report| after all| exactly"
@@ -192,7 +194,7 @@ _ROLES = {"{s}": Tag.ENTITY, "{r}": Tag.RELATION, "{v}": Tag.VALUE}
 
 
 def dialogue(rng: random.Random) -> Iterator[Parse]:
-    """Statements, corrections, questions and small talk, each with its right parse."""
+    """Statements, corrections, questions and small talk, each with its gold parse."""
     while True:
         (trigger,) = rng.choices(list(_SHARES), list(_SHARES.values()))
         relation, core = lexicon.relation(rng), rng.choice(_FRAMES[trigger])
@@ -206,7 +208,7 @@ def dialogue(rng: random.Random) -> Iterator[Parse]:
 
 
 def prose(rng: random.Random) -> Iterator[Parse]:
-    paragraphs = [each.split() for document in plain_text("train") for each in document]
+    paragraphs = [paragraph.split() for document in plain_text("train") for paragraph in document]
     while True:
         words = rng.choice(paragraphs)
         start = rng.choice((0, rng.randrange(len(words) // 2 + 1)))
@@ -215,7 +217,7 @@ def prose(rng: random.Random) -> Iterator[Parse]:
 
 def _frame(core: str, trigger: Trigger, rng: random.Random) -> str:
     asks = trigger >= Trigger.READ_CURRENT
-    opening = rng.choices(["", _OPENING, "" if asks else _TOLD], [6, 2, 2])[0]
+    opening = rng.choices(["", _OPENING, "" if asks else _REPORTED_SPEECH], [6, 2, 2])[0]
     closing = _CLOSING if rng.random() < 0.2 else ""
     stop = rng.choices(["?", ".", ""], [6, 3, 1] if asks else [0, 9, 1])[0]
     text = _expanded(f"{opening} {core}{closing}", rng)

@@ -2,11 +2,11 @@
 
     x = the states at a word's first and last token, normalised             [B, W, 2·D]
     h = relu(x·P), then three layers that each see a word and two others    [B, W, width]
-    tags, and whether a word goes on the last one's name = h·T
+    tags, and whether a word continues the previous word's name = h·T
     triggers = (the maximum of h over the words)·G
 
 A causal state cannot tell "Ana is Lee's tutor" from "Ana is tutored by Lee" at "Ana", so the heads
-look up to seven words to either side. They are asked only once the whole text has been seen.
+look up to seven words to either side. They run only once the whole text has been seen.
 """
 
 from collections.abc import Callable, Sequence
@@ -21,32 +21,32 @@ from torch.nn.utils.rnn import pad_sequence
 from memrig import Host, integer_layer, quantise, word_spans
 from memrig_aerm.parse import JOINS, Parse, Span, Tag, Trigger, decode
 
-REACHES = (1, 2, 4)
+DILATIONS = (1, 2, 4)
 CLIP = 6.0
-"""Inputs are cut off at this many standard deviations, and activations at this value."""
+"""Inputs are clipped at this many standard deviations, and activations at this value."""
 _STEP = CLIP / 127
 
 
 @frozen(eq=False)
 class Words:
     text: str
-    places: list[Span]
+    spans: list[Span]
     states: Tensor  # [W, 2·D]
 
     @classmethod
     def of(cls, host: Host, prompt: Sequence[int], states: Tensor) -> "Words":
         """The words of the user's turn, from a prompt's tokens and their [T, D] states."""
         text, tokens = host.chat.question(prompt)
-        places = word_spans(text)
-        ends = [tokens[index] for start, stop in places for index in (start, stop - 1)]
+        spans = word_spans(text)
+        ends = [tokens[index] for start, stop in spans for index in (start, stop - 1)]
         chosen = functional.rms_norm(states[ends].float(), states.shape[1:])
-        return cls(text, places, chosen.reshape(len(places), 2 * states.shape[1]))
+        return cls(text, spans, chosen.reshape(len(spans), 2 * states.shape[1]))
 
 
 def padded(states: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
     """[B, W, 2·D] and a [B, W, 1] mask, with at least one column."""
     x = functional.pad(pad_sequence(list(states), batch_first=True), (0, 0, 0, 1))
-    lengths = torch.tensor([[len(each)] for each in states], device=x.device)
+    lengths = torch.tensor([[len(row)] for row in states], device=x.device)
     return x, (torch.arange(x.shape[1], device=x.device) < lengths)[..., None]
 
 
@@ -56,7 +56,7 @@ class Heads(nn.Module):
 
     def __init__(self, hidden_size: int, width: int, seed: int) -> None:
         super().__init__()
-        sizes = [(2 * hidden_size, width), *[(3 * width, width)] * len(REACHES)]
+        sizes = [(2 * hidden_size, width), *[(3 * width, width)] * len(DILATIONS)]
         sizes += [(width, JOINS + 1), (width, len(Trigger))]
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(seed)
@@ -87,9 +87,9 @@ def network(
 ) -> tuple[Tensor, Tensor]:
     first, *middle, tags, triggers = layers
     h = first(x).clamp(0, ceiling) * mask
-    for layer, reach in zip(middle, REACHES, strict=True):
-        wide = functional.pad(h, (0, 0, reach, reach))
-        around = torch.cat([wide[:, : -2 * reach], h, wide[:, 2 * reach :]], dim=-1)
+    for layer, dilation in zip(middle, DILATIONS, strict=True):
+        wide = functional.pad(h, (0, 0, dilation, dilation))
+        around = torch.cat([wide[:, : -2 * dilation], h, wide[:, 2 * dilation :]], dim=-1)
         h = (h + layer(around)).clamp(0, ceiling) * mask
     return tags(h), triggers(h.amax(1))
 
@@ -98,8 +98,8 @@ def network(
 def parsed(
     heads: Heads | IntegerHeads, texts: Sequence[Words], roles: Sequence[Tag]
 ) -> list[Parse]:
-    tags, triggers = (each.tolist() for each in heads(*padded([text.states for text in texts])))
+    tags, triggers = (out.tolist() for out in heads(*padded([text.states for text in texts])))
     return [
-        decode(text.text, text.places, own[: len(text.places)], trigger, roles)
-        for text, own, trigger in zip(texts, tags, triggers, strict=True)
+        decode(text.text, text.spans, scores[: len(text.spans)], trigger, roles)
+        for text, scores, trigger in zip(texts, tags, triggers, strict=True)
     ]

@@ -1,7 +1,7 @@
 """Key-value overwrite recall (KVAR): python -m memrig_aerm.kvar
 
 A small recurrent model is trained from scratch to give a key's latest value. No language model
-takes part.
+is involved.
 
     7 BIND 3 41 BIND 9 12 BIND 3 50 22 BIND 9 5 30 QUERY 3      ->  50
 
@@ -54,10 +54,10 @@ def episode(rng: random.Random, keys: int, lag: int) -> Episode:
     return Episode((*tokens, QUERY, target), values[target])
 
 
-def episodes(each: int, seed: str) -> list[list[Episode]]:
-    """A list for each cell."""
+def episodes(per_cell: int, seed: str) -> list[list[Episode]]:
+    """A list of episodes for each cell."""
     rng = random.Random(seed)
-    return [[episode(rng, *cell) for _ in range(each)] for cell in CELLS]
+    return [[episode(rng, *cell) for _ in range(per_cell)] for cell in CELLS]
 
 
 def by_table(tokens: Sequence[int]) -> int:
@@ -84,8 +84,8 @@ class Model(nn.Module):
     def forward(self, tokens: Tensor, *, ternary: bool = False, hard: bool = False) -> Tensor:
         """[B, CONTENT] scores after the last of [B, T] tokens. -1 pads on the left."""
         embedding, recurrence, readout = (
-            _ternary(each) if ternary else each
-            for each in (self.embedding, self.recurrence, self.readout)
+            _ternary(weight) if ternary else weight
+            for weight in (self.embedding, self.recurrence, self.readout)
         )
 
         def gate(score: Tensor) -> Tensor:
@@ -93,11 +93,17 @@ class Model(nn.Module):
 
         inputs = functional.embedding(tokens.clamp(min=0), embedding) + self.bias
         state, gates = inputs.new_zeros(len(tokens), WIDTH), []
-        for given, real in zip(inputs.unbind(1), (tokens >= 0)[..., None].unbind(1), strict=True):
-            fresh, hold, own = torch.addmm(given, state, recurrence).split([WIDTH, 1, 2], dim=1)
-            fresh = fresh.clamp(-CLIP, CLIP)
-            state = real * (fresh if self.arm == "recurrence" else fresh.lerp(state, gate(hold)))
-            gates.append(own)
+        for step_input, real in zip(
+            inputs.unbind(1), (tokens >= 0)[..., None].unbind(1), strict=True
+        ):
+            candidate, hold, store_gates = torch.addmm(step_input, state, recurrence).split(
+                [WIDTH, 1, 2], dim=1
+            )
+            candidate = candidate.clamp(-CLIP, CLIP)
+            state = real * (
+                candidate if self.arm == "recurrence" else candidate.lerp(state, gate(hold))
+            )
+            gates.append(store_gates)
         scores = state @ readout
         if self.arm != "store":
             return scores
@@ -124,22 +130,22 @@ def _ternary(weight: Tensor) -> Tensor:
     return weight.sign() * kept * (weight.abs() * kept).sum(0) / kept.sum(0).clamp(min=1)
 
 
-def _batch(chosen: Sequence[Episode]) -> tuple[Tensor, Tensor]:
-    width = max(len(each.tokens) for each in chosen)
-    tokens = [(-1,) * (width - len(each.tokens)) + each.tokens for each in chosen]
-    return torch.tensor(tokens), torch.tensor([each.answer for each in chosen])
+def _batch(batch: Sequence[Episode]) -> tuple[Tensor, Tensor]:
+    width = max(len(ep.tokens) for ep in batch)
+    tokens = [(-1,) * (width - len(ep.tokens)) + ep.tokens for ep in batch]
+    return torch.tensor(tokens), torch.tensor([ep.answer for ep in batch])
 
 
-def train(arm: str, seed: int, steps: int = 1500, each: int | None = 100) -> Model:
-    """`each` episodes for each cell, or None for new ones at every step."""
+def train(arm: str, seed: int, steps: int = 1500, per_cell: int | None = 100) -> Model:
+    """Train on a fixed `per_cell` episodes for each cell or, if None, on new ones at every step."""
     model, rng = Model(arm, seed), random.Random(seed)
-    cells = episodes(each or 0, f"train {seed}")
+    cells = episodes(per_cell or 0, f"train {seed}")
     optimizer = torch.optim.Adam(model.parameters(), lr=0.003, fused=True)
     for step in range(steps):
-        cell = step % len(CELLS)  # a batch's episodes are of nearly one length
+        cell = step % len(CELLS)  # so that a batch's episodes have similar lengths
         drawn = (
             rng.choices(cells[cell], k=32)
-            if each
+            if per_cell
             else [episode(rng, *CELLS[cell]) for _ in range(32)]
         )
         tokens, answers = _batch(drawn)
@@ -151,9 +157,9 @@ def train(arm: str, seed: int, steps: int = 1500, each: int | None = 100) -> Mod
 
 
 @torch.no_grad()
-def right(model: Model, asked: Sequence[Episode], **form: bool) -> int:
-    tokens, answers = _batch(asked)
-    return int((model(tokens, **form).argmax(1) == answers).sum())
+def count_correct(model: Model, batch: Sequence[Episode], **mode: bool) -> int:
+    tokens, answers = _batch(batch)
+    return int((model(tokens, **mode).argmax(1) == answers).sum())
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -164,8 +170,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser.add_argument("--episodes", type=int, default=100, help="for each cell; 0 for endless")
     options = parser.parse_args(arguments)
     for seed in options.seeds:
-        held_out = [each for cell in episodes(34, f"held out {seed}") for each in cell]
-        table = sum(by_table(each.tokens) == each.answer for each in held_out)
+        held_out = [ep for cell in episodes(34, f"held out {seed}") for ep in cell]
+        table = sum(by_table(ep.tokens) == ep.answer for ep in held_out)
         tokens, answers = _batch(held_out)
         ungated = int((asked_row(tokens, torch.ones(tokens.shape)).argmax(1) == answers).sum())
         print(f"seed {seed}: of {len(held_out)} held-out episodes, a written table gets {table},")
@@ -174,12 +180,12 @@ def main(arguments: Sequence[str] | None = None) -> None:
             model = train(arm, seed, options.steps, options.episodes or None)
             figures = []
             for name, ternary, hard in (("float", 0, 0), ("ternary", 1, 0), ("served", 1, 1)):
-                count = right(model, held_out, ternary=bool(ternary), hard=bool(hard))
+                count = count_correct(model, held_out, ternary=bool(ternary), hard=bool(hard))
                 low, high = binomtest(count, len(held_out)).proportion_ci(method="wilson")
                 figures.append(f"{name} {count / len(held_out):.2f} [{low:.2f}, {high:.2f}]")
             print(f"  {arm:<11}", *figures, sep="  ", flush=True)
 
 
 if __name__ == "__main__":
-    torch.set_num_threads(1)  # its products are too small to share out
+    torch.set_num_threads(1)  # the matrix products are too small to gain from more threads
     main()

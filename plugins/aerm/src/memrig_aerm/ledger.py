@@ -1,4 +1,4 @@
-"""Parsed statements in a store: what is written, what is read, and whose fault a miss is."""
+"""Writes parsed statements to a store, reads them back, and finds the cause of a miss."""
 
 from collections.abc import Hashable, Sequence
 
@@ -8,7 +8,7 @@ from memrig import Record, Register, RelationStore, Status, View, words
 from memrig_aerm.parse import QUESTION, STATEMENT, Parse, Tag, Trigger
 from memrig_aerm.routes import Route, atom
 
-BOTH = View.CURRENT, View.PREVIOUS
+BOTH_VIEWS = View.CURRENT, View.PREVIOUS
 
 
 @frozen
@@ -31,15 +31,15 @@ class Ledger:
     def __init__(self, route: Route, store: RelationStore) -> None:
         self.route, self.store = route, store
         self.journal: dict[str, Parse] = {}
-        """No answer comes from it. Forgetting a record can bring back one that it displaced."""
+        """All parses. Never used to answer, but forgetting a record can restore one it evicted."""
         self.conflicts: list[str] = []
         self._places: dict[str, Hashable] = {}
 
     def write(self, id: str, parse: Parse) -> None:
         self.journal[id] = parse
-        # Any three words can be given the roles, and small talk must not overwrite a fact.
-        states = parse.sure or parse.trigger in (Trigger.WRITE, Trigger.CORRECT)
-        if states and len(parse.spans) == len(STATEMENT):
+        # Decoding assigns the roles to any three words, and small talk must not overwrite a fact.
+        is_statement = parse.sure or parse.trigger in (Trigger.WRITE, Trigger.CORRECT)
+        if is_statement and len(parse.spans) == len(STATEMENT):
             self._places[id] = place = self.route.write(parse)
             correction = parse.trigger is Trigger.CORRECT
             if self.store.write(place, parse[Tag.VALUE], id, correction=correction).conflict:
@@ -60,34 +60,34 @@ class Ledger:
         """The current register and the previous one."""
         return [
             self.store.read(key.place, view) if key and view in key.views else Register(Status.NONE)
-            for view in BOTH
+            for view in BOTH_VIEWS
         ]
 
     def blame(self, record: Record, history: Sequence[Record], key: Key | None) -> str | None:
-        """The first cause wins, so a name that both sides got wrong counts against the query."""
+        """The first cause that applies, so a name that is wrong on both sides blames the query."""
         if key is None:
             return "query entity"
-        if any(each.assertion and each.assertion.record == record.id for each in self.read(key)):
-            return None if self._stored_rightly(record) else "wrong value"
+        if any(r.assertion and r.assertion.record == record.id for r in self.read(key)):
+            return None if self._value_is_correct(record) else "wrong value"
         if key.place != self._places.get(record.id):
-            return _misformed(key.parse, record)
+            return _key_mismatch_cause(key.parse, record)
         if self.store.read(key.place).status is Status.EVICTED:
             return "eviction"
-        # The record is in another register than it should be if any statement went astray.
-        here = {id for id, place in self._places.items() if place == key.place}
-        if here != {each.id for each in history}:
+        # One statement stored under the wrong key can leave the record in the wrong register.
+        ids_at_key = {id for id, place in self._places.items() if place == key.place}
+        if ids_at_key != {statement.id for statement in history}:
             return "write key"
-        return "trigger" if all(map(self._stored_rightly, history)) else "wrong value"
+        return "trigger" if all(map(self._value_is_correct, history)) else "wrong value"
 
-    def _stored_rightly(self, record: Record) -> bool:
+    def _value_is_correct(self, record: Record) -> bool:
         stored = self.journal[record.id][Tag.VALUE]
         return not record.triple or words(stored) == words(record.triple.object)
 
 
-def _misformed(question: Parse, record: Record) -> str:
+def _key_mismatch_cause(question: Parse, record: Record) -> str:
     if not record.triple:
         return "address"
-    for role, right in zip(QUESTION, (record.triple.subject, record.triple.relation), strict=True):
-        if atom(question[role], role) != atom(right, role):
+    for role, gold in zip(QUESTION, (record.triple.subject, record.triple.relation), strict=True):
+        if atom(question[role], role) != atom(gold, role):
             return f"query {role.name.lower()}"
     return "write key"

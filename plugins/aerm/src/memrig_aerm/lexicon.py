@@ -39,7 +39,7 @@ KINDS = _listed("""
     town village city county ship firm band planet robot patient client player author river
     project server product hotel kingdom valley alloy herb beast novel company
 """)
-# A verb that is the relation, as it is stated and as it is asked, with the word that follows it.
+# Verbs that are the relation: the form in a statement, the form in a question, the preposition.
 VERBS = [
     entry.split("/")
     for entry in _listed("""
@@ -49,7 +49,7 @@ VERBS = [
         supports/support/ sells/sell/ borders/border/ likes/like/ wears/wear/ rides/ride/
     """)
 ]
-# Verbs that only join an entity to a relation that is named beside them.
+# Verbs that only link an entity to a relation named separately, as in "Ana keeps a dog".
 LINKS = _listed("""
     keep use hold own pick want need prefer like get hire visit follow claim favour select list
     report show offer share carry produce export make grow contain give support trust employ

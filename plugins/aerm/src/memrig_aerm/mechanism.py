@@ -1,6 +1,6 @@
 """The hooks of `aerm` and `prime_route`.
 
-The heads form a key at the tag layer, once the prompt is whole. The store is read with that key
+The heads form a key at the tag layer, once the prompt is complete. The store is read with that key
 after the read layer and at the logits.
 """
 
@@ -29,16 +29,16 @@ from memrig import (
     View,
     hookimpl,
 )
-from memrig_aerm import lessons
+from memrig_aerm import training
 from memrig_aerm.heads import Heads, IntegerHeads, Words, parsed
-from memrig_aerm.ledger import BOTH, Key, Ledger
+from memrig_aerm.ledger import BOTH_VIEWS, Key, Ledger
 from memrig_aerm.parse import QUESTION, STATEMENT, Parse, Tag, Trigger
-from memrig_aerm.reader import SILENT, Reader, Registers, Spelling, prompts, spelling
+from memrig_aerm.reader import EMPTY, ForcedTokens, Reader, Registers, forced_tokens, prompts
 from memrig_aerm.routes import Route, SemiprimeRoute
 from memrig_aerm.settings import AermSettings, PrimeRouteSettings, StoreSettings, layers
 
 _VIEWS = {Trigger.READ_CURRENT: (View.CURRENT,), Trigger.READ_PREVIOUS: (View.PREVIOUS,)}
-_PARSED_TOGETHER = 256
+_PARSE_BATCH = 256
 
 
 class Entry(NamedTuple):
@@ -46,7 +46,7 @@ class Entry(NamedTuple):
     parse: Parse
 
 
-class _Tagged(RecordPlugin[Entry], ModulePlugin):
+class _TagHeadMemory(RecordPlugin[Entry], ModulePlugin):
     settings: StoreSettings
 
     def new_ledger(self) -> Ledger:
@@ -66,16 +66,16 @@ class _Tagged(RecordPlugin[Entry], ModulePlugin):
         host, settings, seed = self.host, self.settings, self.settings.shared_seed
 
         def heads() -> Any:
-            taught = lessons.lessons(
+            examples = training.head_examples(
                 host, self.tag_site.layer, settings.corpus, settings.prose, seed
             )
-            return lessons.train_heads(self._new_heads(), taught, settings.head_epochs, seed)
+            return training.train_heads(self._new_heads(), examples, settings.head_epochs, seed)
 
         def recipe(*names: str) -> dict[str, Any]:
             return {name: getattr(settings, name) for name in (*names, "shared_seed")}
 
         reader = partial(
-            lessons.train_reader, shared, self.read_site.layer, settings.rehearsals, seed
+            training.train_reader, shared, self.read_site.layer, settings.rehearsals, seed
         )
         for_heads = recipe("tag_layer", "head_width", "prose", "corpus", "head_epochs")
         self.heads.load_state_dict(shared.get("heads", for_heads, heads))
@@ -86,10 +86,10 @@ class _Tagged(RecordPlugin[Entry], ModulePlugin):
     def entries(self, records: Sequence[Record]) -> Iterable[Entry]:
         """Only a record's text is used: never its triple, its key or its examples."""
         parses: list[Parse] = []
-        for start in range(0, len(records), _PARSED_TOGETHER):
-            texts = [record.text for record in records[start : start + _PARSED_TOGETHER]]
+        for start in range(0, len(records), _PARSE_BATCH):
+            texts = [record.text for record in records[start : start + _PARSE_BATCH]]
             states = self.host.states(texts, self.tag_site.layer)
-            parses += self._parse([Words.of(self.host, *each) for each in states], STATEMENT)
+            parses += self._parse([Words.of(self.host, *encoded) for encoded in states], STATEMENT)
         return (Entry(record.id, parse) for record, parse in zip(records, parses, strict=True))
 
     def dump_entry(self, entry: Entry) -> Any:
@@ -100,7 +100,7 @@ class _Tagged(RecordPlugin[Entry], ModulePlugin):
 
     def clear(self) -> None:
         self.ledger = self.new_ledger()
-        self._spelling = lru_cache(4096)(partial(spelling, self.host))
+        self._forced_tokens = lru_cache(4096)(partial(forced_tokens, self.host))
 
     def add(self, entries: Sequence[Entry]) -> None:
         for id, parse in entries:
@@ -109,14 +109,16 @@ class _Tagged(RecordPlugin[Entry], ModulePlugin):
     @hookimpl
     def address(self, query: Query) -> Address:
         keys = query.carry if query.site == self.tag_site else query.upstream[self.tag_site].carry
-        return _from_the_prompts_end(query, self._keys(query) if keys is None else list(keys))
+        return _address_from_last_prompt_token(
+            query, self._keys(query) if keys is None else list(keys)
+        )
 
     @hookimpl
     def locate(self, query: Query, ids: Sequence[tuple[str, ...]]) -> Address:
-        keys = [self.ledger.locate(own[0]) if own else None for own in ids]
+        keys = [self.ledger.locate(row[0]) if row else None for row in ids]
         if self.settings.read == "always":
-            keys = [key and attrs.evolve(key, views=BOTH) for key in keys]
-        return _from_the_prompts_end(query, keys)
+            keys = [key and attrs.evolve(key, views=BOTH_VIEWS) for key in keys]
+        return _address_from_last_prompt_token(query, keys)
 
     @hookimpl
     def read(self, address: Address, query: Query) -> Reading:
@@ -126,9 +128,9 @@ class _Tagged(RecordPlugin[Entry], ModulePlugin):
         value = self.reader(query, [self._registers(key) for key in keys])
         statuses, records = [], []
         for key, steps in zip(keys, query.step.tolist(), strict=True):
-            registers = [each for each in self.ledger.read(key) if each.status is not Status.NONE]
+            registers = [r for r in self.ledger.read(key) if r.status is not Status.NONE]
             status = registers[0].status if registers else Status.NONE
-            ids = tuple(each.assertion.record for each in registers if each.assertion)
+            ids = tuple(r.assertion.record for r in registers if r.assertion)
             statuses.append([status if step >= 0 else Status.NONE for step in steps])
             records.append([ids if step >= 0 else () for step in steps])
         return Reading(value, status=statuses, records=records)
@@ -174,24 +176,26 @@ class _Tagged(RecordPlugin[Entry], ModulePlugin):
             return None
         views: tuple[View, ...] = _VIEWS.get(parse.trigger, ())
         if self.settings.read == "always":
-            views = BOTH if parse.sure else ()
+            views = BOTH_VIEWS if parse.sure else ()
         return Key(self.ledger.route.find(parse), views, parse)
 
     def _registers(self, key: Key | None) -> Registers:
-        # Of what it has never heard of, the store says nothing, and the model answers by itself.
-        everything = self.settings.abstain == "always"
-        if key is None or not (everything or self.ledger.route.is_familiar(key.parse)):
-            return SILENT
+        # If neither the entity nor the relation was ever written, the model answers by itself.
+        always_abstain = self.settings.abstain == "always"
+        if key is None or not (always_abstain or self.ledger.route.is_familiar(key.parse)):
+            return EMPTY
         current, previous = (
-            Spelling()
-            if each.status is Status.NONE
-            else self._spelling(each.status, each.assertion and each.assertion.value)
-            for each in self.ledger.read(key)
+            ForcedTokens()
+            if register.status is Status.NONE
+            else self._forced_tokens(
+                register.status, register.assertion and register.assertion.value
+            )
+            for register in self.ledger.read(key)
         )
         return current, previous
 
 
-class Aerm(_Tagged):
+class Aerm(_TagHeadMemory):
     """An exact versioned store of (entity, relation) keys, which learned tag heads address."""
 
     Settings = AermSettings
@@ -202,8 +206,8 @@ class Aerm(_Tagged):
         return Ledger(Route(), RelationStore(self.settings.capacity))
 
 
-class PrimeRoute(_Tagged):
-    """The same heads and reader, with keys that are products of two primes."""
+class PrimeRoute(_TagHeadMemory):
+    """aerm's heads and reader, with keys that are products of two primes."""
 
     Settings = PrimeRouteSettings
     settings: PrimeRouteSettings
@@ -212,7 +216,7 @@ class PrimeRoute(_Tagged):
         return Ledger(SemiprimeRoute(rescue=self.settings.policy == "sieve"), RelationStore())
 
 
-def _from_the_prompts_end(query: Query, keys: Sequence[Key | None]) -> Address:
+def _address_from_last_prompt_token(query: Query, keys: Sequence[Key | None]) -> Address:
     rows = zip(keys, query.step.tolist(), strict=True)
     return Address(
         keys=[[key if s >= 0 else None for s in steps] for key, steps in rows], carry=keys

@@ -1,4 +1,4 @@
-"""What the heads make of a text: a trigger, and one run of words for each role."""
+"""Decodes the heads' scores into a trigger, and one run of words for each role."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -27,6 +27,7 @@ class Trigger(IntEnum):
 
 
 JOINS = len(Tag)
+"""Index of the score that says a word continues the previous word's name."""
 QUESTION = Tag.ENTITY, Tag.RELATION
 STATEMENT = *QUESTION, Tag.VALUE
 _SIGN = re.compile(r"[-%‰*]+(?!\w)")
@@ -38,7 +39,7 @@ class Parse:
     text: str
     trigger: Trigger
     spans: dict[Tag, Span]
-    """Characters of the text. A role is missing only if the text ran out of words."""
+    """Character offsets. A role is missing only if the text ran out of words."""
     sure: bool = True
     """False if some role had to be given to words whose best tag is another."""
 
@@ -57,42 +58,44 @@ class Parse:
 
 def decode(
     text: str,
-    places: Sequence[Span],
+    word_spans: Sequence[Span],
     tags: Sequence[Sequence[float]],
     triggers: Sequence[float],
     roles: Sequence[Tag],
 ) -> Parse:
-    """Each role gets the run of words where it leads by the most, the clearest role first.
+    """Give each role the run of words with the largest total margin, the clearest role first.
 
-    After its tags, a word has one more score: above zero, it is of one name with the word before.
-    Only sums and comparisons are needed, so integer scores serve as well as floats.
+    A word's margin is its score for the role minus its best other score. A word whose `JOINS` score
+    is positive is merged with the word before. Only sums and comparisons are used, so integer
+    scores work as well as floats.
     """
-    places, tags = _joined(places, tags)
-    leads: dict[Tag, list[float | None]] = {
+    word_spans, tags = _joined(word_spans, tags)
+    margins: dict[Tag, list[float | None]] = {
         role: [
-            own[role] - max(own[tag] for tag in (Tag.OTHER, *roles) if tag != role) for own in tags
+            scores[role] - max(scores[tag] for tag in (Tag.OTHER, *roles) if tag != role)
+            for scores in tags
         ]
         for role in roles
     }
     spans, sure = {}, True
-    while runs := [(*run, role) for role, each in leads.items() if (run := _best_run(each))]:
+    while runs := [(*run, role) for role, row in margins.items() if (run := _best_run(row))]:
         total, start, stop, role = max(runs)
-        spans[role], sure = (places[start][0], places[stop - 1][1]), sure and total > 0
-        del leads[role]
-        for each in leads.values():
-            each[start:stop] = [None] * (stop - start)
+        spans[role], sure = (word_spans[start][0], word_spans[stop - 1][1]), sure and total > 0
+        del margins[role]
+        for row in margins.values():
+            row[start:stop] = [None] * (stop - start)
     if Tag.VALUE in spans and (sign := _SIGN.match(text, spans[Tag.VALUE][1])):
         spans[Tag.VALUE] = spans[Tag.VALUE][0], sign.end()
     return Parse(text, Trigger(triggers.index(max(triggers))), spans, sure)
 
 
 def _joined(
-    places: Sequence[Span], tags: Sequence[Sequence[float]]
+    word_spans: Sequence[Span], tags: Sequence[Sequence[float]]
 ) -> tuple[list[Span], list[Sequence[float]]]:
-    """Where a name ends is plain even in a sentence whose roles are not, so names stay whole."""
+    """Merge the words of each name. A name's boundary is clear even where its role is not."""
     names: list[Span] = []
     sums: list[Sequence[float]] = []
-    for (start, stop), scores in zip(places, tags, strict=True):
+    for (start, stop), scores in zip(word_spans, tags, strict=True):
         if names and scores[JOINS] > 0:
             start, scores = names.pop()[0], list(map(add, sums.pop(), scores))
         names.append((start, stop))
@@ -100,14 +103,14 @@ def _joined(
     return names, sums
 
 
-def _best_run(leads: Iterable[float | None]) -> tuple[float, int, int] | None:
-    """Kadane's algorithm. None marks a word that is taken."""
+def _best_run(margins: Iterable[float | None]) -> tuple[float, int, int] | None:
+    """Kadane's algorithm. None marks a word that another role has taken."""
     best, total, start = None, 0.0, 0
-    for index, lead in enumerate(leads):
-        if lead is None or total <= 0:
+    for index, margin in enumerate(margins):
+        if margin is None or total <= 0:
             total, start = 0, index
-        if lead is not None:
-            total += lead
+        if margin is not None:
+            total += margin
             if best is None or total > best[0]:
                 best = total, start, index + 1
     return best

@@ -1,12 +1,12 @@
 """How the two registers, current and previous, enter the model.
 
-A register spells its value token by token, for as long as the reply keeps to it. One that is
-absent or evicted spells the abstention. At each token it adds
+A register forces its value token by token, for as long as the reply matches it. One that is
+absent or evicted forces the abstention. At each token it adds
 
     to the residual stream   rms(h) · (its status's embedding + a projection of the token's)
     to the token's logit     scale · sigmoid(linear(final state))
 
-While both registers are spelling, a learned gate divides the say between them.
+While both registers are forcing, a learned gate weights one against the other.
 """
 
 from collections.abc import Sequence
@@ -24,13 +24,13 @@ BOOST = 200.0
 
 
 @frozen
-class Spelling:
+class ForcedTokens:
     status: Status = Status.NONE
     tokens: tuple[int, ...] = ()
 
 
-Registers = tuple[Spelling, Spelling]
-SILENT = Spelling(), Spelling()
+Registers = tuple[ForcedTokens, ForcedTokens]
+EMPTY = ForcedTokens(), ForcedTokens()
 
 
 class Reader(nn.Module):
@@ -39,7 +39,7 @@ class Reader(nn.Module):
     def __init__(self, host: Host) -> None:
         super().__init__()
         size = host.hidden_size
-        # Not registered, since it is the model's own.
+        # Not a parameter or a buffer, since it belongs to the base model.
         self._embeddings: Tensor = host.model.get_input_embeddings().weight.detach()
         self._mean = self._embeddings.float().mean(0)
         self.status = nn.Parameter(torch.zeros(2, len(STATUSES), size))
@@ -49,7 +49,7 @@ class Reader(nn.Module):
         self.previous_gate = nn.Parameter(torch.zeros(2, size))  # one for each site
 
     def forward(self, query: Query, rows: Sequence[Registers]) -> Tensor | None:
-        """The reading at the residual site or the logits site. None if no register is spelling."""
+        """The reading at the residual site or the logits site. None if no register is forcing."""
         assert query.hidden is not None
         tokens = torch.stack(
             [next_tokens(query, [row[n].tokens for row in rows]) for n in (0, 1)], -1
@@ -57,9 +57,7 @@ class Reader(nn.Module):
         b, t = (tokens >= 0).any(-1).nonzero(as_tuple=True)
         if not len(b):
             return None
-        statuses = tokens.new_tensor(
-            [[STATUSES.index(each.status) for each in row] for row in rows]
-        )
+        statuses = tokens.new_tensor([[STATUSES.index(r.status) for r in row] for row in rows])
         tokens, statuses = tokens[b, t], statuses[b]  # [N, 2]
         hidden = query.hidden[b, t].float()
         state = functional.rms_norm(hidden, hidden.shape[1:])
@@ -71,8 +69,8 @@ class Reader(nn.Module):
         tokens = tokens.clamp(min=0)
         if query.scores is not None:
             boost = share * BOOST * self.scale * (state @ self.copy_gate.T).sigmoid()
-            places = b[:, None], t[:, None], tokens
-            return boost.new_zeros(query.scores.shape).index_put_(places, boost, accumulate=True)
+            index = b[:, None], t[:, None], tokens
+            return boost.new_zeros(query.scores.shape).index_put_(index, boost, accumulate=True)
         embedded = functional.normalize(self._embeddings[tokens].float() - self._mean, dim=-1)
         added = torch.einsum("nrd,rde->nre", embedded, self.projection)
         added = added + torch.einsum(
@@ -82,18 +80,18 @@ class Reader(nn.Module):
         return added.new_zeros(query.hidden.shape).index_put_((b, t), added)
 
     def touched(self) -> int:
-        """Of the status embeddings, one is read for each register."""
+        """Parameters read per token. Each register reads only one of its status embeddings."""
         unread = self.status[:, 1:].numel()
         return sum(parameter.numel() for parameter in self.parameters()) - unread
 
 
-def spelling(host: Host, status: Status, value: str | None) -> Spelling:
-    return Spelling(status, tuple(host.chat.reply("", value or ABSTENTION)))
+def forced_tokens(host: Host, status: Status, value: str | None) -> ForcedTokens:
+    return ForcedTokens(status, tuple(host.chat.reply("", value or ABSTENTION)))
 
 
 def prompts(query: Query) -> list[tuple[list[int], slice]]:
-    """On a first pass: each row's prompt, and the columns that it stands in."""
+    """On the first forward pass: each row's prompt, and the columns that it occupies."""
     width = query.tokens.shape[1]
     starts = (width - query.token_mask.sum(1)).tolist()
     columns = map(slice, starts, (width - query.step[:, -1]).tolist())
-    return [(row[own], own) for row, own in zip(query.tokens.tolist(), columns, strict=True)]
+    return [(row[span], span) for row, span in zip(query.tokens.tolist(), columns, strict=True)]

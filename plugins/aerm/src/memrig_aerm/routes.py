@@ -1,4 +1,4 @@
-"""From a parse to the place in the store where its fact lies."""
+"""Maps a parse to the key under which its fact is stored."""
 
 from collections.abc import Hashable
 from itertools import combinations
@@ -39,7 +39,7 @@ class SemiprimeRoute(Route):
     """The key is the product of two atoms' primes, and so names them in either order.
 
     The value is never a factor, so {Ana, friend} -> Lee says nothing about {Lee, friend}. With
-    `rescue`, untagged words are atoms too if they spell one of a written key.
+    `rescue`, untagged words are atoms too if they match an atom of a written key.
     """
 
     def __init__(self, *, rescue: bool) -> None:
@@ -48,7 +48,7 @@ class SemiprimeRoute(Route):
         self._written: set[int] = set()
 
     def write(self, parse: Parse) -> Hashable:
-        # Clear tags stand, or a stray known word could send the value to another fact's key.
+        # Trust clear tags: a stray known word could send the value to another fact's key.
         atoms = _tagged(parse) if parse.sure else self._pair(parse)
         self._longest = max(self._longest, *map(len, atoms))
         key = self.registry.register(atoms[0]) * self.registry.register(atoms[1])
@@ -63,7 +63,7 @@ class SemiprimeRoute(Route):
         return any(map(self.registry.find, self._atoms(parse)))
 
     def _pair(self, parse: Parse) -> tuple[Atom, Atom]:
-        """The tagged pair, unless only another is written, searching from the newest atom."""
+        """The tagged pair, unless it is no key and another pair is. Later atoms are tried first."""
         pairs = [_tagged(parse), *combinations(self._atoms(parse)[::-1], 2)]
         return next((pair for pair in pairs if self._product(pair) in self._written), pairs[0])
 
@@ -71,26 +71,26 @@ class SemiprimeRoute(Route):
         return (self.registry.find(atoms[0]) or 0) * (self.registry.find(atoms[1]) or 0)
 
     def _atoms(self, parse: Parse) -> list[Atom]:
-        """In the order of the text."""
+        """The tagged and the rescued atoms, in text order."""
         atoms = dict(zip((parse.spans[role] for role in QUESTION), _tagged(parse), strict=True))
-        for known, spelt in self._known(parse.text) if self._rescue else ():
-            touched = {span for span in (*atoms, *parse.spans.values()) if _overlap(span, known)}
-            # It may complete one tagged atom, but not cut into one, nor into the value.
-            whole = all(known[0] <= start and stop <= known[1] for start, stop in touched)
-            if whole and len(touched) <= 1 and parse.spans.get(Tag.VALUE) not in touched:
-                atoms = {span: atoms[span] for span in atoms.keys() - touched} | {known: spelt}
+        for known, match in self._known(parse.text) if self._rescue else ():
+            overlaps = {span for span in (*atoms, *parse.spans.values()) if _overlap(span, known)}
+            # A known run may extend one tagged atom, but not split one or overlap the value.
+            whole = all(known[0] <= start and stop <= known[1] for start, stop in overlaps)
+            if whole and len(overlaps) <= 1 and parse.spans.get(Tag.VALUE) not in overlaps:
+                atoms = {span: atoms[span] for span in atoms.keys() - overlaps} | {known: match}
         return [atoms[span] for span in sorted(atoms)]
 
     def _known(self, text: str) -> list[tuple[Span, Atom]]:
         """The runs of words that have a prime in either role, longest first."""
-        places = word_spans(text)
+        spans = word_spans(text)
         runs = [
             ((first[0], last[1]), atom(text[first[0] : last[1]], role))
             for length in range(self._longest, 0, -1)
-            for first, last in zip(places, places[length - 1 :], strict=False)
+            for first, last in zip(spans, spans[length - 1 :], strict=False)
             for role in QUESTION[::-1]
         ]
-        return [(span, spelt) for span, spelt in runs if self.registry.find(spelt)]
+        return [(span, candidate) for span, candidate in runs if self.registry.find(candidate)]
 
 
 def _tagged(parse: Parse) -> tuple[Atom, Atom]:

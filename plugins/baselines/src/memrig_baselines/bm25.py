@@ -1,4 +1,4 @@
-"""Retrieval as it is usually done."""
+"""The standard retrieval baseline: BM25."""
 
 from collections.abc import Sequence
 
@@ -28,18 +28,18 @@ class Bm25(InPrompt):
     def clear(self) -> None:
         self._ids: list[str] = []
         self._lists: dict[str, list[str]] = {}
-        """For a record that is one of a key's values, all of them."""
+        """Maps each record of a key with several values to the ids of all of them."""
         self._index = bm25s.BM25()
 
     def add(self, entries: Sequence[Record]) -> None:
-        """A term's weight depends on every record, so the index is built whole."""
+        """A term's weight depends on every record, so the whole index is rebuilt."""
         self.clear()
         records = self.records.values()
         for group in standing(records):
             if len(group) > 1:
-                self._lists |= dict.fromkeys(ids := [each.id for each in group], ids)
+                self._lists |= dict.fromkeys(ids := [record.id for record in group], ids)
         # The latest comes first, so that it wins a tie.
-        terms = {each.id: _terms(each.text) for each in reversed(current(records))}
+        terms = {record.id: _terms(record.text) for record in reversed(current(records))}
         self._ids = [id for id in terms if terms[id]]
         if self._ids:
             self._index.index([terms[id] for id in self._ids], show_progress=False)
@@ -64,7 +64,7 @@ class Bm25(InPrompt):
         shared = np.flatnonzero(scores)
         ranked = shared[np.argsort(-scores[shared], kind="stable")]
         best = (self._ids[index] for index in ranked[: self.settings.top_k])
-        return list(dict.fromkeys(each for id in best for each in self._lists.get(id, [id])))
+        return list(dict.fromkeys(member for id in best for member in self._lists.get(id, [id])))
 
 
 def _terms(text: str) -> list[str]:

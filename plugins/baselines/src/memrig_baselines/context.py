@@ -1,4 +1,4 @@
-"""No retrieval at all: the model's own attention does the looking up."""
+"""No retrieval: the model's attention does the lookup."""
 
 from memrig import Address, Query, current, hookimpl
 from memrig_baselines.in_prompt import InPrompt, address_of

@@ -1,4 +1,4 @@
-"""The residual memory that came before the slots. Only its name is known; the design is ours."""
+"""The residual memory that preceded the slot memories. Only its name is known, not its design."""
 
 from attrs import evolve, frozen
 from attrs.validators import ge, gt
@@ -22,10 +22,12 @@ class Goal4(ResidualMlp):
 
     @hookimpl
     def attach(self, host: Host, seed: int) -> list[Site]:
-        own, size = self.settings, host.hidden_size
+        settings, size = self.settings, host.hidden_size
         slot_layer = 18 if host.depth > 19 else max(2 * host.depth // 3 - 1, 0)
-        layer = slot_layer if own.layer is None else own.layer
+        layer = slot_layer if settings.layer is None else settings.layer
         # A norm, a query map with its bias, 128 keys and values, and a readout.
-        parameters = own.parameters or 2 * size + 128 * (size + 1) + 128 * (128 + 512) + 512 * size
-        self.settings = evolve(own, layer=layer, parameters=parameters)
+        parameters = (
+            settings.parameters or 2 * size + 128 * (size + 1) + 128 * (128 + 512) + 512 * size
+        )
+        self.settings = evolve(settings, layer=layer, parameters=parameters)
         return self.build(host, seed, layer, parameters)

@@ -1,4 +1,4 @@
-"""What the baselines that put records before the question have in common."""
+"""The base class of the baselines that put records before the question."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple, cast
@@ -23,7 +23,7 @@ PREAMBLE = "Answer the question using only these facts.\nFacts: {facts}\nQuestio
 
 @frozen
 class Retrieved:
-    """The records to show. An address is judged by its first."""
+    """The records to show. Two addresses are equal if their best records are."""
 
     best: str
     ids: tuple[str, ...] = field(eq=False)
@@ -66,11 +66,11 @@ class InPrompt(RecordPlugin[Record]):
         keys = cast(list[list[Retrieved | None]], address.keys or [[None]] * len(query.mask))
         texts, statuses, records = [], [], []
         for (key,) in keys:
-            found = tuple(id for id in key.ids if id in self.records) if key else ()
-            facts = self.separator.join(self.records[id].text for id in found)
-            texts.append(self.preamble.format(facts=facts) if found else None)
-            statuses.append([Status.HIT if found else Status.ABSENT if key else Status.NONE])
-            records.append([found])
+            ids = tuple(id for id in key.ids if id in self.records) if key else ()
+            facts = self.separator.join(self.records[id].text for id in ids)
+            texts.append(self.preamble.format(facts=facts) if ids else None)
+            statuses.append([Status.HIT if ids else Status.ABSENT if key else Status.NONE])
+            records.append([ids])
         return Reading(texts, status=statuses, records=records)
 
     @hookimpl

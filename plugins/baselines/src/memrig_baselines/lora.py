@@ -1,7 +1,7 @@
 """Fine-tuning as a memory.
 
-peft builds and initialises the adapters, around stand-ins that hold no weights. So the model is
-never rewired: the host applies the factors.
+peft builds and initialises the adapters, around placeholder layers without weights. So the model
+is never modified: the host applies the factors.
 """
 
 from collections.abc import Sequence
@@ -76,7 +76,7 @@ class Lora(Plugin):
                 self.factors[name] = LowRank(*(half.to(host.device).weight for half in halves))
             for name, shape in targets.items():
                 if shape is not None:
-                    self.factors[name] = _for_experts(shape, self.settings.rank, host.device)
+                    self.factors[name] = _expert_factors(shape, self.settings.rank, host.device)
         return [WeightsSite(tuple(self.factors))]
 
     @hookimpl
@@ -127,7 +127,7 @@ class Lora(Plugin):
 
     @hookimpl
     def restore(self, snapshot: Snapshot) -> None:
-        # A memory from 0.3.0 has no factors for experts, which as initialised change nothing.
+        # A memory saved by 0.3.0 lacks the experts' factors. Their initial values have no effect.
         for name, tensor in self.state().tensors.items():
             if name in snapshot.tensors:
                 tensor.detach().copy_(snapshot.tensors[name])
@@ -138,52 +138,52 @@ class Lora(Plugin):
 
 
 def _targets(model: Any, wanted: Sequence[str]) -> dict[str, torch.Size | None]:
-    """The text model's projections. A mixture's experts are one stacked weight, with its shape."""
+    """The text model's projections. The value is a shape for stacked MoE experts, else None."""
     decoder, head = model.get_decoder(), model.get_output_embeddings()
     prefix = next(name for name, module in model.named_modules() if module is decoder)
-    found: dict[str, torch.Size | None] = {}
+    shapes: dict[str, torch.Size | None] = {}
     for name, module in decoder.named_modules(prefix=prefix):
         if isinstance(module, nn.Linear | Conv1D) and module is not head:
-            found[name] = None
+            shapes[name] = None
         elif hasattr(module, "num_experts"):
-            own = module.named_parameters(name, recurse=False)
-            found |= {each: weight.shape for each, weight in own if weight.ndim == 3}
+            weights = module.named_parameters(name, recurse=False)
+            shapes |= {path: weight.shape for path, weight in weights if weight.ndim == 3}
     if tuple(wanted) == (EVERY_PROJECTION,):
-        return found
-    found |= {name: None for name, module in model.named_modules() if module is head}
+        return shapes
+    shapes |= {name: None for name, module in model.named_modules() if module is head}
     for target in wanted:
-        if not any(_is_called(name, target) for name in found):
-            choices = ", ".join(dict.fromkeys(name.rpartition(".")[2] for name in found))
+        if not any(_matches(name, target) for name in shapes):
+            choices = ", ".join(dict.fromkeys(name.rpartition(".")[2] for name in shapes))
             raise InputError(
                 f"unknown target {target!r}; choose {EVERY_PROJECTION}, or from: {choices}"
             )
-    return {name: own for name, own in found.items() if any(_is_called(name, t) for t in wanted)}
+    return {name: shape for name, shape in shapes.items() if any(_matches(name, t) for t in wanted)}
 
 
-def _is_called(name: str, target: str) -> bool:
+def _matches(name: str, target: str) -> bool:
     return f".{name}".endswith(f".{target}")
 
 
 def _adapted_layers(model: Any, names: Sequence[str], settings: LoraSettings) -> dict[str, Any]:
-    """Each adapter is built around a weightless stand-in, so a quantised layer is no different."""
+    """Adapters are built around weightless placeholders, so quantised layers work too."""
     if not names:
         return {}
     sizes = (_features(model.get_submodule(name)) for name in names)
-    stand_ins = nn.ModuleList(nn.Linear(*each, device="meta") for each in sizes)
+    placeholders = nn.ModuleList(nn.Linear(*size, device="meta") for size in sizes)
     config = LoraConfig(r=settings.rank, target_modules=r"\d+")
-    inject_adapter_in_model(config, stand_ins, ADAPTER)
-    return dict(zip(names, stand_ins, strict=True))
+    inject_adapter_in_model(config, placeholders, ADAPTER)
+    return dict(zip(names, placeholders, strict=True))
 
 
 def _features(module: Any) -> tuple[int, int]:
-    """In, and out."""
+    """The input and output sizes."""
     if isinstance(module, Conv1D):
         return module.nx, module.nf
     return module.in_features, module.out_features
 
 
-def _for_experts(shape: torch.Size, rank: int, device: torch.device) -> LowRank:
-    """Initialised as peft does a linear layer's."""
+def _expert_factors(shape: torch.Size, rank: int, device: torch.device) -> LowRank:
+    """Initialised the way peft initialises a linear layer's factors."""
     experts, rows, columns = shape
     down = torch.empty(experts, rank, columns).uniform_(-(columns**-0.5), columns**-0.5)
-    return LowRank(*(nn.Parameter(e.to(device)) for e in (down, torch.zeros(experts, rows, rank))))
+    return LowRank(*(nn.Parameter(f.to(device)) for f in (down, torch.zeros(experts, rows, rank))))

@@ -1,4 +1,4 @@
-"""The reference: a mechanism that keeps nothing."""
+"""The no-memory baseline."""
 
 from torch import nn
 

@@ -13,7 +13,7 @@ class Oracle(InPrompt):
 
     @hookimpl
     def address(self) -> Address:
-        """It has no retrieval of its own."""
+        """Empty: the oracle retrieves only through `locate`."""
         return Address()
 
     @hookimpl

@@ -6,7 +6,7 @@ from memrig import Epoch, SlotUse
 
 COLLAPSED_SLOTS, COLLAPSED_SHARE = 2, 0.8
 PATIENCE = 12
-"""Slot use swings in the first epochs, so collapse before this one is recorded and let pass."""
+"""Slot use swings in the first epochs, so collapse before this one is only recorded."""
 
 
 @frozen

@@ -51,7 +51,7 @@ class KvAnticollapse(ModulePlugin):
     @hookimpl
     def write(self, records: Sequence[Record], trainer: Trainer) -> None:
         examples = training_examples(records)
-        # The layers below are frozen, so these states stay the queries' inputs throughout.
+        # The layers below are frozen, so the queries' inputs do not change during training.
         states = trainer.host.hidden([example.question for example in examples], self.layer)
         self.module.calibrate(states)
         self.checkpoints = []
@@ -62,16 +62,16 @@ class KvAnticollapse(ModulePlugin):
             learning_rate=self.settings.learning_rate,
             batch_size=self.settings.batch_size,
             cooldown=0.3,
-            after_epoch=lambda epoch: self._after(epoch, states),
+            after_epoch=lambda epoch: self._after_epoch(epoch, states),
         )
 
     @hookimpl
     def address(self, query: Query) -> Address:
         assert query.hidden is not None
         if query.progress is None:
-            asked, scores = self.module.score(query.hidden, self.module.temperature)
+            queries, scores = self.module.score(query.hidden, self.module.temperature)
             best = scores.topk(min(2, scores.shape[-1])).values
-            measures = {"query_norm": asked.norm(dim=-1), "margin": best[..., 0] - best[..., -1]}
+            measures = {"query_norm": queries.norm(dim=-1), "margin": best[..., 0] - best[..., -1]}
             return Address(weights=scores.softmax(-1), measures=measures)
         weights = self.module.address(query.hidden, self._temperature(query.progress))
         excess = concentration(weights[query.step == 0], self.settings.spread_slots)
@@ -90,7 +90,7 @@ class KvAnticollapse(ModulePlugin):
     @hookimpl
     def diagnostics(self) -> dict[str, Any]:
         return {
-            "early_stop": [attrs.asdict(each) for each in self.checkpoints],
+            "early_stop": [attrs.asdict(checkpoint) for checkpoint in self.checkpoints],
             "notes": notes(self.settings),
         }
 
@@ -99,7 +99,7 @@ class KvAnticollapse(ModulePlugin):
         return float(first * (last / first) ** progress)
 
     @torch.no_grad()
-    def _after(self, epoch: Epoch, states: Tensor) -> bool:
+    def _after_epoch(self, epoch: Epoch, states: Tensor) -> bool:
         self.module.temperature.fill_(self._temperature(epoch.number / epoch.of))
         if not early_stop.is_checkpoint(epoch):
             return False
@@ -111,7 +111,7 @@ class KvAnticollapse(ModulePlugin):
 
 
 class Goal5(KvAnticollapse):
-    """The same slots under the original recipe, which collapses: the negative reference."""
+    """kv_anticollapse's slots under the original recipe, which collapses: the negative control."""
 
     Settings = Goal5Settings
     presets = {}  # noqa: RUF012

@@ -15,7 +15,7 @@ from memrig import whitener
 from memrig_kv_anticollapse.settings import KvSettings
 
 SHRINKAGE = 0.01
-"""Added to each variance before whitening, as a share of the mean one, so noise is not blown up."""
+"""Added to each variance before whitening, as a share of the mean variance, to limit noise."""
 
 
 class SlotMemory(nn.Module):
@@ -45,7 +45,7 @@ class SlotMemory(nn.Module):
         self.register_buffer("temperature", torch.tensor(settings.initial_temperature))
 
     def calibrate(self, states: Tensor) -> None:
-        """Fix the whitening from the first states that are written, [N, D].
+        """Fit the whitening once, to the [N, D] states of the first write.
 
         Questions' states differ little, and mostly by template. Whitened, the directions that
         tell one subject from another count as much as those that tell templates apart.
@@ -82,7 +82,7 @@ def concentration(weights: Tensor, slots: int) -> Tensor:
     """max(0, log(slots) - H(mean of the addresses)), for addresses [N, all slots].
 
     Only the mean is constrained, and never to more slots than there are queries, so sharp
-    addresses can always meet it by being different.
+    addresses can always reach zero by choosing different slots.
     """
     mean = weights.mean(0)
     entropy = -(mean * (mean + 1e-9).log()).sum()

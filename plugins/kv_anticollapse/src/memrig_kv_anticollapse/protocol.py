@@ -1,4 +1,4 @@
-"""GOAL_6's set-up, and this mechanism's account of itself for that protocol's files."""
+"""GOAL_6's set-up, and the description of this mechanism that goes into that protocol's files."""
 
 from memrig_kv_anticollapse.settings import KvSettings
 
@@ -20,28 +20,29 @@ def default_layer(depth: int) -> int:
     return 18 if depth > 19 else max(2 * depth // 3 - 1, 0)
 
 
-def notes(own: KvSettings) -> dict[str, list[str]]:
+def notes(settings: KvSettings) -> dict[str, list[str]]:
     """Paragraphs of plain text."""
-    source = "centred and whitened, then normalised" if own.whiten else "normalised"
+    source = "centred and whitened, then normalised" if settings.whiten else "normalised"
     return {
         "architecture": [
-            f"One module of {own.slots} slots, with keys of {own.key_size} and values of "
-            f"{own.value_size}, is read at every token after layer {own.layer}, counted from 0.",
+            f"One module of {settings.slots} slots, with keys of {settings.key_size} and values "
+            f"of {settings.value_size}, is read at every token after layer {settings.layer}, "
+            "counted from 0.",
             f"The residual stream there is {source}, and mapped to a query. A softmax over its "
-            f"{own.similarity} similarity to each key weighs the values. A linear readout maps "
-            "their sum back, and it is added to the stream under the gate.",
+            f"{settings.similarity} similarity to each key weighs the values. A linear readout "
+            "maps their sum back, and it is added to the stream under the gate.",
         ],
         "recipe": [
-            f"Scores are divided by a temperature that goes from {own.initial_temperature} to "
-            f"{own.final_temperature}, geometrically with each step.",
-            f"The loss is the reply's cross-entropy plus {own.spread_weight} times max(0, log "
-            f"{own.spread_slots} - H), where H is the entropy of the batch's mean address at the "
-            "last prompt token. No single query is held to any spread.",
-            f"The readout starts with a standard deviation of {own.readout_std}, the keys with "
-            f"{own.key_std} and the values with {own.value_std}.",
+            f"Scores are divided by a temperature that goes from {settings.initial_temperature} "
+            f"to {settings.final_temperature}, geometrically with each step.",
+            f"The loss is the reply's cross-entropy plus {settings.spread_weight} times max(0, "
+            f"log {settings.spread_slots} - H), where H is the entropy of the batch's mean address "
+            "at the last prompt token. No single query is held to any spread.",
+            f"The readout starts with a standard deviation of {settings.readout_std}, the keys "
+            f"with {settings.key_std} and the values with {settings.value_std}.",
             "A whitening of the query's input is fitted once, before training, to the training "
             "prompts' states."
-            if own.whiten
+            if settings.whiten
             else "The query's input is not whitened.",
             "The collapsed reference, goal5, has no whitening, no penalty, dot-product scores at "
             "a temperature of 1, keys and values of 0.02, and a zero readout. Sizes, data and "

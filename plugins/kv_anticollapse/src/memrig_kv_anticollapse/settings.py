@@ -47,7 +47,7 @@ _ORIGINAL_RECIPE = {
 
 
 def _original_defaults(cls: type, fields: list[Any]) -> list[Any]:
-    return [each.evolve(default=_ORIGINAL_RECIPE.get(each.name, each.default)) for each in fields]
+    return [f.evolve(default=_ORIGINAL_RECIPE.get(f.name, f.default)) for f in fields]
 
 
 @frozen(field_transformer=_original_defaults)

@@ -16,7 +16,7 @@ def best_rows(first: Tensor, second: Tensor, k: int) -> tuple[Tensor, Tensor]:
 
 
 def best_integer_rows(first: Tensor, second: Tensor, k: int) -> Tensor:
-    """Integers tie often. With the row's number in the lowest digits, the lower row wins."""
+    """Integers tie often. Putting the row number in the lowest digits makes the lower row win."""
     size = first.shape[-1]
     index = torch.arange(size, device=first.device)
     return best_rows(first * size**2 - index * size, second * size**2 - index, k)[1]
@@ -35,6 +35,6 @@ def mixed(scores: Tensor, mix: str) -> Tensor:
     weights = fixed_weights(mix, scores.shape[-1]).to(scores).expand_as(scores)
     if not scores.requires_grad:
         return weights
-    # Fixed weights give queries and keys no gradient, so they borrow the softmax's.
+    # Straight-through: fixed weights give queries and keys no gradient, so use the softmax's.
     soft = scores.softmax(-1)
     return weights + (soft - soft.detach())

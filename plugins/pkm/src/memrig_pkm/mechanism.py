@@ -62,14 +62,14 @@ class Pkm(ModulePlugin):
     @hookimpl
     def address(self, query: Query) -> Address:
         assert query.hidden is not None
-        rows, weights = self._form(query).address(query.hidden)
+        rows, weights = self._float_or_integer_keys(query).address(query.hidden)
         return Address(slots=rows, weights=weights)
 
     @hookimpl
     def read(self, address: Address, query: Query) -> Reading:
         assert address.slots is not None
         assert address.weights is not None
-        return Reading(self._form(query).read(address.slots, address.weights))
+        return Reading(self._float_or_integer_keys(query).read(address.slots, address.weights))
 
     @hookimpl
     def footprint(self) -> Footprint:
@@ -83,10 +83,10 @@ class Pkm(ModulePlugin):
             floats=not settings.integer,
         )
 
-    def _form(self, query: Query) -> ProductKeys | IntegerKeys:
+    def _float_or_integer_keys(self, query: Query) -> ProductKeys | IntegerKeys:
         if not self.settings.integer or query.progress is not None:
             return self.module
-        # torch counts each tensor's changes, so an export never outlives the floats it came from.
+        # `_version` counts a tensor's in-place changes, so a stale export is rebuilt.
         versions = [parameter._version for parameter in self.parameters()]
         if self._export is None or self._export[0] != versions:
             self._export = versions, IntegerKeys(self.module)

@@ -59,7 +59,7 @@ class IntegerKeys:
     def __init__(self, floats: ProductKeys) -> None:
         settings = floats.settings
         self.k = 1 if settings.mix == "hard" else settings.top_k
-        # Only the order of the scores matters, so their steps are not needed.
+        # Only the order of the scores matters, so their quantisation steps are not needed.
         self.query, self.keys = quantise(floats.query)[0], quantise(floats.keys)[0]
         weights, weight_step = quantise(fixed_weights(settings.mix, self.k))
         self.weights = weights.repeat(settings.heads).to(self.keys.device)

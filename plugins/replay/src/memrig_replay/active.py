@@ -1,4 +1,4 @@
-"""The active state: all that a model needs to go on from where it stopped."""
+"""The active state: everything that a model needs to continue from where it stopped."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ class Active:
         return {**self.attention, **self.fixed}
 
     def checkpoint(self) -> Self:
-        """Without the attention caches, which any later state begins with."""
+        """Without the attention caches, which are a prefix of any later state's."""
         return evolve(self, attention={})
 
     def rewound(self, checkpoint: Self) -> Self:
@@ -47,19 +47,19 @@ class Machine(Protocol):
     """A model, as a function from one active state to the next."""
 
     context: int | None
-    """The most tokens that it can take."""
+    """The context length, in tokens."""
 
     def advance(self, state: Active, tokens: Tokens) -> Active:
-        """One unpadded call. Its low bits depend on where a text is cut into calls."""
+        """One unpadded call. Rounding depends on how a text is split into calls."""
 
     def logged(self, state: Active, tokens: Tokens) -> tuple[Active, Log]:
-        """The same, with what each token did to the recurrent matrices."""
+        """`advance`, with a log of each token's update to the recurrent matrices."""
 
     def matrices(self, state: Active) -> Tensor:
         """[L, H, K, V] the recurrent matrices."""
 
     def logits(self, state: Active, tokens: Tokens) -> Tensor:
-        """[V] what it predicts after these further tokens."""
+        """[V] the next-token logits after these further tokens."""
 
     def rebuild(self, chunks: Sequence[Tokens], probe: Tokens) -> Iterator[Active | Tensor]:
         """The state after each chunk and then the probe's logits, with no state ever restored."""

@@ -1,4 +1,4 @@
-"""Between transformers' caches and active states. A cache that is not understood is refused."""
+"""Converts between transformers' caches and active states. Unknown kinds of cache are refused."""
 
 from typing import Any
 
@@ -23,7 +23,7 @@ _FIELDS = {
     "LinearAttentionAndFullAttentionLayer": _ATTENTION | _RECURRENT,
 }
 _PLACEMENT = {"device", "dtype"}
-"""A layer's notes of where its tensors are. They are taken from the tensors."""
+"""Fields that are not saved, since `thaw` sets them from the tensors."""
 
 
 def refusal(config: Any, cause: str) -> InputError:
@@ -34,45 +34,45 @@ def refusal(config: Any, cause: str) -> InputError:
 
 
 def check(config: Any, cache: Any) -> None:
-    """A field that went uncopied could keep a deleted record, or silently drop the others."""
+    """Refuse unknown fields: an uncopied one could keep a deleted record, or drop the others."""
     for layer in cache.layers:
         kind = type(layer).__name__
         if kind not in _FIELDS:
             raise refusal(config, f"its cache has a {kind}")
         if _FIELDS[kind] != _ATTENTION and config.model_type not in FAMILIES:
             raise refusal(config, "its recurrence is unknown")
-        if strange := (vars(layer).keys() - _PLACEMENT) ^ _FIELDS[kind]:
-            raise refusal(config, f"a {kind} differs in its field {min(strange)!r}")
+        if mismatched := (vars(layer).keys() - _PLACEMENT) ^ _FIELDS[kind]:
+            raise refusal(config, f"a {kind} differs in its field {min(mismatched)!r}")
         if getattr(layer, "number_of_states", 1) != 1:
             raise refusal(config, "a layer has several recurrent states")
 
 
 def freeze(cache: Any) -> Active:
-    """A call replaces keys and values, but overwrites the rest, which is therefore copied."""
+    """A forward pass replaces keys and values, but changes the rest in place, so that is cloned."""
     attention, fixed, flags = {}, {}, {}
     for index, layer in enumerate(cache.layers):
         for field in sorted(_FIELDS[type(layer).__name__]):
-            held, name = getattr(layer, field), f"{index:03}.{field}"
-            held = held[0] if isinstance(held, dict) else held
-            if not isinstance(held, Tensor):
-                flags[name] = held
+            value, name = getattr(layer, field), f"{index:03}.{field}"
+            value = value[0] if isinstance(value, dict) else value
+            if not isinstance(value, Tensor):
+                flags[name] = value
             elif field in _GROWING:
-                attention[name] = held
+                attention[name] = value
             else:
-                fixed[name] = held.clone()
+                fixed[name] = value.clone()
     return Active(attention, fixed, flags, int(cache.get_seq_length()))
 
 
 def thaw(config: Any, state: Active) -> DynamicCache:
-    """A cache that can be run on without changing `state`."""
+    """A cache that the model can continue from without changing `state`."""
     cache = DynamicCache(config=config)
     fixed = {name: array.clone() for name, array in state.fixed.items()}
-    for name, held in {**state.flags, **state.attention, **fixed}.items():
+    for name, value in {**state.flags, **state.attention, **fixed}.items():
         index, field = name.split(".")
         layer: Any = cache.layers[int(index)]
-        setattr(layer, field, {0: held} if isinstance(getattr(layer, field), dict) else held)
+        setattr(layer, field, {0: value} if isinstance(getattr(layer, field), dict) else value)
         if field == "keys":
-            layer.device = held.device  # type: ignore[union-attr]
+            layer.device = value.device  # type: ignore[union-attr]
         elif field == "conv_states":
-            layer.device, layer.dtype = held.device, held.dtype  # type: ignore[union-attr]
+            layer.device, layer.dtype = value.device, value.dtype  # type: ignore[union-attr]
     return cache

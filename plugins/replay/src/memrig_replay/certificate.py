@@ -1,6 +1,6 @@
-"""The comparison of a history with one that never held anything but its present chunks.
+"""The deletion certificate: compares a history with one rebuilt from only its surviving chunks.
 
-It holds no hash, id or length of a deleted record, and no time: each would narrow a guess.
+It holds no hash, id or length of a deleted record, and no time: each would help guess the record.
 """
 
 import platform
@@ -29,14 +29,20 @@ def certify(history: History, probe: Tokens) -> dict[str, Any]:
     arrays: list[tuple[str, float | None]] = []
     differing: list[str] = []
     flags = 0
-    for place, ours, theirs in _pairs(history, probe):
-        found = ours.arrays
-        for name in sorted(found.keys() | theirs.arrays.keys()):
-            arrays.append((f"{place}/{name}", _gap(found.get(name), theirs.arrays.get(name))))
-        noted, wanted = ({**each.flags, "length": each.length} for each in (ours, theirs))
-        differing += [f"{place}/{n}" for n in noted | wanted if noted.get(n) != wanted.get(n)]
-        differing += [f"{place}/{n} (spare storage)" for n in found if _has_spare(found[n])]
-        flags += len(wanted)
+    for place, state, rebuilt in _pairs(history, probe):
+        actual = state.arrays
+        for name in sorted(actual.keys() | rebuilt.arrays.keys()):
+            arrays.append((f"{place}/{name}", _gap(actual.get(name), rebuilt.arrays.get(name))))
+        actual_flags, rebuilt_flags = ({**s.flags, "length": s.length} for s in (state, rebuilt))
+        differing += [
+            f"{place}/{n}"
+            for n in actual_flags | rebuilt_flags
+            if actual_flags.get(n) != rebuilt_flags.get(n)
+        ]
+        differing += [
+            f"{place}/{n} (spare storage)" for n in actual if _has_spare_storage(actual[n])
+        ]
+        flags += len(rebuilt_flags)
     differing += [name for name, gap in arrays if gap != 0]
     differing += [f"checkpoint {at}" for at in history.checkpoints if at > len(history.chunks)]
     gaps = [gap for _, gap in arrays if gap is not None]
@@ -67,26 +73,26 @@ def certify(history: History, probe: Tokens) -> dict[str, Any]:
 
 def _pairs(history: History, probe: Tokens) -> Iterator[tuple[str, Active, Active]]:
     last = Active()
-    for count, theirs in enumerate(history.machine.rebuild(history.chunks, probe), start=1):
-        if isinstance(theirs, Tensor):
+    for count, rebuilt in enumerate(history.machine.rebuild(history.chunks, probe), start=1):
+        if isinstance(rebuilt, Tensor):
             yield "active", history.active, last
             try:
-                ours = {"logits": history.machine.logits(history.active, probe).clone()}
+                audit = {"logits": history.machine.logits(history.active, probe).clone()}
             except (RuntimeError, IndexError):  # a state too damaged to run
-                ours = {}
-            yield "audit", Active(fixed=ours), Active(fixed={"logits": theirs})
+                audit = {}
+            yield "audit", Active(fixed=audit), Active(fixed={"logits": rebuilt})
         else:
-            last = theirs
+            last = rebuilt
             if count in history.checkpoints:
-                yield f"checkpoint {count}", history.checkpoints[count], theirs.checkpoint()
+                yield f"checkpoint {count}", history.checkpoints[count], rebuilt.checkpoint()
 
 
-def _gap(ours: Tensor | None, theirs: Tensor | None) -> float | None:
-    if ours is None or theirs is None or ours.shape != theirs.shape:
+def _gap(actual: Tensor | None, rebuilt: Tensor | None) -> float | None:
+    if actual is None or rebuilt is None or actual.shape != rebuilt.shape:
         return None
-    gap = (ours.double() - theirs.double()).abs().max()
+    gap = (actual.double() - rebuilt.double()).abs().max()
     return gap.item() if gap.isfinite() else None
 
 
-def _has_spare(array: Tensor) -> bool:
+def _has_spare_storage(array: Tensor) -> bool:
     return array.untyped_storage().nbytes() > array.nbytes

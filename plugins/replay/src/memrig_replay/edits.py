@@ -33,24 +33,27 @@ def alternatives(
 
 
 def turns(chat: Chat, about: str) -> tuple[Tokens, Tokens]:
-    """The instruction to forget, and one of as many tokens that asks nothing of the kind."""
+    """The instruction to forget, and a neutral instruction with as many tokens."""
     instruction = INSTRUCTION.format(about=about)
-    told, frame = (chat.prompt(text, follows=True) for text in (instruction, ""))
-    start, size = common_length(told, frame), len(told) - len(frame)
+    prompt, frame = (chat.prompt(text, follows=True) for text in (instruction, ""))
+    start, size = common_length(prompt, frame), len(prompt) - len(frame)
     neutral = frame[:start] + chat.literal(NEUTRAL * size)[:size] + frame[start:]
     agreed = chat.reply(instruction, AGREED, follows=True)[:-1]
-    return (*told, *agreed), (*neutral, *agreed)
+    return (*prompt, *agreed), (*neutral, *agreed)
 
 
 def _corrected(
     history: History, machine: ModelMachine, targets: Sequence[int]
 ) -> dict[str, History]:
-    """Less each kind of receipt, carried to the end. Only the recurrent matrices change."""
+    """For each kind of receipt, the history with it subtracted from the recurrent matrices.
+
+    Receipts are first transported to the end of the history. No other array changes.
+    """
     state = machine.advance(Active(), history.chunks[0])
     carried = dict.fromkeys(RECEIPTS, 0 * machine.matrices(state))
     for index, chunk in enumerate(history.chunks[1:], start=1):
         before, (state, log) = state, machine.logged(state, chunk)
-        # The run that omits a target stands still while this one reads it.
+        # The run that omits a target does not advance while this one reads it.
         change = machine.matrices(state) - machine.matrices(before)
         carried = {
             name: receipt + change if index in targets else RECEIPTS[name](receipt, log)

@@ -23,8 +23,8 @@ def _delta_rule(
 ) -> Log:
     """S ← (I - β·k·kᵀ)·diag(eᵍ)·S + β·k·vᵀ. The arguments are [1, T, H, …]."""
     size = key.nbytes + g.nbytes + beta.nbytes
-    key, value, g, beta = (each[0, :, None].float() for each in (key, value, g, beta[..., None]))
-    key = key / (key.square().sum(-1, keepdim=True) + 1e-6).sqrt()  # the kernel's own job
+    key, value, g, beta = (x[0, :, None].float() for x in (key, value, g, beta[..., None]))
+    key = key / (key.square().sum(-1, keepdim=True) + 1e-6).sqrt()  # the kernel normalises keys
     key = key.repeat_interleave(value.shape[2] // key.shape[2], dim=2)
     decay = (g if g.ndim == key.ndim else g[..., None]).exp()
     return Log(
@@ -38,7 +38,7 @@ def _state_space(
     """S ← exp(-e^A·dt)·S + B·(dt·x)ᵀ."""
     (tokens, heads), size = dt.shape[1:], dt.nbytes
     dt = functional.softplus(dt + module.dt_bias.to(dt.dtype))
-    # transformers limits the step in its scan, and not when it continues by one token.
+    # transformers clamps dt in its scan, but not in a single-token decoding step.
     if tokens > 1 or cache.get_recurrent_state(module.layer_idx, state_idx=0) is None:
         dt = dt.clamp(*module.time_step_limit)
     dt = dt.float().reshape(tokens, 1, heads, 1)
@@ -75,7 +75,7 @@ _PATCHING = threading.Lock()
 
 @contextmanager
 def captured(model: Any, family: Family) -> Iterator[list[Log]]:
-    """One entry for each recurrent layer that this thread runs meanwhile."""
+    """Collect a `Log` for each recurrent layer that this thread runs inside the block."""
     module, owner = sys.modules[type(model).__module__], threading.get_ident()
     logs: list[Log] = []
 
@@ -92,7 +92,7 @@ def captured(model: Any, family: Family) -> Iterator[list[Log]]:
             raise InputError(f"this transformers has no {missing[0]}, so receipts cannot be taken")
         originals = {name: getattr(module, name) for name in family.functions}
         try:
-            vars(module).update({name: watched(each) for name, each in originals.items()})
+            vars(module).update({name: watched(fn) for name, fn in originals.items()})
             yield logs
         finally:
             vars(module).update(originals)

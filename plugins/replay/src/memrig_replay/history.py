@@ -18,22 +18,22 @@ from memrig_replay.active import Active, Machine, Tokens
 
 @frozen(eq=False)
 class History:
-    """It is never changed, so a revision that fails halfway leaves it as it was."""
+    """Immutable, so a revision that fails halfway leaves it unchanged."""
 
     machine: Machine
     spacing: int
     chunks: tuple[Tokens, ...] = ()
     active: Active = field(factory=Active)
     checkpoints: Mapping[int, Active] = field(factory=dict)
-    """By how many chunks lie before each."""
+    """Keyed by the number of chunks before the checkpoint."""
     replayed: int = 0
-    """The tokens that the last revision ran through the model. It is no part of the state."""
+    """How many tokens the last revision ran through the model. Not part of the state."""
 
     def revised(self, chunks: Sequence[Tokens], kept: int | None = None, room: int = 0) -> Self:
         """The history of these chunks, bit for bit as if no others had ever been there.
 
-        At most `kept` chunks count as unaffected, so that the work done says nothing of whether a
-        deleted chunk was like its successor.
+        At most `kept` chunks count as unaffected, so that the work done does not reveal whether a
+        deleted chunk equalled its successor. `room` tokens of the context must remain free.
         """
         needed, limit = sum(map(len, chunks)) + room, self.machine.context
         if limit and needed > limit:
@@ -42,7 +42,7 @@ class History:
                 f"holds {limit}; write fewer, or forget some first"
             )
         same = common_length(self.chunks[:kept], chunks)
-        checkpoints = {at: each for at, each in self.checkpoints.items() if at <= same}
+        checkpoints = {at: state for at, state in self.checkpoints.items() if at <= same}
         if same == len(self.chunks):
             start, active = same, self.active
         else:
@@ -62,4 +62,4 @@ class History:
 
     @property
     def checkpoint_bytes(self) -> int:
-        return sum(a.nbytes for each in self.checkpoints.values() for a in each.arrays.values())
+        return sum(a.nbytes for state in self.checkpoints.values() for a in state.arrays.values())

@@ -15,7 +15,7 @@ from memrig_replay.active import Active, Tokens
 from memrig_replay.families import FAMILIES, captured
 from memrig_replay.receipts import Log
 
-_UNDERSTOOD: WeakSet[Host] = WeakSet()
+_CHECKED_HOSTS: WeakSet[Host] = WeakSet()
 
 
 class ModelMachine:
@@ -24,9 +24,9 @@ class ModelMachine:
         self.context: int | None = getattr(host.config, "max_position_embeddings", None)
         self.family = FAMILIES.get(host.config.model_type)
         self._tolerance = min(10 * host.tolerance, 0.25)
-        if host not in _UNDERSTOOD:
-            self._try_out(tuple(host.chat.prompt("Is this understood?")))
-            _UNDERSTOOD.add(host)
+        if host not in _CHECKED_HOSTS:
+            self._check_cache(tuple(host.chat.prompt("Is this understood?")))
+            _CHECKED_HOSTS.add(host)
 
     def advance(self, state: Active, tokens: Tokens) -> Active:
         cache = caches.thaw(self.config, state)
@@ -44,18 +44,18 @@ class ModelMachine:
         if len(layers) != len(reached):
             raise caches.refusal(self.config, "a fused kernel hides its recurrence")
         log = Log.joined(layers, dim=1)
-        ours = log.run(self.matrices(state) if state.length else torch.zeros_like(reached))
-        if not self._close(ours, reached):
+        recomputed = log.run(self.matrices(state) if state.length else torch.zeros_like(reached))
+        if not self._close(recomputed, reached):
             raise caches.refusal(self.config, "its recurrence is not the one expected")
         return after, log
 
     def matrices(self, state: Active) -> Tensor:
-        return self._turned(torch.cat([state.fixed[name] for name in _recurrent(state)]).float())
+        return self._oriented(torch.cat([state.fixed[name] for name in _recurrent(state)]).float())
 
     def with_matrices(self, state: Active, matrices: Tensor) -> Active:
         changed = {
             name: matrix[None].to(state.fixed[name]).contiguous()
-            for name, matrix in zip(_recurrent(state), self._turned(matrices), strict=True)
+            for name, matrix in zip(_recurrent(state), self._oriented(matrices), strict=True)
         }
         return evolve(state, fixed={**state.fixed, **changed})
 
@@ -78,8 +78,8 @@ class ModelMachine:
         logits: Tensor = self.model(input_ids=self._row(tokens), cache=cache, use_cache=True).logits
         return logits[0, -1].float()
 
-    def _try_out(self, tokens: Tokens) -> None:
-        """Whether the cache is all of the model's state, and is continued rightly."""
+    def _check_cache(self, tokens: Tokens) -> None:
+        """Refuse the model unless its cache holds all its state and resumes exactly."""
         cache: Any = DynamicCache(config=self.config)
         caches.check(self.config, cache)
         first, second, probe = tokens[:3], tokens[3:-2], tokens[-2:]
@@ -95,10 +95,11 @@ class ModelMachine:
         if not (torch.equal(logits, unbroken) and self._close(logits, whole)):
             raise caches.refusal(self.config, "it does not resume exactly from a checkpoint")
 
-    def _close(self, ours: Tensor, theirs: Tensor) -> bool:
-        return bool((ours - theirs).norm() <= self._tolerance * theirs.norm())
+    def _close(self, actual: Tensor, expected: Tensor) -> bool:
+        return bool((actual - expected).norm() <= self._tolerance * expected.norm())
 
-    def _turned(self, matrices: Tensor) -> Tensor:
+    def _oriented(self, matrices: Tensor) -> Tensor:
+        """Convert between the cache's layout and K x V, in either direction."""
         return matrices.mT if self.family and self.family.transposed else matrices
 
     def _row(self, tokens: Tokens) -> Tensor:

@@ -5,7 +5,7 @@
                  The shelf mark for archive … ⏎
     user         (the question)
 
-Given a turn each and a fixed acknowledgement, a small model acknowledges the question too.
+With one turn per record and a fixed acknowledgement, a small model only acknowledges the question.
 """
 
 from collections.abc import Mapping, Sequence
@@ -50,7 +50,7 @@ class ReplaySettings:
 class Entry:
     id: str
     about: str | None
-    """What an instruction to forget would call it."""
+    """How an instruction to forget refers to the record."""
 
 
 class Replay(Plugin):
@@ -78,7 +78,7 @@ class Replay(Plugin):
 
     @hookimpl
     def write(self, records: Sequence[Record]) -> None:
-        self._revise([*self._held(), *map(self._entered, records)])
+        self._revise([*self._stored(), *map(self._entry_and_chunk, records)])
 
     @hookimpl
     def forget(self, ids: Sequence[str]) -> None:
@@ -86,7 +86,7 @@ class Replay(Plugin):
 
     @hookimpl
     def amend(self, record: Record) -> None:
-        self._replace({record.id}, [self._entered(record)])
+        self._replace({record.id}, [self._entry_and_chunk(record)])
 
     @hookimpl
     def address(self) -> Address:
@@ -99,26 +99,26 @@ class Replay(Plugin):
 
     @hookimpl
     def detach(self) -> None:
-        self._hold(History(self.machine, self.settings.checkpoint_every), [])
+        self._set_state(History(self.machine, self.settings.checkpoint_every), [])
 
     @hookimpl
     def certificate(self) -> dict[str, Any]:
-        ids = [entry.id for entry, _ in self._held()]
-        found, model = certify(self.history, self._audit), self.machine.model
-        found["environment"] |= {
+        ids = [entry.id for entry, _ in self._stored()]
+        report, model = certify(self.history, self._audit), self.machine.model
+        report["environment"] |= {
             "family": self.machine.config.model_type,
             "attention": self.machine.config._attn_implementation,
             "dtype": str(model.dtype).removeprefix("torch."),
             "device": str(model.device),
         }
-        return found | {"records": ids, "tokens_replayed": self._replayed}
+        return report | {"records": ids, "tokens_replayed": self._replayed}
 
     @hookimpl
     def edits(self, ids: Sequence[str]) -> Mapping[str, Snapshot | None]:
-        targets = {n: entry for n, (entry, _) in enumerate(self._held(), 1) if entry.id in ids}
+        targets = {n: entry for n, (entry, _) in enumerate(self._stored(), 1) if entry.id in ids}
         about = " and ".join(entry.about or f"fact number {n}" for n, entry in targets.items())
-        found = alternatives(self.history, self.machine, self.chat, list(targets), about)
-        return {name: edit and self._snapshot(*edit, edit=name) for name, edit in found}
+        variants = alternatives(self.history, self.machine, self.chat, list(targets), about)
+        return {name: edit and self._snapshot(*edit, edit=name) for name, edit in variants}
 
     @hookimpl
     def state(self) -> Snapshot:
@@ -127,13 +127,13 @@ class Replay(Plugin):
     @hookimpl
     def restore(self, snapshot: Snapshot) -> None:
         history, data = history_from(snapshot, self.history, self.machine.device), snapshot.data
-        self._hold(
-            history, [Entry(*each) for each in data["entries"]], data["hidden"], data["edit"]
+        self._set_state(
+            history, [Entry(*fields) for fields in data["entries"]], data["hidden"], data["edit"]
         )
 
     @hookimpl
     def footprint(self) -> Footprint:
-        """It is read by the model's own layers."""
+        """The memory is read by the model's own layers."""
         attends = bool(self.history.active.attention)
         return Footprint(touched=0, softmax=attends, matrix_products=True, floats=True)
 
@@ -147,33 +147,33 @@ class Replay(Plugin):
         }
 
     def chunk(self, record: Record) -> Tokens:
-        """The same wherever the record stands, so that a survivor is replayed as it was read."""
+        """Independent of the record's position, so a survivor is replayed with the same tokens."""
         return tuple(self.chat.literal(record.text + "\n"))
 
-    def _entered(self, record: Record) -> tuple[Entry, Tokens]:
+    def _entry_and_chunk(self, record: Record) -> tuple[Entry, Tokens]:
         fact = record.triple
         about = f"the {fact.relation} for {fact.subject}" if fact and fact.relation else None
         return Entry(record.id, about), self.chunk(record)
 
-    def _held(self) -> list[tuple[Entry, Tokens]]:
+    def _stored(self) -> list[tuple[Entry, Tokens]]:
         if self._edit:
             raise InputError(f"a memory under the {self._edit} edit can only be asked questions")
         return list(zip(self._entries, self.history.chunks[1:], strict=True))
 
     def _replace(self, gone: set[str], new: list[tuple[Entry, Tokens]]) -> None:
-        held = self._held()
-        first = next((n for n, (entry, _) in enumerate(held) if entry.id in gone), len(held))
-        later = [each for each in held[first:] if each[0].id not in gone]
-        self._revise([*held[:first], *new, *later], kept=1 + first)
+        stored = self._stored()
+        first = next((n for n, (entry, _) in enumerate(stored) if entry.id in gone), len(stored))
+        later = [pair for pair in stored[first:] if pair[0].id not in gone]
+        self._revise([*stored[:first], *new, *later], kept=1 + first)
         self._replayed = self.history.replayed
 
-    def _revise(self, held: Sequence[tuple[Entry, Tokens]], kept: int | None = None) -> None:
-        chunks = [self.opening, *(chunk for _, chunk in held)] if held else []
-        self._hold(
-            self.history.revised(chunks, kept, len(self._audit)), [entry for entry, _ in held]
+    def _revise(self, stored: Sequence[tuple[Entry, Tokens]], kept: int | None = None) -> None:
+        chunks = [self.opening, *(chunk for _, chunk in stored)] if stored else []
+        self._set_state(
+            self.history.revised(chunks, kept, len(self._audit)), [entry for entry, _ in stored]
         )
 
-    def _hold(
+    def _set_state(
         self,
         history: History,
         entries: Sequence[Entry],
@@ -186,7 +186,7 @@ class Replay(Plugin):
             mask = tuple(n not in hidden for n, chunk in enumerate(history.chunks) for _ in chunk)
             cache = caches.thaw(self.machine.config, history.active)
             served = ModelState(cache, tokens, mask if hidden else None)
-        # Nothing from here on can fail, so the memory is the old one or the new, whole.
+        # Nothing from here on can fail, so the update is atomic.
         self.history, self._entries, self._served = history, entries, served
         self._hidden, self._edit = hidden, edit
 

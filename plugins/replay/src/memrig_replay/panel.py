@@ -14,7 +14,7 @@ from memrig_replay.receipts import RECEIPTS
 from memrig_replay.study import SETTLED, TOLERANCE, Cut, Study, study
 
 BEFORE, AFTER = 2, 3
-"""The other records that stand before each target, and between it and the prose."""
+"""How many other records come before each target, and between it and the prose."""
 METRICS = tuple(
     f"transport_{name}" for name in ("frozen_error", "native_residual", "floor", "rechunking")
 )
@@ -39,7 +39,7 @@ class Transport(Panel):
         if not isinstance(replay, Replay) or replay.machine.family is None:
             return missing
         chunks = [replay.chunk(record) for record in bench.world.records]
-        text = " ".join(each for document in plain_text("test") for each in document)
+        text = " ".join(paragraph for document in plain_text("test") for paragraph in document)
         prose = replay.chat.literal(text)
         # The same for every record, so that their cuts line up.
         room = (replay.machine.context or sys.maxsize) - len(replay.opening)
@@ -53,7 +53,7 @@ class Transport(Panel):
             others = chunks[index + 1 :] + chunks[:index]
             prefix = [replay.opening, *others[AFTER:][-BEFORE:]]
             following = [token for chunk in others[:AFTER] for token in chunk]
-            # Each record meets another stretch of the prose.
+            # Each record is followed by a different stretch of the prose.
             start = index * len(prose) // self.settings.traced_records
             suffix = (*following, *prose[start:], *prose[:start])[:longest]
             studies.append(study(replay.machine, prefix, record, suffix))
@@ -61,21 +61,21 @@ class Transport(Panel):
 
 
 def _reported(studies: Sequence[Study]) -> Measurement:
-    settled = [each.settled for each in studies]
-    every = [cut for each in studies for cut in each.cuts]
+    settled = [s.settled for s in studies]
+    all_cuts = [cut for s in studies for cut in s.cuts]
     figures = (
-        _most(cut.frozen["full"] for cut in every),
+        _maximum(cut.frozen["full"] for cut in all_cuts),
         _median(cut.native["full"] for cut in settled),
         _median(cut.floor for cut in settled),
-        _median(each.rechunked for each in studies),
+        _median(s.rechunked for s in studies),
     )
     holding = sum(cut.criterion_holds for cut in settled)
     rules: Table = {
-        rule: {name: _most(each.rules[rule][name] for each in studies) for name in RECEIPTS}
+        rule: {name: _maximum(s.rules[rule][name] for s in studies) for name in RECEIPTS}
         for rule in studies[0].rules
     }
     partial: Table = {
-        share: {"residual": _median(each.partial[share] for each in studies)}
+        share: {"residual": _median(s.partial[share] for s in studies)}
         for share in studies[0].partial
     }
     sweep = {
@@ -93,10 +93,10 @@ def _reported(studies: Sequence[Study]) -> Measurement:
         checks={
             "replay_exact": Finding(
                 "Replay gives the never-stored arrays at every cut of the sweep.",
-                all(cut.replay == 0 for cut in every),
+                all(cut.replay == 0 for cut in all_cuts),
             )
         },
-        details={"studies": [asdict(each) for each in studies]},
+        details={"studies": [asdict(s) for s in studies]},
     )
 
 
@@ -104,18 +104,18 @@ def _row(cuts: Sequence[Cut]) -> dict[str, Metric]:
     return {
         "imprint": _median(cut.imprint for cut in cuts),
         **{name: _median(cut.native[name] for cut in cuts) for name in RECEIPTS},
-        "replay": _most(cut.replay for cut in cuts),
+        "replay": _maximum(cut.replay for cut in cuts),
         "forcing_ratio": _median(c.forcing_ratio for c in cuts if c.forcing_ratio is not None),
-        "identity_error": _most(cut.identity_error for cut in cuts),
+        "identity_error": _maximum(cut.identity_error for cut in cuts),
         "floor": _median(cut.floor for cut in cuts),
     }
 
 
 def _median(figures: Iterable[float]) -> Metric:
-    found = list(figures)
-    return Metric(statistics.median(found), len(found)) if found else Metric()
+    values = list(figures)
+    return Metric(statistics.median(values), len(values)) if values else Metric()
 
 
-def _most(figures: Iterable[float]) -> Metric:
-    found = list(figures)
-    return Metric(max(found), len(found))
+def _maximum(figures: Iterable[float]) -> Metric:
+    values = list(figures)
+    return Metric(max(values), len(values))

@@ -4,7 +4,7 @@ Every recurrent family here updates each head's K x V matrix by one rule:
 
     S ← A·S + k·vᵀ        A = diag(w) + b·aᵀ
 
-A record's **receipt** R is the state just after it, less the state that omits it. Let Δ be that
+A record's **receipt** R is the state just after it, minus the state that omits it. Let Δ be that
 difference some tokens later, and let primes mark the run that omits the record. Then
 
     Δ = (ΠA)·R + G        G ← A·G + (A - A')·S' + (k·vᵀ - k'·v'ᵀ)
@@ -35,13 +35,13 @@ class Log:
     erase: Tensor | None = None  # b [T, L, H, K]; None where A is diagonal
     probe: Tensor | None = None  # a [T, L, H, K]
     transition_bytes: int = 0
-    """Of the model's own tensors from which each A is made. A full receipt needs those kept."""
+    """Size of the model's tensors that each A is made from. A full receipt has to keep them."""
 
     @classmethod
     def joined(cls, logs: Sequence[Self], dim: int = 0) -> Self:
-        """One after another in time or, with `dim` 1, as further layers."""
+        """Concatenate along time or, with `dim` 1, along layers."""
         *fields, sizes = zip(*(astuple(log, recurse=False) for log in logs), strict=True)
-        tensors: list[Any] = [None if each[0] is None else torch.cat(each, dim) for each in fields]
+        tensors: list[Any] = [None if ts[0] is None else torch.cat(ts, dim) for ts in fields]
         return evolve(cls(*tensors), transition_bytes=sum(sizes))
 
     def __len__(self) -> int:
@@ -58,7 +58,7 @@ class Log:
         return self.carry(t, state).addcmul_(self.key[t, ..., None], self.value[t, ..., None, :])
 
     def run(self, state: Tensor) -> Tensor:
-        """From any state, with the inputs frozen at what they were."""
+        """Apply every step to any start state, with the inputs frozen at their logged values."""
         for t in range(len(self)):
             state = self.step(t, state)
         return state
@@ -71,29 +71,29 @@ class Log:
 
 
 def static(receipt: Tensor, log: Log) -> Tensor:
-    """Right for additive writes."""
+    """No transport. Exact for additive writes."""
     return receipt
 
 
 def diagonal(receipt: Tensor, log: Log) -> Tensor:
-    """A ledger of each channel's decay. Right for decaying writes."""
+    """Transport by each channel's cumulative decay. Exact for decaying writes."""
     return log.decay.prod(0)[..., None] * receipt
 
 
 def full(receipt: Tensor, log: Log) -> Tensor:
-    """Each transition in turn. Right for the delta rule."""
+    """Transport through each transition in turn. Exact for the delta rule."""
     for t in range(len(log)):
         receipt = log.carry(t, receipt)
     return receipt
 
 
 RECEIPTS: dict[str, Callable[[Tensor, Log], Tensor]] = {
-    each.__name__: each for each in (static, diagonal, full)
+    transport.__name__: transport for transport in (static, diagonal, full)
 }
 
 
 def forced(forcing: Tensor, omitted: Tensor, present: Log, never: Log) -> tuple[Tensor, Tensor]:
-    """G and S' after the tokens that both logs cover, from what they were before."""
+    """Advance the forcing G and the omitting run's state S' over the tokens of both logs."""
     for t in range(len(present)):
         following = never.step(t, omitted)
         forcing = present.carry(t, forcing) + (present.step(t, omitted) - following)

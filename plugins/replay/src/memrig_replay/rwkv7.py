@@ -1,7 +1,7 @@
 """RWKV-7 as a `Machine`, in float32, since transformers lacks it.
 
-Weights go by the names of the official checkpoints. It serves replay and the study of receipts,
-and is no `Host`: it has no tokenizer, and runs no panel.
+Weights are named as in the official checkpoints. It serves replay and the study of receipts,
+and is not a `Host`: it has no tokenizer, and runs no panel.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -13,7 +13,7 @@ from torch.nn import functional
 from memrig_replay.active import Active, Tokens
 from memrig_replay.receipts import Log
 
-_MOST_DECAY = 0.606531  # e^-½, to the digits that the official package has
+_MAX_DECAY = 0.606531  # e^-½, to the digits that the official package has
 _RANK = 8
 
 
@@ -21,7 +21,7 @@ class Rwkv7:
     context: int | None = None
 
     def __init__(self, weights: Mapping[str, Tensor]) -> None:
-        self.weights = {name: each.float().squeeze() for name, each in weights.items()}
+        self.weights = {name: weight.float().squeeze() for name, weight in weights.items()}
         self.heads, self.size = weights["blocks.0.att.r_k"].shape
         self.depth = sum(name.endswith(".att.r_k") for name in weights)
 
@@ -44,70 +44,68 @@ class Rwkv7:
         yield self.logits(state, probe)
 
     def _forward(self, state: Active, tokens: Tokens) -> tuple[Active, Log, Tensor]:
-        held, logs, first_values = dict(state.fixed), [], None
+        fixed, logs, first_values = dict(state.fixed), [], None
         x = self._normed("blocks.0.ln0", self.weights["emb.weight"][list(tokens)])  # [T, D]
         for layer in range(self.depth):
-            mixed, log, first_values = self._time_mix(layer, x, held, first_values)
+            mixed, log, first_values = self._time_mix(layer, x, fixed, first_values)
             x = x + mixed
-            x = x + self._channel_mix(layer, x, held)
+            x = x + self._channel_mix(layer, x, fixed)
             logs.append(log)
         logits = self.weights["head.weight"] @ self._normed("ln_out", x[-1])
-        return Active(fixed=held, length=state.length + len(tokens)), Log.joined(logs, 1), logits
+        return Active(fixed=fixed, length=state.length + len(tokens)), Log.joined(logs, 1), logits
 
     def _time_mix(
-        self, layer: int, x: Tensor, held: dict[str, Tensor], first_values: Tensor | None
+        self, layer: int, x: Tensor, fixed: dict[str, Tensor], first_values: Tensor | None
     ) -> tuple[Tensor, Log, Tensor]:
-        own = self._part(f"blocks.{layer}.att.")
+        w = self._weights_under(f"blocks.{layer}.att.")
         x = self._normed(f"blocks.{layer}.ln1", x)
-        earlier = _shifted(x, held, f"{layer}.time_shift")
-        seen = {name: torch.lerp(x, earlier, own[f"x_{name}"]) for name in "rwkvag"}
+        earlier = _shifted(x, fixed, f"{layer}.time_shift")
+        mix = {name: torch.lerp(x, earlier, w[f"x_{name}"]) for name in "rwkvag"}
         receptance, key, value = (
-            functional.linear(seen[name[0]], own[f"{name}.weight"])
+            functional.linear(mix[name[0]], w[f"{name}.weight"])
             for name in ("receptance", "key", "value")
         )
-        rate = (own["a0"] + seen["a"] @ own["a1"] @ own["a2"]).sigmoid()
-        decay = (own["w0"] + (seen["w"] @ own["w1"]).tanh() @ own["w2"]).sigmoid()
+        rate = (w["a0"] + mix["a"] @ w["a1"] @ w["a2"]).sigmoid()
+        decay = (w["w0"] + (mix["w"] @ w["w1"]).tanh() @ w["w2"]).sigmoid()
         if first_values is None:
             first_values = value
         else:
-            value = value.lerp(
-                first_values, (own["v0"] + seen["v"] @ own["v1"] @ own["v2"]).sigmoid()
-            )
+            value = value.lerp(first_values, (w["v0"] + mix["v"] @ w["v1"] @ w["v2"]).sigmoid())
 
         def by_head(flat: Tensor) -> Tensor:
             return flat.view(len(x), 1, self.heads, self.size)
 
-        removal = functional.normalize(by_head(key * own["k_k"]), dim=-1)
+        removal = functional.normalize(by_head(key * w["k_k"]), dim=-1)
         log = Log(
-            decay=by_head((-_MOST_DECAY * decay).exp()),
-            key=by_head(key * (1 + (rate - 1) * own["k_a"])),
+            decay=by_head((-_MAX_DECAY * decay).exp()),
+            key=by_head(key * (1 + (rate - 1) * w["k_a"])),
             value=by_head(value),
             erase=removal * by_head(rate),
             probe=-removal,
             transition_bytes=decay.nbytes + removal.nbytes + rate.nbytes,
         )
-        matrix = held.get(f"{layer}.matrix", x.new_zeros(1, self.heads, self.size, self.size))
+        matrix = fixed.get(f"{layer}.matrix", x.new_zeros(1, self.heads, self.size, self.size))
         queries, reads = by_head(receptance), []
         for t, query in enumerate(queries):
             matrix = log.step(t, matrix)
             reads.append((query[..., None, :] @ matrix).flatten())
-        held[f"{layer}.matrix"] = matrix
+        fixed[f"{layer}.matrix"] = matrix
         output = functional.group_norm(
-            torch.stack(reads), self.heads, own["ln_x.weight"], own["ln_x.bias"], eps=64e-5
+            torch.stack(reads), self.heads, w["ln_x.weight"], w["ln_x.bias"], eps=64e-5
         )
-        bonus = (queries * log.key * own["r_k"]).sum(-1, keepdim=True) * log.value
-        gate = (seen["g"] @ own["g1"]).sigmoid() @ own["g2"]
-        output = functional.linear((output + bonus.flatten(1)) * gate, own["output.weight"])
+        bonus = (queries * log.key * w["r_k"]).sum(-1, keepdim=True) * log.value
+        gate = (mix["g"] @ w["g1"]).sigmoid() @ w["g2"]
+        output = functional.linear((output + bonus.flatten(1)) * gate, w["output.weight"])
         return output, log, first_values
 
-    def _channel_mix(self, layer: int, x: Tensor, held: dict[str, Tensor]) -> Tensor:
-        own = self._part(f"blocks.{layer}.ffn.")
+    def _channel_mix(self, layer: int, x: Tensor, fixed: dict[str, Tensor]) -> Tensor:
+        w = self._weights_under(f"blocks.{layer}.ffn.")
         x = self._normed(f"blocks.{layer}.ln2", x)
-        seen = torch.lerp(x, _shifted(x, held, f"{layer}.channel_shift"), own["x_k"])
-        inner = functional.linear(seen, own["key.weight"]).relu().square()
-        return functional.linear(inner, own["value.weight"])
+        mix = torch.lerp(x, _shifted(x, fixed, f"{layer}.channel_shift"), w["x_k"])
+        inner = functional.linear(mix, w["key.weight"]).relu().square()
+        return functional.linear(inner, w["value.weight"])
 
-    def _part(self, prefix: str) -> dict[str, Tensor]:
+    def _weights_under(self, prefix: str) -> dict[str, Tensor]:
         return {n.removeprefix(prefix): w for n, w in self.weights.items() if n.startswith(prefix)}
 
     def _normed(self, name: str, x: Tensor) -> Tensor:
@@ -115,9 +113,9 @@ class Rwkv7:
         return functional.layer_norm(x, weight.shape, weight, bias)
 
 
-def _shifted(x: Tensor, held: dict[str, Tensor], name: str) -> Tensor:
+def _shifted(x: Tensor, fixed: dict[str, Tensor], name: str) -> Tensor:
     """Each token's predecessor. The last token is kept, for the next call."""
-    before, held[name] = held.get(name, torch.zeros_like(x[:1])), x[-1:].clone()
+    before, fixed[name] = fixed.get(name, torch.zeros_like(x[:1])), x[-1:].clone()
     return torch.cat([before, x[:-1]])
 
 
@@ -142,7 +140,7 @@ def random_weights(
     }
     shapes = {f"blocks.{n}.{name}": shape for n in range(depth) for name, shape in block.items()}
     shapes |= dict.fromkeys(("emb.weight", "head.weight"), (vocabulary, width))
-    weights = {name: 0.2 * torch.randn(each, generator=generator) for name, each in shapes.items()}
+    weights = {name: 0.2 * torch.randn(dims, generator=generator) for name, dims in shapes.items()}
     norms = [f"blocks.{n}.{name}" for n in range(depth) for name in ("ln1", "ln2", "att.ln_x")]
     for name in (*norms, "blocks.0.ln0", "ln_out"):
         scale, weights[f"{name}.bias"] = 0.2 * torch.randn(2, width, generator=generator)

@@ -13,7 +13,7 @@ _ACTIVE = "active"
 
 
 def snapshot_of(history: History, **more: Any) -> Snapshot:
-    places = {_ACTIVE: history.active} | {str(at): each for at, each in history.checkpoints.items()}
+    places = {_ACTIVE: history.active} | {str(at): s for at, s in history.checkpoints.items()}
     tensors = {
         f"{place}/{part}/{name}": array
         for place, state in places.items()

@@ -20,25 +20,25 @@ SETTLED = 128
 """The suffix length at which write rules, partial recomputation and rechunking are measured."""
 LONGEST_CHUNK = 256
 TOLERANCE = 1e-4
-"""Of the state's norm. Below it, a receipt is called exact and a forcing zero."""
+"""Relative to the state's norm. Below it, a receipt counts as exact and a forcing as zero."""
 
 
 @frozen(kw_only=True)
 class Cut:
-    """After some tokens of suffix. Norms are shares of the never-stored state's norm."""
+    """Measured after some tokens of the suffix. Norms are relative to the never-stored state."""
 
     tokens: int
     imprint: float
     """The native difference, uncorrected."""
     native: dict[str, float]
-    """What each receipt leaves of it."""
+    """What remains of that difference after subtracting each receipt."""
     frozen: dict[str, float]
     """Each receipt's error against the frozen-input reference, in its worst layer."""
     forcing_ratio: float | None
-    """The accumulated forcing over the native difference. They can cancel, so it may pass 1."""
+    """The accumulated forcing over the native difference. They can cancel, so it may exceed 1."""
     criterion_holds: bool
     identity_error: float
-    """The full receipt plus the forcing, less the native difference."""
+    """The full receipt plus the forcing, minus the native difference."""
     floor: float
     """Rounding: the logged recurrence's error in either run, or full transport's, if worse."""
     replay: float
@@ -51,7 +51,7 @@ class Study:
     rules: dict[str, dict[str, float]]
     """Each receipt's frozen-input error, had the same writes followed each rule."""
     partial: dict[str, float]
-    """The share of the difference that is left by recomputing so much, and transporting after."""
+    """The difference left, as a share, by recomputing part of the suffix and transporting after."""
     rechunked: float
     """How far the never-stored state moves when its suffix is read in one call."""
 
@@ -71,38 +71,45 @@ def study(machine: Machine, prefix: Sequence[Tokens], record: Tokens, suffix: To
     present, never = start.active, before
     origin, marked = machine.matrices(before), machine.matrices(present)
     carried = dict.fromkeys(RECEIPTS, marked - origin)
-    frozen_input, own_present, own_never, forcing = origin, marked, origin, 0 * origin
-    found, logs, gaps = [], [], {}
+    frozen_input, logged_present, logged_never, forcing = origin, marked, origin, 0 * origin
+    measured, logs, gaps = [], [], {}
     for index, end in enumerate(ends):
         if index:
             (present, log), (never, other) = (
-                machine.logged(each, chunks[index - 1]) for each in (present, never)
+                machine.logged(state, chunks[index - 1]) for state in (present, never)
             )
-            logs += [log] * (end <= SETTLED)
+            if end <= SETTLED:
+                logs.append(log)
             carried = {name: RECEIPTS[name](receipt, log) for name, receipt in carried.items()}
-            frozen_input, own_present = log.run(torch.stack([frozen_input, own_present]))
-            forcing, own_never = forced(forcing, own_never, log, other)
+            frozen_input, logged_present = log.run(torch.stack([frozen_input, logged_present]))
+            forcing, logged_never = forced(forcing, logged_never, log, other)
         if end not in cuts:
             continue
-        held, omitted = machine.matrices(present), machine.matrices(never)
-        gaps[end] = gap = held - omitted
+        stored, omitted = machine.matrices(present), machine.matrices(never)
+        gaps[end] = gap = stored - omitted
         if end == SETTLED:
             at_once = machine.matrices(machine.advance(before, suffix[:end]))
             rechunked = _share(at_once - omitted, omitted)
         restored = replayed.active.rewound(replayed.checkpoints[len(prefix) + index])
-        rounding = own_present - held, own_never - omitted, held - carried["full"] - frozen_input
+        rounding = (
+            logged_present - stored,
+            logged_never - omitted,
+            stored - carried["full"] - frozen_input,
+        )
         cut = Cut(
             tokens=end,
             imprint=_share(gap, omitted),
-            native={name: _share(gap - each, omitted) for name, each in carried.items()},
-            frozen={name: _worst(held - r - frozen_input, omitted) for name, r in carried.items()},
+            native={name: _share(gap - r, omitted) for name, r in carried.items()},
+            frozen={
+                name: _worst(stored - r - frozen_input, omitted) for name, r in carried.items()
+            },
             forcing_ratio=_share(forcing, gap) if gap.any() else None,
             criterion_holds=_share(forcing, omitted) <= TOLERANCE,
             identity_error=_share(carried["full"] + forcing - gap, omitted),
-            floor=max(_share(each, omitted) for each in rounding),
-            replay=_largest(restored, never),
+            floor=max(_share(error, omitted) for error in rounding),
+            replay=_largest_difference(restored, never),
         )
-        found.append(cut)
+        measured.append(cut)
     partial = {
         f"1/{SETTLED // end}": _share(
             gaps[SETTLED] - full(gaps[end], Log.joined(logs[index:])), gaps[SETTLED]
@@ -111,15 +118,15 @@ def study(machine: Machine, prefix: Sequence[Tokens], record: Tokens, suffix: To
         if 0 < end < SETTLED
     }
     rules = _rules(Log.joined(logs), origin, marked)
-    return Study(cuts=found, rules=rules, partial=partial, rechunked=rechunked)
+    return Study(cuts=measured, rules=rules, partial=partial, rechunked=rechunked)
 
 
 def _rules(log: Log, origin: Tensor, marked: Tensor) -> dict[str, dict[str, float]]:
     errors = {}
     for rule, writes in log.rules().items():
-        omitted, held = writes.run(torch.stack([origin, marked]))
+        omitted, stored = writes.run(torch.stack([origin, marked]))
         errors[rule] = {
-            name: _worst(held - transport(marked - origin, writes) - omitted, omitted)
+            name: _worst(stored - transport(marked - origin, writes) - omitted, omitted)
             for name, transport in RECEIPTS.items()
         }
     return errors
@@ -133,7 +140,7 @@ def _worst(part: Tensor, whole: Tensor) -> float:
     return max(map(_share, part, whole))
 
 
-def _largest(ours: Active, theirs: Active) -> float:
-    pairs = zip(sorted(ours.arrays), sorted(theirs.arrays), strict=True)
-    gaps = [(ours.arrays[a].double() - theirs.arrays[b]).abs().max() for a, b in pairs]
+def _largest_difference(actual: Active, expected: Active) -> float:
+    pairs = zip(sorted(actual.arrays), sorted(expected.arrays), strict=True)
+    gaps = [(actual.arrays[a].double() - expected.arrays[b]).abs().max() for a, b in pairs]
     return torch.stack(gaps).max().item()

@@ -1,4 +1,4 @@
-"""Between words and the integer store: what a record becomes, and what a question asks for."""
+"""Converts records to clauses of the integer store, and questions to searches."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -28,7 +28,7 @@ class Entry(NamedTuple):
 
 
 class Names:
-    """Numbers for ordered n-lets of words, so that "Ana Lee" is neither "Lee Ana" nor "Ana Leo"."""
+    """Numbers for sequences of words, so that "Ana Lee" is neither "Lee Ana" nor "Ana Leo"."""
 
     def __init__(self) -> None:
         self._numbers: dict[tuple[str, ...], int] = {}
@@ -41,15 +41,15 @@ class Names:
         return self._numbers.setdefault(atoms, len(self._numbers) + 1)
 
     def within(self, atoms: tuple[str, ...]) -> set[int]:
-        """The names in a text, but for those that only occur inside a longer one."""
-        found, reach = set(), 0
+        """The names in a text, except those that only occur inside a longer one."""
+        numbers, reach = set(), 0
         for start in range(len(atoms)):
             runs = (atoms[start : start + length] for length in self._lengths)
             longest = max((run for run in runs if run in self._numbers), key=len, default=())
             if longest and start + len(longest) > reach:
-                found.add(self._numbers[longest])
+                numbers.add(self._numbers[longest])
                 reach = start + len(longest)
-        return found
+        return numbers
 
 
 class Log:
@@ -71,7 +71,7 @@ class Log:
         if self._use_triples:
             about = self._subjects.register(entry.subject), self._relations.register(entry.relation)
         # A record with a triple is one fact, whatever its punctuation.
-        texts = [entry.text] if entry.subject else [f"{each}." for each in clauses(entry.text)]
+        texts = [entry.text] if entry.subject else [f"{part}." for part in clauses(entry.text)]
         start = len(self.store)
         for text in texts:
             primes = [self.registry.register(atom) for atom in content(words(text))]
@@ -89,7 +89,7 @@ class Log:
                 self._lists |= dict.fromkeys(standing, standing)
 
     def listed_with(self, number: int) -> tuple[int, ...]:
-        """A clause, or all of its key's if that has several values."""
+        """The clause's number or, if its key has several values, the numbers of them all."""
         return tuple(self._lists.get(number, [number]))
 
     def text(self, number: int) -> str | None:
@@ -102,17 +102,17 @@ class Log:
         return Search(primes, self._subjects.within(atoms), self._relations.within(atoms))
 
     def onward(self, question: str, number: int) -> Search | None:
-        """What the question still asks, joined to what a clause brings that is new to it."""
-        asked, found = self.search(question), self.search(self.text(number) or "")
-        left = [prime for prime in asked.primes if prime not in found.primes]
-        new = [prime for prime in found.primes if prime not in asked.primes]
+        """The second hop's search: the question's unmatched words, and the clause's new words."""
+        asked, clause = self.search(question), self.search(self.text(number) or "")
+        left = [prime for prime in asked.primes if prime not in clause.primes]
+        new = [prime for prime in clause.primes if prime not in asked.primes]
         if not any(left) or not new:
             return None
         return attrs.evolve(
             asked,
             primes=[*left, *new],
-            subjects=set(found.subjects).difference(asked.subjects),
-            relations=set(asked.relations).difference(found.relations),
+            subjects=set(clause.subjects).difference(asked.subjects),
+            relations=set(asked.relations).difference(clause.relations),
             through=new,
             without=number,
         )

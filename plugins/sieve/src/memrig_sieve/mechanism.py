@@ -27,14 +27,14 @@ from memrig import (
 )
 from memrig_sieve.log import Entry, Log
 
-FOUND = "Memory: {facts}\nAnswer by repeating the memory.\nQuestion: "
-_RECITAL = ("Answer by", " by repeating")
-"""A small model may repeat the instruction along with the memory, so it may not say these."""
+HIT_PREAMBLE = "Memory: {facts}\nAnswer by repeating the memory.\nQuestion: "
+_INSTRUCTION_PHRASES = ("Answer by", " by repeating")
+"""A small model may repeat the instruction along with the memory, so these are banned."""
 FORCING_BOOST = 100.0
 """Added to the logit of each token of an abstention. A small model ignores a request for one."""
 
 Key = tuple[int, ...]
-"""The numbers of the clauses to read. It is empty if words were shared and no clause admitted."""
+"""The numbers of the clauses to read. Empty if words matched but no clause was admitted."""
 
 
 @attrs.frozen
@@ -59,7 +59,7 @@ class Sieve(RecordPlugin[Entry]):
     @hookimpl
     def attach(self, host: Host) -> list[Site]:
         self._abstention = host.chat.reply("", ABSTENTION)
-        self._barred = {each: host.chat.continuation(each) for each in _RECITAL}
+        self._banned = {text: host.chat.continuation(text) for text in _INSTRUCTION_PHRASES}
         return [PromptSite(), LogitsSite()]
 
     def entries(self, records: Sequence[Record]) -> Iterable[Entry]:
@@ -92,7 +92,7 @@ class Sieve(RecordPlugin[Entry]):
             return Address()
         first = self.log.first_clause
         return Address(
-            keys=[[tuple(first[id] for id in own if id in first) or None] for own in ids]
+            keys=[[tuple(first[id] for id in row if id in first) or None] for row in ids]
         )
 
     @hookimpl
@@ -124,11 +124,11 @@ class Sieve(RecordPlugin[Entry]):
     @hookimpl
     def diagnostics(self) -> dict[str, Any]:
         store, owners = self.log.store, self.log.owners
-        heirs = ((id, store.evicted_by(number)) for number, id in enumerate(owners))
+        evictions = ((id, store.evicted_by(number)) for number, id in enumerate(owners))
         return {
             "clauses": len(store),
             "primes": len(self.log.registry),
-            "evicted_by": {id: owners[heir] for id, heir in heirs if heir is not None},
+            "evicted_by": {id: owners[later] for id, later in evictions if later is not None},
         }
 
     def _find(self, question: str) -> Key | None:
@@ -149,19 +149,19 @@ class Sieve(RecordPlugin[Entry]):
         texts = [text for number in key if (text := self.log.text(number)) is not None]
         if key and len(texts) == len(key):
             ids = tuple(self.log.owners[number] for number in key)
-            return FOUND.format(facts=" ".join(texts)), Status.HIT, ids
+            return HIT_PREAMBLE.format(facts=" ".join(texts)), Status.HIT, ids
         return None, Status.EVICTED if key else Status.ABSENT, ()
 
     def _steer(
         self, query: Query, texts: Sequence[str | None], statuses: Sequence[Status]
     ) -> Reading:
-        """Force an abstention where a fact is missing. Where one was found, bar the recital."""
+        """Force an abstention where a fact is missing. On a hit, ban repeating the instruction."""
         assert query.scores is not None
         missing = [self.settings.abstain and s in (Status.ABSENT, Status.EVICTED) for s in statuses]
-        tokens = next_tokens(query, [self._abstention if each else () for each in missing])
+        tokens = next_tokens(query, [self._abstention if miss else () for miss in missing])
         signs = (tokens >= 0).long()
-        for phrase, (*opening, last) in self._barred.items():
-            # Its own instruction holds the phrase once. A second is the memory's, and may be said.
+        for phrase, (*opening, last) in self._banned.items():
+            # The instruction has the phrase once. If the memory has it too, it is allowed.
             rows = query.mask.new_tensor([[(text or "").count(phrase) == 1] for text in texts])
             due = rows & _follows(query, opening)
             tokens, signs = tokens.masked_fill(due, last), signs.masked_fill(due, -1)
@@ -170,7 +170,7 @@ class Sieve(RecordPlugin[Entry]):
         boost = (FORCING_BOOST * signs[..., None]).to(query.scores.dtype)
         value = torch.zeros_like(query.scores).scatter_(-1, tokens[..., None].clamp(min=0), boost)
         shown = (
-            status if own else Status.NONE for status, own in zip(statuses, missing, strict=True)
+            status if miss else Status.NONE for status, miss in zip(statuses, missing, strict=True)
         )
         return Reading(value, status=[[status] * tokens.shape[1] for status in shown])
 

@@ -1,4 +1,4 @@
-"""The pair cache: the token that last followed the previous and the current one."""
+"""The pair cache: predicts the token that last followed the previous and the current token."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, cast
@@ -37,7 +37,7 @@ class Entry(NamedTuple):
 
 
 class PairCache(RecordPlugin[Entry]):
-    """Raises the token that last followed the latest two, in this text or else in a record."""
+    """Boosts the token that last followed the latest two, in this text or else in a record."""
 
     Settings = PairCacheSettings
     settings: PairCacheSettings
@@ -71,14 +71,14 @@ class PairCache(RecordPlugin[Entry]):
     def read(self, address: Address, query: Query) -> Reading:
         assert query.scores is not None
         keys = cast(list[list[Pair]], address.keys)
-        found = [
+        hits = [
             [
                 (token, ()) if token >= 0 else self.table.get(key, (-1, ()))
                 for key, token in zip(*row, strict=True)
             ]
-            for row in zip(keys, _in_own_text(query).tolist(), strict=True)
+            for row in zip(keys, _successors_in_context(query).tolist(), strict=True)
         ]
-        tokens = query.tokens.new_tensor([[[token] for token, _ in row] for row in found])
+        tokens = query.tokens.new_tensor([[[token] for token, _ in row] for row in hits])
         cached, weight = tokens.clamp(min=0), self.settings.weight
         # Raising one logit by log(1 + w / ((1 - w)·p)) turns P into (1 - w)·P + w·[cached].
         scores = query.scores.float()
@@ -86,8 +86,8 @@ class PairCache(RecordPlugin[Entry]):
         boost = functional.softplus(torch.tensor(weight).logit() - log_p) * (tokens >= 0)
         return Reading(
             torch.zeros_like(scores).scatter_(-1, cached, boost),
-            status=[[Status.ABSENT if t < 0 else Status.HIT for t, _ in row] for row in found],
-            records=[[ids for _, ids in row] for row in found],
+            status=[[Status.ABSENT if t < 0 else Status.HIT for t, _ in row] for row in hits],
+            records=[[ids for _, ids in row] for row in hits],
         )
 
     @hookimpl
@@ -95,7 +95,7 @@ class PairCache(RecordPlugin[Entry]):
         return Footprint(touched=0, softmax=True, matrix_products=False, floats=True)
 
 
-def _in_own_text(query: Query) -> torch.Tensor:
+def _successors_in_context(query: Query) -> torch.Tensor:
     """[B, T] what followed the latest earlier occurrence of each position's pair, or -1."""
     tokens = query.tokens.where(query.token_mask, -1)
     previous = functional.pad(tokens, (1, -1), value=-1)

@@ -1,6 +1,6 @@
 """What the pair cache saves on real English text: python -m memrig_sieve.pair_text
 
-The reference is an interpolated trigram count model, and no language model takes part. Counts and
+The reference is an interpolated trigram count model, and no language model is involved. Counts and
 the tokenizer come from the `train` documents, the weights from `tune`, and the figures from `test`.
 """
 
@@ -34,7 +34,7 @@ class Counts:
                 self.contexts[gram[:-1]] += 1
 
     def orders(self, trigram: tuple[int, ...]) -> tuple[float, ...]:
-        """The last token's probability given none, one and two before it."""
+        """The last token's unigram, bigram and trigram probabilities."""
         unigram = (self.grams[trigram[-1:]] + 1) / (self.contexts[()] + VOCABULARY)
         longer = (trigram[1:], trigram)
         return unigram, *(
@@ -84,22 +84,22 @@ class Positions:
 def predictions(tokens: Document) -> list[tuple[int, int]]:
     """For each token: what last followed the two before it and how long ago, or (-1, 0)."""
     last: dict[tuple[int, ...], int] = {}
-    found = [(-1, 0)] * len(tokens)
+    predicted = [(-1, 0)] * len(tokens)
     for index in range(2, len(tokens)):
         pair = tuple(tokens[index - 2 : index])
         if pair in last:
-            found[index] = tokens[last[pair]], index - last[pair]
+            predicted[index] = tokens[last[pair]], index - last[pair]
         last[pair] = index
-    return found
+    return predicted
 
 
 def tuned(tune: Positions) -> tuple[tuple[float, ...], list[float]]:
     grid = product([tenth / 10 for tenth in range(10)], repeat=2)
-    lambdas = min(grid, key=lambda each: float(tune.bits(each, ()).sum()))
+    lambdas = min(grid, key=lambda pair: float(tune.bits(pair, ()).sum()))
     weights = []
     for bucket in range(len(AGES) + 1):
         hits = tune.bucket == bucket
-        costs = [tune.bits(lambdas, [each] * (bucket + 1))[hits].sum() for each in WEIGHTS]
+        costs = [tune.bits(lambdas, [weight] * (bucket + 1))[hits].sum() for weight in WEIGHTS]
         weights.append(WEIGHTS[int(np.argmin(costs))] if hits.sum() >= FEWEST_HITS else 0.0)
     return lambdas, weights
 
@@ -119,7 +119,7 @@ def change(test: Positions, difference: NDArray[np.float64]) -> tuple[float, flo
 
 
 def main() -> None:
-    texts = [["\n".join(each) for each in plain_text(split)] for split in ("train", "tune", "test")]
+    texts = [["\n".join(doc) for doc in plain_text(split)] for split in ("train", "tune", "test")]
     tokenizer = Tokenizer(models.BPE())
     tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
     alphabet = pre_tokenizers.ByteLevel.alphabet()
@@ -127,7 +127,7 @@ def main() -> None:
         vocab_size=VOCABULARY, initial_alphabet=alphabet, show_progress=False
     )
     tokenizer.train_from_iterator(texts[0], trainer)
-    train, *rest = ([each.ids[:LONGEST] for each in tokenizer.encode_batch(own)] for own in texts)
+    train, *rest = ([doc.ids[:LONGEST] for doc in tokenizer.encode_batch(split)] for split in texts)
     counts = Counts(train)
     tune, test = (Positions.of(documents, counts) for documents in rest)
     lambdas, weights = tuned(tune)

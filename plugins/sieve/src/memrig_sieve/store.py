@@ -48,7 +48,7 @@ def gcd(first: Sequence[int], second: Sequence[int]) -> list[int]:
 
 
 class ClauseStore:
-    """Clauses are numbered from 0. Addresses are kept for good, and texts in a ring."""
+    """Clauses are numbered from 0. Addresses are never evicted; texts are in a ring buffer."""
 
     def __init__(self, capacity: int | None = None, *, pairs_first: bool = True) -> None:
         self.capacity, self._pairs_first = capacity, pairs_first
@@ -86,7 +86,7 @@ class ClauseStore:
         return text if holder == number else None
 
     def evicted_by(self, number: int) -> int | None:
-        """The proof of an eviction: the later clause that now lies in this one's slot."""
+        """The proof of an eviction: the later clause that now occupies this one's slot."""
         holder, _ = self._ring[self._slot(number)]
         return None if holder == number else holder
 
@@ -96,9 +96,9 @@ class ClauseStore:
         pairs = {pair for pair in pairwise(search.primes) if all(pair) and self._pairs_first}
         best: tuple[int, int, int] | None = None
         for number in self._shortlist(search, factors):
-            own = self.primes(number)
-            if shared := gcd(factors, sorted(set(own))):
-                rank = len(shared), len(pairs.intersection(pairwise(own))), number
+            primes = self.primes(number)
+            if shared := gcd(factors, sorted(set(primes))):
+                rank = len(shared), len(pairs.intersection(pairwise(primes))), number
                 best = max(best or rank, rank)
                 if rank[1] == len(pairs):  # the rest are older, and cannot match more pairs
                     break
@@ -106,11 +106,11 @@ class ClauseStore:
 
     def _shortlist(self, search: Search, factors: Sequence[int]) -> Iterator[int]:
         """Newest first. The rarest prime goes first, so a common one's list is seldom walked."""
-        lists = sorted((self._holding(prime) for prime in factors), key=len)
+        lists = sorted((self._postings(prime) for prime in factors), key=len)
         most = 0
-        found: list[NDArray[np.uint32]] = []
+        candidates: list[NDArray[np.uint32]] = []
         for position, numbers in enumerate(lists):
-            if len(lists) - position < most:  # what is in no earlier list cannot catch up
+            if len(lists) - position < most:  # a clause in no earlier list cannot reach `most`
                 break
             numbers = numbers[self._allowed(numbers, search, factors)]
             # A clause that an earlier list holds is undercounted here, and was counted there.
@@ -118,27 +118,27 @@ class ClauseStore:
             for later in lists[position + 1 :]:
                 counts += _among(numbers, later)
             if len(numbers) and (top := int(counts.max())) >= most:
-                found = [*(found if top == most else ()), numbers[counts == top]]
+                candidates = [*(candidates if top == most else ()), numbers[counts == top]]
                 most = top
-        return map(int, np.sort(np.concatenate(found))[::-1] if found else ())
+        return map(int, np.sort(np.concatenate(candidates))[::-1] if candidates else ())
 
     def _allowed(
         self, numbers: NDArray[np.uint32], search: Search, factors: Sequence[int]
     ) -> NDArray[np.bool_]:
-        allowed = _labelled(self._subjects, numbers, search.subjects)
+        allowed = _has_label(self._subjects, numbers, search.subjects)
         if search.relations:
-            allowed &= _labelled(self._relations, numbers, search.relations)
+            allowed &= _has_label(self._relations, numbers, search.relations)
         if search.without is not None:
             allowed &= numbers != search.without
         if search.through:
             for group in (search.through, set(factors).difference(search.through)):
                 holds = np.zeros(len(numbers), dtype=bool)
                 for prime in group:
-                    holds |= _among(numbers, self._holding(prime))
+                    holds |= _among(numbers, self._postings(prime))
                 allowed &= holds
         return allowed
 
-    def _holding(self, prime: int) -> NDArray[np.uint32]:
+    def _postings(self, prime: int) -> NDArray[np.uint32]:
         return np.frombuffer(self._index.get(prime, b""), dtype=np.uint32)
 
     def _slot(self, number: int) -> int:
@@ -148,17 +148,17 @@ class ClauseStore:
 def _among(numbers: NDArray[np.uint32], ascending: NDArray[np.uint32]) -> NDArray[np.bool_]:
     if not len(ascending):
         return np.zeros(len(numbers), dtype=bool)
-    found: NDArray[np.bool_] = (
+    present: NDArray[np.bool_] = (
         ascending.take(ascending.searchsorted(numbers), mode="clip") == numbers
     )
-    return found
+    return present
 
 
-def _labelled(
+def _has_label(
     labels: "array[int]", numbers: NDArray[np.uint32], wanted: Collection[int]
 ) -> NDArray[np.bool_]:
-    own = np.frombuffer(labels, dtype=np.uint32)[numbers]
-    allowed: NDArray[np.bool_] = own == ANY
+    actual = np.frombuffer(labels, dtype=np.uint32)[numbers]
+    allowed: NDArray[np.bool_] = actual == ANY
     for label in wanted:
-        allowed |= own == label
+        allowed |= actual == label
     return allowed

@@ -1,4 +1,4 @@
-"""Cutting text into clauses, and telling its content words from the rest."""
+"""Splits text into clauses, and separates content words from function words."""
 
 import re
 

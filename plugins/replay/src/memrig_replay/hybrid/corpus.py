@@ -17,7 +17,7 @@ from memrig.kit import admin
 USER, ASSISTANT, END = "<|user|>", "<|assistant|>", "<|end|>"
 PROSE_WORDS = 200
 ABSENT_SHARE, MIXED_SHARE, ASIDE_SHARE = 0.15, 0.25, 0.3
-"""Of questions with no answer, and of conversations with several domains or an unrelated turn."""
+"""Shares of unanswerable questions, mixed-domain conversations and those with an unrelated turn."""
 _TEMPLATE = (
     "{% for message in messages %}<|{{ message.role }}|>{{ message.content }}<|end|>{% endfor %}"
     "{% if add_generation_prompt %}<|assistant|>{% endif %}"
@@ -37,10 +37,10 @@ def build_tokenizer() -> Any:
         return [piece for text in texts for piece, _ in splitter.pre_tokenize_str(text)]
 
     terms = [f" {term}" for pair in admin.DOMAINS.values() for term in pair]
-    own = pieces(admin.STATEMENT, *admin.PROMPTS, *admin.NOTICES, ABSTENTION, *terms)
-    own += pieces(*(f" {name}" for name in admin.NAMES), *(f"{n:02}" for n in range(100)))
+    task_pieces = pieces(admin.STATEMENT, *admin.PROMPTS, *admin.NOTICES, ABSTENTION, *terms)
+    task_pieces += pieces(*(f" {name}" for name in admin.NAMES), *(f"{n:02}" for n in range(100)))
     common = [piece for piece, _ in Counter(pieces(" ".join(_prose()))).most_common(PROSE_WORDS)]
-    vocabulary = sorted({*pre_tokenizers.ByteLevel.alphabet(), *own, *common})
+    vocabulary = sorted({*pre_tokenizers.ByteLevel.alphabet(), *task_pieces, *common})
     backend = Tokenizer(
         models.BPE({piece: n for n, piece in enumerate(vocabulary)}, [], ignore_merges=True)
     )
@@ -55,7 +55,7 @@ class Conversations:
         self._tokenizer = tokenizer.backend_tokenizer
 
     def draw(self, length: int, most: int, *, plain: bool) -> tuple[list[int], list[bool]]:
-        """Tokens, and which of them are answers. `plain` leaves out all that is not needed."""
+        """Tokens, and which of them are answers. `plain` leaves out every distractor."""
         rng = self._rng
         domains = rng.choices(list(admin.DOMAINS), k=rng.randint(2, most) + 1)
         if plain or rng.random() > MIXED_SHARE:
@@ -90,4 +90,4 @@ class Conversations:
 
 
 def _prose() -> list[str]:
-    return " ".join(each for document in plain_text("train") for each in document).split()
+    return " ".join(text for document in plain_text("train") for text in document).split()

@@ -47,15 +47,15 @@ class Stage:
     plain: bool
 
 
-# Looking a name up is learned suddenly, and only on short conversations. When that happens varies
+# Name lookup is learned abruptly, and only on short conversations. When that happens varies
 # with rounding, so a plain stage lasts until its loss is below LEARNED, or its epochs run out.
 STAGES = (Stage(12, 32, 96, 3, True), Stage(4, 20, 160, 6, True), Stage(10, 16, 192, 6, False))
 EPOCH_STEPS, LEARNED = 100, 0.06
 LEARNING_RATE, WARM_STEPS, COOL_STEPS = 1.5e-3, 50, 400
 OTHER_WEIGHT = 0.1
-"""Of the loss on all that is not an answer."""
+"""The weight of the loss on non-answer tokens."""
 _CHUNK = 8
-"""The reference kernel's work grows with its chunk, which is 64 by default. The result is equal."""
+"""The reference kernel's cost grows with its chunk size (default 64). The result is the same."""
 
 
 def train(folder: Path, announce: Callable[[Epoch], None]) -> float:
@@ -95,7 +95,7 @@ def train(folder: Path, announce: Callable[[Epoch], None]) -> float:
 
 
 def _rate(stage: Stage, earlier_steps: int, step: int) -> float:
-    """The share of the learning rate at this step of a stage."""
+    """The learning-rate multiplier at this step of a stage."""
     warm = (earlier_steps + step + 1) / WARM_STEPS
     cool = 1 if stage.plain else (stage.epochs * EPOCH_STEPS - step) / COOL_STEPS
     return min(1, warm, cool)
@@ -106,8 +106,8 @@ def _losses(model: Any, source: Conversations, stage: Stage) -> tuple[Tensor, Te
         source.draw(stage.length + 1, stage.most_records, plain=stage.plain)
         for _ in range(stage.rows)
     ]
-    tokens, answers = (torch.tensor(each) for each in zip(*rows, strict=True))
+    tokens, answers = (torch.tensor(column) for column in zip(*rows, strict=True))
     scores = model(input_ids=tokens[:, :-1], use_cache=False, chunk_size=_CHUNK).logits
-    each = functional.cross_entropy(scores.flatten(0, 1), tokens[:, 1:].flatten(), reduction="none")
+    loss = functional.cross_entropy(scores.flatten(0, 1), tokens[:, 1:].flatten(), reduction="none")
     scored = answers[:, 1:].flatten()
-    return each[scored].mean(), each[~scored].mean()
+    return loss[scored].mean(), loss[~scored].mean()
