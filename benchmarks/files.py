@@ -33,7 +33,7 @@ def measured(arguments: list[str], folder: str) -> tuple[float, float]:
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
     )
-    # Its peak is read while it runs: the figure that the kernel reports at exit starts at ours.
+    # Poll the child's peak while it runs, since `ru_maxrss` at exit is inherited from this process.
     peak = 0
     while child.poll() is None:
         lines = Path(f"/proc/{child.pid}/status").read_text().splitlines()

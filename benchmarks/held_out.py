@@ -28,7 +28,10 @@ def main() -> None:
                     marks[item.set].append(item.correct)
         print(
             run,
-            *(f"{name} {figure(rate(own))} of {len(own)}" for name, own in marks.items()),
+            *(
+                f"{name} {figure(rate(correct))} of {len(correct)}"
+                for name, correct in marks.items()
+            ),
             sep="\n  ",
         )
 

@@ -42,7 +42,7 @@ def train(
         for _ in range(settings.epochs):
             started, total = time.perf_counter(), 0.0
             order = torch.randperm(len(examples), generator=generator)
-            for batch in (each.tolist() for each in order.split(settings.batch_size)):
+            for batch in (indices.tolist() for indices in order.split(settings.batch_size)):
                 rows = [prompts[i] + replies[i] for i in batch]
                 loss = host.model(
                     input_ids=padded(rows, 0),
@@ -77,9 +77,7 @@ def generate(
     texts = []
     with host.model.model.layers[layer].register_forward_hook(hook):
         for start in range(0, len(questions), host.batch_size):
-            prompts = [
-                host.chat.prompt(each) for each in questions[start : start + host.batch_size]
-            ]
+            prompts = [host.chat.prompt(q) for q in questions[start : start + host.batch_size]]
             batch = host.chat.tokenizer.pad(
                 {"input_ids": prompts}, padding_side="left", return_tensors="pt"
             ).to(host.device)

@@ -52,9 +52,9 @@ def main() -> int:
         ]
         if not all(torch.allclose(ways[0](), way(), atol=1e-4) for way in ways[1:]):
             return 1
-        ours, full, sums = (1000 * min(timeit.repeat(way, number=1, repeat=15)) for way in ways)
-        others = (f"{each:>11.2f}{each / ours:>8.1f}" for each in (full, sums))
-        print(f"{count:>8}{ours:>14.3f}", *others, sep="")
+        halves, full, sums = (1000 * min(timeit.repeat(way, number=1, repeat=15)) for way in ways)
+        others = (f"{ms:>11.2f}{ms / halves:>8.1f}" for ms in (full, sums))
+        print(f"{count:>8}{halves:>14.3f}", *others, sep="")
     return 0
 
 

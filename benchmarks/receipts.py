@@ -38,22 +38,22 @@ def at_each_precision(load: Callable[[], Host]) -> Iterator[tuple[str, Host]]:
 
 
 def report(name: str, machine: Machine, chat: Chat) -> None:
-    prose = chat.literal(" ".join(each for document in plain_text("test") for each in document))
+    prose = chat.literal(" ".join(text for document in plain_text("test") for text in document))
     studies = []
     for number, context in enumerate(islice(contexts(1337, "receipts"), CONTEXTS)):
         first, target, *rest = (tuple(chat.literal(f"{r.text}\n")) for r in context.records)
         suffix = (*(token for chunk in rest for token in chunk), *prose[number * SETTLED :])
         studies.append(study(machine, [first], target, suffix[:SETTLED]))
-    cuts = [each.settled for each in studies]
+    cuts = [result.settled for result in studies]
     frozen = [[cut.frozen[receipt] for cut in cuts] for receipt in RECEIPTS]
-    cells = [f"{min(each):.1e} to {max(each):.1e}" for each in frozen]
+    cells = [f"{min(values):.1e} to {max(values):.1e}" for values in frozen]
     cells += [
         f"{statistics.median(cut.native['full'] for cut in cuts):.1e}",
         f"{statistics.median(cut.forcing_ratio or 0 for cut in cuts):.2f}",
         f"{min(cut.native['full'] / cut.floor for cut in cuts):,.0f}",
-        f"{statistics.median(each.rechunked for each in studies):.1e}",
+        f"{statistics.median(result.rechunked for result in studies):.1e}",
         f"{max(cut.identity_error for cut in cuts):.1e}",
-        f"{max(cut.replay for each in studies for cut in each.cuts):g}",
+        f"{max(cut.replay for result in studies for cut in result.cuts):g}",
     ]
     print(" | ".join([name, *cells]), flush=True)
 

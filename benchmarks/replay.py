@@ -27,31 +27,31 @@ def timed(work: Callable[[], object]) -> float:
     return time.perf_counter() - started
 
 
-def holding(host: Host, records: Sequence[Record], spacing: int = 1) -> Memory:
+def memory_with(host: Host, records: Sequence[Record], spacing: int = 1) -> Memory:
     memory = Memory(host, Replay, {"checkpoint_every": spacing})
     memory.write(records)
     return memory
 
 
-def held_bytes(memory: Memory) -> int:
-    """Of the storage that is really kept alive, each piece counted once."""
-    storages = [each.untyped_storage() for each in memory.state().tensors.values()]
-    return sum({each.data_ptr(): each.nbytes() for each in storages}.values())
+def state_bytes(memory: Memory) -> int:
+    """The bytes of tensor storage that are kept alive, counting shared storage once."""
+    storages = [tensor.untyped_storage() for tensor in memory.state().tensors.values()]
+    return sum({storage.data_ptr(): storage.nbytes() for storage in storages}.values())
 
 
 def deletions(host: Host, records: Sequence[Record], spacing: int) -> None:
     rng, size = random.Random(0), len(records) // STRATA
     # Offsets come in mirrored pairs, so that the draw favours neither end.
-    offsets = [each for k in rng.choices(range(size), k=STRATA // 2) for each in (k, size - 1 - k)]
+    offsets = [n for k in rng.choices(range(size), k=STRATA // 2) for n in (k, size - 1 - k)]
     places = [stratum * size + offset for stratum, offset in enumerate(offsets)]
-    memory = holding(host, records, spacing)
+    memory = memory_with(host, records, spacing)
 
     def forgetting(place: int) -> float:
-        with memory.copy() as own:
-            return timed(partial(own.forget, [records[place].id]))
+        with memory.copy() as copy:
+            return timed(partial(copy.forget, [records[place].id]))
 
     def rebuilding() -> float:
-        return timed(partial(holding, host, records[:-1], spacing))
+        return timed(partial(memory_with, host, records[:-1], spacing))
 
     rebuilds = [rebuilding()]
     drawn: list[float] = []
@@ -69,7 +69,7 @@ def deletions(host: Host, records: Sequence[Record], spacing: int) -> None:
 
 
 def transition_log(host: Host, records: Sequence[Record]) -> None:
-    replay = holding(host, records[:1]).plugin
+    replay = memory_with(host, records[:1]).plugin
     assert isinstance(replay, Replay)
     machine, state = replay.machine, replay.history.active
     if machine.family is None:
@@ -80,7 +80,7 @@ def transition_log(host: Host, records: Sequence[Record]) -> None:
         1e3 * statistics.median(timed(work) for _ in range(9)) / len(tokens)
         for work in (partial(machine.advance, state, tokens), partial(full, receipt, log))
     )
-    checkpoint = sum(each.nbytes for each in state.fixed.values())
+    checkpoint = sum(tensor.nbytes for tensor in state.fixed.values())
     print(
         f"log {log.transition_bytes // len(tokens):,} bytes a token; checkpoint {checkpoint:,} "
         f"bytes; transport {transport:.4f} ms a token, prefill {prefill:.4f} "
@@ -100,8 +100,8 @@ def main() -> None:
     ]
     records = [Record(str(n), admin.worded(admin.STATEMENT, fact)) for n, fact in enumerate(facts)]
     for count in (len(records) // 4, len(records) // 2, len(records)):
-        held = held_bytes(holding(host, records[:count]))
-        print(f"{count:>4} records: {held:>11,} bytes, {held // count:,} each", flush=True)
+        size = state_bytes(memory_with(host, records[:count]))
+        print(f"{count:>4} records: {size:>11,} bytes, {size // count:,} each", flush=True)
     for spacing in options.spacings.split(","):
         deletions(host, records, int(spacing))
     transition_log(host, records)

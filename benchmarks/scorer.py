@@ -1,4 +1,4 @@
-"""How often the scorer errs, against labels that were given blind to it.
+"""How often the scorer errs, against labels that were made without seeing its marks.
 
     python benchmarks/scorer.py --data FOLDER          the error rates
     python benchmarks/scorer.py --draw RUNS... > FILE  replies to label
@@ -38,19 +38,19 @@ def world(name: str, seed: int, limit: int | None) -> World:
 def replies(folders: list[Path]) -> Iterator[tuple[Row, Probe]]:
     """Each distinct reply to a question that has an answer."""
     seen = set()
-    for path in sorted(each for folder in folders for each in folder.rglob("results.json")):
+    for path in sorted(file for folder in folders for file in folder.rglob("results.json")):
         run = read_results(path)
         source, seed, limit = run.config.world, run.config.seed, run.config.limit
         sets = world(source, seed, limit).probes
-        probes = {(name, probe.id): probe for name, own in sets.items() for probe in own}
+        probes = {(name, probe.id): probe for name, group in sets.items() for probe in group}
         for item in read_items(path.with_name("items.jsonl")):
             probe = probes.get((item.set, item.id))
             if probe and probe.answer and item.panel in PANELS:
-                if (said := (probe.question, probe.answer, item.output)) not in seen:
+                if (key := (probe.question, probe.answer, item.output)) not in seen:
                     row = {"mechanism": run.mechanism, "world": Path(source).name, "seed": seed}
                     row |= {"limit": limit, "set": item.set, "id": item.id}
                     yield row | {"reply": item.output}, probe
-                seen.add(said)
+                seen.add(key)
 
 
 def held_out(probe: Probe) -> bool:
@@ -59,7 +59,7 @@ def held_out(probe: Probe) -> bool:
 
 
 def draw(folders: list[Path], seed: int) -> None:
-    """Evenly over worlds, and in each over mechanisms. The scorer's marks play no part."""
+    """Sample evenly over worlds, then over mechanisms. The scorer's marks play no part."""
     groups: dict[str, dict[str, list[Row]]] = defaultdict(lambda: defaultdict(list))
     for row, probe in replies(folders):
         if held_out(probe):
@@ -84,7 +84,7 @@ def measure(data: Path | None) -> None:
         if row["world"] in WORLDS or data:
             source = row["world"] if row["world"] in WORLDS else str(data) + "/" + row["world"]
             probes = world(source, row["seed"], row["limit"]).probes[row["set"]]
-            probe = next(each for each in probes if each.id == row["id"])
+            probe = next(p for p in probes if p.id == row["id"])
             marks.append((row["right"], mark := is_correct(row["reply"], probe)))
             if mark != row["right"]:
                 print(f"marked {mark}: {probe.question!r} {probe.answer!r} {row['reply']!r}")

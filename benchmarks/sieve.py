@@ -1,7 +1,7 @@
 """The sieve beside bm25s, from text to the best clause: python benchmarks/sieve.py
 
-It needs the `bench` extra. Each system and size gets a process of its own, so that its peak memory
-is its own. Times include splitting the text into words. There are three kinds of log:
+It needs the `bench` extra. Each system and size runs in a separate process, to isolate its peak
+memory. Times include splitting the text into words. There are three kinds of log:
 
     triples   facts, of which the sieve is also given the subject and the relation
     text      the same facts, as text alone for both
@@ -54,10 +54,10 @@ def clauses(kind: str, size: int) -> Iterator[tuple[str, str | None, str | None]
 
 
 def questions(kind: str, size: int) -> dict[str, list[tuple[str, int | None]]]:
-    """Each with the number of the clause that answers it."""
+    """Sets of questions, each with the index of the clause that answers it."""
     rng = random.Random(1)
     wanted = set(rng.sample(range(size), QUERIES))
-    chosen = [(n, each) for n, each in enumerate(clauses(kind, size)) if n in wanted]
+    chosen = [(n, clause) for n, clause in enumerate(clauses(kind, size)) if n in wanted]
     if kind == "prose":
         return {
             "stored": [(" ".join(rng.sample(text.split(), 4)), n) for n, (text, _, _) in chosen]
@@ -101,15 +101,15 @@ def measure(system: str, kind: str, size: int) -> dict[str, float]:
     asked = questions(kind, size)
     lookup, seconds = {"sieve": build_sieve, "bm25s": build_bm25s}[system](kind, size)
     figures = {"write, s": seconds}
-    for name, each in asked.items():
+    for name, queries in asked.items():
         times, right = [], 0
-        for question, answer in each:
+        for question, answer in queries:
             started = time.perf_counter()
             right += lookup(question) == answer
             times.append(1000 * (time.perf_counter() - started))
         figures[f"{name}, mean ms"] = statistics.mean(times)
         if name == "stored":  # bm25s always returns something
-            figures["stored, right"] = right / len(each)
+            figures["stored, right"] = right / len(queries)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     return figures | {"peak, GB": peak / (1e9 if sys.platform == "darwin" else 1e9 / 1024)}
 
@@ -123,7 +123,7 @@ def main() -> None:
         for kind in ("triples", "text", "prose"):
             for size in sizes:
                 ours, theirs = (
-                    pool.apply(measure, (each, kind, size)) for each in ("sieve", "bm25s")
+                    pool.apply(measure, (system, kind, size)) for system in ("sieve", "bm25s")
                 )
                 for name, figure in ours.items():
                     ratio = "" if "right" in name else f"{theirs[name] / figure:.2f}"

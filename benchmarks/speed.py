@@ -64,11 +64,11 @@ def main() -> int:
     )
     differing = 0
     for gate, name, hooked in ((0, "bare model", None), (1, "with the memory", plugin.module)):
-        each = partial(ordinary.generate, host, hooked, plugin.layer, limit=REPLY_TOKENS)
-        texts, seconds = timed(lambda each=each: [t for s in sets for t in each(s)])  # type: ignore[misc]
+        generate = partial(ordinary.generate, host, hooked, plugin.layer, limit=REPLY_TOKENS)
+        texts, seconds = timed(lambda generate=generate: [t for s in sets for t in generate(s)])  # type: ignore[misc]
         row(f"{len(texts)} replies, {name}", seconds, tuned[gate][1], stock_answers[gate][1])
         differing += sum(a != b for a, b in zip(texts, tuned[gate][0], strict=True))
-    gap = max(abs((e.loss or 0) - loss) for e, (loss, _) in zip(epochs, baseline, strict=True))
+    gap = max(abs((ep.loss or 0) - loss) for ep, (loss, _) in zip(epochs, baseline, strict=True))
     print(f"replies that differ: {differing}; largest gap in an epoch's loss: {gap:.1e}")
 
     rates = product_rates(host)
@@ -124,7 +124,7 @@ def epoch_flops(memory: Memory, examples: Sequence[Example]) -> float:
     model, plugin = memory.host.model, memory.plugin
     above = model.model.layers[plugin.settings.layer + 1 :]
     weights = sum(weight.numel() for weight in above.parameters() if weight.ndim == 2)
-    rows = memory.runner.rows([e.question for e in examples], [e.reply for e in examples])
+    rows = memory.runner.rows([ex.question for ex in examples], [ex.reply for ex in examples])
     order = torch.randperm(len(rows), generator=torch.Generator().manual_seed(SEED))
     nodes = sum(
         len(Tree([rows[index] for index in batch], memory.host.device).owners)

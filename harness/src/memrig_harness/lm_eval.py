@@ -1,4 +1,4 @@
-"""A model with a memory, as lm-evaluation-harness sees one. It needs the `lm-eval` extra.
+"""A model with a memory, wrapped for lm-evaluation-harness. It needs the `lm-eval` extra.
 
 A task's context is the user's turn, in the format that memrig always uses, so every site applies.
 """
@@ -30,12 +30,12 @@ _WARPERS: dict[str, Callable[[Any], Any]] = {
     "top_k": TopKLogitsWarper,
     "top_p": TopPLogitsWarper,
 }
-_FOLLOWED = {"until", "max_gen_toks", "do_sample", *_WARPERS}
+_SUPPORTED = {"until", "max_gen_toks", "do_sample", *_WARPERS}
 _WITHOUT_EFFECT = {"num_beams": 1, "repetition_penalty": 1, "min_p": 0}
 
 
 class MemoryLM(LM):  # type: ignore[misc]
-    """It is scored at the memory's present gate, so 0 gives the baseline."""
+    """Scores at the memory's current gate, so a gate of 0 gives the baseline."""
 
     def __init__(self, memory: Memory | Attached) -> None:
         super().__init__()
@@ -45,16 +45,16 @@ class MemoryLM(LM):  # type: ignore[misc]
 
     def loglikelihood(self, requests: Sequence[Any]) -> list[tuple[float, bool]]:
         scored: dict[int, tuple[Tensor, bool]] = {}
-        for runner, questions in self._laid_out([each.args[0].rstrip() for each in requests]):
+        for runner, questions in self._by_format([r.args[0].rstrip() for r in requests]):
             examples = []
             for index, question in questions.items():
                 context, reply = requests[index].args
-                if self._is_laid_out(stripped := context.rstrip()):
+                if self._is_formatted(stripped := context.rstrip()):
                     reply = context.removeprefix(stripped) + reply
                 else:  # the format supplies whatever separates a reply from its prompt
                     reply = reply.lstrip()
-                fitted = self._fitted(question, partial(runner.rows, replies=[reply]))
-                examples.append(Example(fitted, reply))
+                truncated = self._truncated(question, partial(runner.rows, replies=[reply]))
+                examples.append(Example(truncated, reply))
             scored |= zip(questions, likelihoods(runner, examples), strict=True)
         return [(scored[n][0].sum().item(), scored[n][1]) for n in range(len(requests))]
 
@@ -62,26 +62,26 @@ class MemoryLM(LM):  # type: ignore[misc]
         raise InputError("a memory is read for a question, so it cannot score a perplexity task")
 
     def generate_until(self, requests: Sequence[Any]) -> list[str]:
-        alike = defaultdict(list)
-        for index, each in enumerate(requests):
-            alike[json.dumps(each.args[1], sort_keys=True)].append(index)
+        by_options = defaultdict(list)
+        for index, request in enumerate(requests):
+            by_options[json.dumps(request.args[1], sort_keys=True)].append(index)
         texts: dict[int, str] = {}
-        for options, indices in alike.items():
+        for options, indices in by_options.items():
             contexts = [requests[index].args[0] for index in indices]
-            found = self._generate(contexts, normalize_gen_kwargs(json.loads(options)))
-            texts |= zip(indices, found, strict=True)
+            replies = self._generate(contexts, normalize_gen_kwargs(json.loads(options)))
+            texts |= zip(indices, replies, strict=True)
         return [texts[index] for index in range(len(requests))]
 
     def _generate(self, contexts: Sequence[str], options: Mapping[str, Any]) -> list[str]:
-        for name in options.keys() - _FOLLOWED:
+        for name in options.keys() - _SUPPORTED:
             if options[name] not in (None, _WITHOUT_EFFECT.get(name)):
                 raise InputError(f"memrig cannot follow the generation argument {name!r}")
-        cap, stops = options["max_gen_toks"], [each for each in options["until"] if each]
+        cap, stops = options["max_gen_toks"], [stop for stop in options["until"] if stop]
         texts: dict[int, str] = {}
-        for runner, questions in self._laid_out(contexts):
+        for runner, questions in self._by_format(contexts):
             chat = runner.chat
-            asked = [self._fitted(e, partial(runner.rows, room=cap)) for e in questions.values()]
-            # A chat model may open with a blank line or a trace that is no part of its answer.
+            asked = [self._truncated(q, partial(runner.rows, room=cap)) for q in questions.values()]
+            # A chat model may open with a blank line or a reasoning trace before its answer.
             early = () if chat.templated else stops
             replies = runner.generate(asked, cap, sampler=_sampler(options), stop_texts=early)
             for index, reply in zip(questions, replies, strict=True):
@@ -89,17 +89,17 @@ class MemoryLM(LM):  # type: ignore[misc]
                 texts[index] = until(final_answer(text) if chat.templated else text, stops)
         return [texts[index] for index in range(len(contexts))]
 
-    def _is_laid_out(self, context: str) -> bool:
+    def _is_formatted(self, context: str) -> bool:
         chat = self.memory.host.chat
         return not chat.templated and context.endswith(chat.frame.tail)
 
-    def _laid_out(self, contexts: Sequence[str]) -> Iterator[tuple[Runner, dict[int, str]]]:
-        """Runners, each with its questions by index. No context is put in the format twice."""
+    def _by_format(self, contexts: Sequence[str]) -> Iterator[tuple[Runner, dict[int, str]]]:
+        """Runners, each with its questions by index. A formatted context is not formatted again."""
         runner, chat = self.memory.runner, self.memory.host.chat
         adds_text = extends_prompt(runner.sites)
         groups: dict[str | None, dict[int, str]] = defaultdict(dict)
         for index, context in enumerate(contexts):
-            if not self._is_laid_out(context):
+            if not self._is_formatted(context):
                 groups[None][index] = context
                 continue
             head = chat.frame.head if adds_text and context.startswith(chat.frame.head) else ""
@@ -108,7 +108,7 @@ class MemoryLM(LM):  # type: ignore[misc]
             parts = {} if opening is None else {"head": opening, "lead": ""}
             yield evolve(runner, chat=chat.reframed(**parts)), questions
 
-    def _fitted(self, question: str, check: Callable[..., object]) -> str:
+    def _truncated(self, question: str, check: Callable[..., object]) -> str:
         """Cut from the left until the model's context holds it."""
         while True:
             try:

@@ -29,10 +29,10 @@ def from_xlsx(path: Path, known: Known, notes: list[str]) -> Iterator[Placed]:
     """Every visible sheet that has a known header."""
     import openpyxl
 
-    unknown, read = dict[str, UnknownLayoutError](), False
+    unknown, any_read = dict[str, UnknownLayoutError](), False
     with _parsing("an xlsx workbook"), warnings.catch_warnings(action="ignore"):
         with zipfile.ZipFile(path) as archive:
-            _check_size(sum(each.file_size for each in archive.infolist()))
+            _check_size(sum(member.file_size for member in archive.infolist()))
         book = openpyxl.load_workbook(path, read_only=True, data_only=True)
     with _parsing("an xlsx workbook"), closing(book):
         for sheet in book.worksheets:
@@ -42,20 +42,21 @@ def from_xlsx(path: Path, known: Known, notes: list[str]) -> Iterator[Placed]:
             sheet.reset_dimensions()  # some programs write the wrong ones
             where = f"sheet {sheet.title!r}, row" if len(book.worksheets) > 1 else "row"
             lines = (
-                Line(number, [_shown(cell) for cell in row])
+                Line(number, [_cell_text(cell) for cell in row])
                 for number, row in enumerate(sheet.iter_rows(), start=1)
             )
             try:
                 rows = from_grid(lines, known, notes, where)
             except UnknownLayoutError as error:
-                unknown |= {sheet.title: error} if str(error) else {}
+                if str(error):  # an empty sheet has no fields to report
+                    unknown[sheet.title] = error
                 continue
-            read = True
+            any_read = True
             for place, row in rows:
-                if failed := [each for each in row.values() if isinstance(each, _ErrorValue)]:
+                if failed := [cell for cell in row.values() if isinstance(cell, _ErrorValue)]:
                     raise PlacedError(f"{place}: a cell holds the error {failed[0]}")
                 yield place, row
-    if unknown and not read:
+    if unknown and not any_read:
         raise next(iter(unknown.values()))
     notes += [f"The sheet {title!r} has no known header, and was skipped." for title in unknown]
 
@@ -68,12 +69,12 @@ def from_parquet(path: Path) -> Iterator[Placed]:
     with _parsing("a Parquet file"), parquet.ParquetFile(path) as file:
         for batch in file.iter_batches(1024):
             _check_size(size := size + batch.nbytes)
-            # Arrow writes a float as briefly as its own precision allows.
+            # Arrow's cast gives the shortest text that is exact at the column's precision.
             columns = [
-                map(_figure, each.cast(pyarrow.string()).to_pylist())
-                if types.is_floating(each.type)
-                else map(_dated, each.to_pylist())
-                for each in batch.columns
+                map(_plain_decimal, column.cast(pyarrow.string()).to_pylist())
+                if types.is_floating(column.type)
+                else map(_date_if_midnight, column.to_pylist())
+                for column in batch.columns
             ]
             for values in zip(*columns, strict=True):
                 number += 1
@@ -86,7 +87,7 @@ def _parsing(kind: str) -> Iterator[None]:
         yield
     except InputError:
         raise
-    except Exception as error:  # zip, XML and Arrow each have their own
+    except Exception as error:  # zip, XML and Arrow raise different exception types
         raise InputError(f"it is not {kind} that can be read ({brief(error)})") from error
 
 
@@ -96,17 +97,17 @@ def _check_size(size: int) -> None:
 
 
 class _ErrorValue(str):
-    """Such as #N/A."""
+    """A spreadsheet error value, such as #N/A."""
 
 
-def _shown(cell: Any) -> str:
+def _cell_text(cell: Any) -> str:
     value = cell.value
     if cell.data_type == "e":
         return _ErrorValue(value)
     if isinstance(value, bool):
         return str(value).upper()
     if not isinstance(value, int | float):
-        return "" if value is None else str(_dated(value))
+        return "" if value is None else str(_date_if_midnight(value))
     number = Decimal(value if isinstance(value, int) else f"{value:.15g}")
     if not (form := _NUMBER_FORMAT.fullmatch((cell.number_format or "").partition(";")[0])):
         return f"{number:f}"
@@ -116,10 +117,10 @@ def _shown(cell: Any) -> str:
         return format(number, f"0{width}{',' if grouped else ''}.{len(decimals)}{percent or 'f'}")
 
 
-def _figure(text: str | None) -> str | None:
+def _plain_decimal(text: str | None) -> str | None:
     return None if text in (None, "nan") else f"{Decimal(str(text)):f}"
 
 
-def _dated(value: Any) -> Any:
-    """Both formats keep a day as its midnight."""
+def _date_if_midnight(value: Any) -> Any:
+    """Both formats store a plain date as a datetime at midnight."""
     return value.date() if isinstance(value, datetime) and value.time() == time() else value

@@ -22,7 +22,7 @@ _NOTE = frozenset({"statement"})
 
 @frozen
 class FileOptions:
-    """The run settings of the same names."""
+    """The run settings that control how a file is read."""
 
     reader: str | None = None
     encoding: str | None = None
@@ -38,7 +38,7 @@ class Contents:
     repeats: Repeats | None
     facts: Sequence[Fact]
     places: Sequence[str]
-    """Where each fact stands in the file."""
+    """Each fact's location in the file, such as `row 3`."""
     notes: Sequence[str]
     """How the file was read, and what was left out."""
 
@@ -53,13 +53,13 @@ def read_file(path: Path, options: FileOptions, limit: int | None = None) -> Con
             raise InputError("it is not a file" if path.exists() else "there is no such file")
         if path.stat().st_size > parsing.FILE_BYTES:
             raise InputError(f"it is over {parsing.FILE_BYTES >> 20} MiB, the limit for a file")
-        # A reader that was chosen by name may recognise nothing, so the others find its header.
+        # A reader chosen by name may recognise no fields, so all readers help find the header.
         return _read(path, readers, [*readers.values(), *installed.values()], options, limit)
     except UnknownLayoutError as error:
         wanted = f"the reader {name} does not take" if name else "no reader recognises"
         advice = "map them with --set columns=THEIRS=subject,THEIRS=relation,THEIRS=object"
         if absent := [
-            e for e in options.columns or () if field_name(e) not in str(error).casefold()
+            c for c in options.columns or () if field_name(c) not in str(error).casefold()
         ]:
             advice = f"columns maps {absent[0]!r}, which is not among them (give THEIRS=OURS)"
         advice = "; ".join([advice, *broken])
@@ -72,7 +72,7 @@ def read_file(path: Path, options: FileOptions, limit: int | None = None) -> Con
 
 
 def _installed() -> tuple[dict[str, Reader], list[str]]:
-    """One that fails to import does not stop the others."""
+    """The readers that load, and the error messages of those that do not."""
     readers, broken = {}, []
     for name in providers(READERS):
         try:
@@ -85,7 +85,7 @@ def _installed() -> tuple[dict[str, Reader], list[str]]:
 def _read(
     path: Path,
     readers: Mapping[str, Reader],
-    judges: Sequence[Reader],
+    header_readers: Sequence[Reader],
     options: FileOptions,
     limit: int | None,
 ) -> Contents:
@@ -94,19 +94,20 @@ def _read(
 
     @cache
     def known(fields: frozenset[str]) -> bool:
-        mapped = frozenset(map(columns.ours, fields))
-        return fields >= columns.names.keys() and any(each.recognises(mapped) for each in judges)
+        mapped = frozenset(map(columns.rename, fields))
+        return fields >= columns.names.keys() and any(r.recognises(mapped) for r in header_readers)
 
-    if own := {name: e for name, e in readers.items() if path.suffix.lower() in e.suffixes}:
-        rows = _parsed(next(iter(own.values())), parsing.decoded(path, options.encoding, notes))
+    if by_suffix := {name: r for name, r in readers.items() if path.suffix.lower() in r.suffixes}:
+        text = parsing.decoded(path, options.encoding, notes)
+        rows = _parsed(next(iter(by_suffix.values())), text)
     else:
-        wants_notes = all(each.recognises(_NOTE) for each in readers.values())
+        wants_notes = all(r.recognises(_NOTE) for r in readers.values())
         rows = _rows(path, options, known, notes, wants_notes=wants_notes)
     if (first := next(rows, None)) is None:
         raise InputError("it holds no records")
-    fields = frozenset(map(columns.ours, first[1]))
-    names = [*own] or [
-        n for n, each in readers.items() if options.reader or each.recognises(fields)
+    fields = frozenset(map(columns.rename, first[1]))
+    names = [*by_suffix] or [
+        name for name, r in readers.items() if options.reader or r.recognises(fields)
     ]
     if not names or columns.names.keys() - set(map(field_name, first[1])):
         raise UnknownLayoutError(", ".join(first[1]))
@@ -114,13 +115,13 @@ def _read(
         raise InputError(f"{' and '.join(names)} both read it; choose with --set reader=NAME")
     reader, counts, unread = readers[names[0]], Counter[str](), set[str]()
     mapped = columns.applied(chain([first], rows))
-    if not (found := list(islice(_facts(reader, mapped, counts, unread), limit))):
+    if not (located := list(islice(_facts(reader, mapped, counts, unread), limit))):
         raise InputError("it holds no records")
     notes.insert(0, f"Read as {names[0]}. {summary_of(type(reader))}")
     notes += [f"{what}: {count:,}." for what, count in counts.items()]
     if unread:
         notes.append(f"Fields that were not used: {', '.join(sorted(unread))[:200]}.")
-    places, facts = zip(*found, strict=True)
+    places, facts = zip(*located, strict=True)
     return Contents(path, names[0], reader, options.repeats, facts, places, notes)
 
 
@@ -148,29 +149,29 @@ def _rows(
 
 
 class _Columns:
-    """A file's own field names, as the names that readers know."""
+    """Renames a file's fields to the names that readers know."""
 
     def __init__(self, names: Mapping[str, str]) -> None:
-        self.names = {field_name(theirs): field_name(ours) for theirs, ours in names.items()}
-        if twice := [ours for ours, n in Counter(self.names.values()).items() if n > 1]:
+        self.names = {field_name(source): field_name(target) for source, target in names.items()}
+        if twice := [target for target, n in Counter(self.names.values()).items() if n > 1]:
             raise InputError(f"columns maps two fields to {twice[0]!r}")
 
-    def ours(self, typed: str) -> str:
-        name = field_name(typed)
+    def rename(self, column: str) -> str:
+        name = field_name(column)
         displaced = name in self.names.values()
         return self.names.get(name, f"{name} (the file's own)" if displaced else name)
 
     def applied(self, rows: Iterable[Placed]) -> Iterable[Placed]:
         if not self.names:
             return rows
-        return ((place, {self.ours(k): v for k, v in row.items()}) for place, row in rows)
+        return ((place, {self.rename(k): v for k, v in row.items()}) for place, row in rows)
 
 
 def _parsed(reader: Reader, text: str) -> Iterator[Placed]:
     try:
         for number, row in enumerate(reader.parse(text), start=1):
             yield f"record {number}", row
-    except Exception as error:  # each format's parser has its own
+    except Exception as error:  # each format's parser raises its own exception types
         raise InputError(brief(error)) from error
 
 

@@ -15,10 +15,10 @@ from memrig.readers import field_name
 FILE_BYTES, NESTING = 2**27, 16
 JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 SAMPLE = re.compile("«[^»]*»")
-"""How a note shows text from the file, so that forgetting can take it out again."""
+"""Matches file text that is quoted in a note, so that it can be redacted after a `forget`."""
 
 Placed = tuple[str, Mapping[str, Any]]
-"""A row, after its place in the file."""
+"""A row's location in the file, and its fields."""
 Known = Callable[[frozenset[str]], bool]
 """Whether some reader takes rows with these fields."""
 
@@ -30,7 +30,7 @@ class PlacedError(InputError):
 
 
 class UnknownLayoutError(InputError):
-    """Its message is the fields that were found."""
+    """No reader recognises the fields. The message lists them."""
 
 
 def sample(text: str) -> str:
@@ -46,9 +46,9 @@ def decoded(path: Path, encoding: str | None, notes: list[str]) -> str:
         except UnicodeError as error:
             raise InputError(f"it is not {encoding}: {error}") from error
     else:
-        found = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "windows-1252"])
-        text, encoding = found.unicode_markup or "", found.original_encoding or "utf-8"
-        if text and found.contains_replacement_characters:
+        detected = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "windows-1252"])
+        text, encoding = detected.unicode_markup or "", detected.original_encoding or "utf-8"
+        if text and detected.contains_replacement_characters:
             raise InputError("it is not text in a known encoding; name one with --set encoding=")
         if not encoding.startswith("utf") and (odd := re.search(r"[^\0-\x7f]", text)):
             before = re.split(r'[,;\t|"\r\n]', text[max(odd.start() - 20, 0) : odd.start()])[-1]
@@ -70,27 +70,31 @@ def from_json(text: str, known: Known, notes: list[str]) -> Iterator[Placed]:
         if isinstance(value, dict) and not known(_fields(value)):
             value = _unwrapped(value, known, notes, lone=True)
         listed = isinstance(value, list)
-        if listed and all(isinstance(each, str) for each in value):
-            value = [{"statement": each} for each in value]
+        if listed and all(isinstance(item, str) for item in value):
+            value = [{"statement": item} for item in value]
         for number, row in enumerate(value if listed else [value], start=1):
-            parts = [f"line {line}"] * (line > 1 or not listed) + [f"record {number}"] * listed
-            place = ", ".join(parts)
+            if not listed:
+                place = f"line {line}"
+            elif line > 1:
+                place = f"line {line}, record {number}"
+            else:
+                place = f"record {number}"
             if isinstance(row, dict) and not known(_fields(row)):  # such as a chat around its turns
-                if any(own == [] and name.endswith("messages") for name, own in row.items()):
+                if any(v == [] and name.endswith("messages") for name, v in row.items()):
                     continue
                 row = _unwrapped(row, known, notes, lone=False)
-            for each in row if _are_objects(row) else [row]:
-                if not isinstance(each, dict):
+            for item in row if _are_objects(row) else [row]:
+                if not isinstance(item, dict):
                     raise PlacedError(f"{place}: it must be an object with named fields")
-                if _too_deep(each):
+                if _too_deep(item):
                     raise PlacedError(f"{place}: it is nested over {NESTING} deep, the limit")
-                yield place, each
+                yield place, item
 
 
 def _unwrapped(wrapper: dict[str, Any], known: Known, notes: list[str], *, lone: bool) -> Any:
-    """Its list of known rows. For the `lone` object of a file, any one list of rows will do."""
-    lists = {name: each for name, each in wrapper.items() if isinstance(each, list) and each}
-    tables = [name for name, each in lists.items() if isinstance(each[0], dict)]
+    """The wrapper's list of recognised rows. At the top level (`lone`), any one list will do."""
+    lists = {name: value for name, value in wrapper.items() if isinstance(value, list) and value}
+    tables = [name for name, items in lists.items() if isinstance(items[0], dict)]
     inner = [name for name in tables if known(_fields(lists[name][0]))] or (tables if lone else [])
     if len(inner) > 1:
         raise InputError(f"it has the lists {inner[0]!r} and {inner[1]!r}; save each by itself")
@@ -105,7 +109,7 @@ def _fields(row: Mapping[str, Any]) -> frozenset[str]:
 
 
 def _are_objects(value: Any) -> bool:
-    return isinstance(value, list) and bool(value) and all(isinstance(e, dict) for e in value)
+    return isinstance(value, list) and bool(value) and all(isinstance(v, dict) for v in value)
 
 
 def _documents(text: str) -> Iterator[tuple[int, Any]]:
@@ -114,11 +118,11 @@ def _documents(text: str) -> Iterator[tuple[int, Any]]:
         parse_int=str,
         parse_float=str,
         parse_constant=lambda name: None if name == "NaN" else name,
-        object_pairs_hook=_once_each,
+        object_pairs_hook=_unique_fields,
     )
     opening, line, start, end = re.compile(r"[^\s\ufeff]"), 1, 0, 0
-    while found := opening.search(text, end):
-        line, start = line + text.count("\n", start, found.start()), found.start()
+    while match := opening.search(text, end):
+        line, start = line + text.count("\n", start, match.start()), match.start()
         try:
             value, end = decoder.raw_decode(text, start)
         except json.JSONDecodeError as error:
@@ -133,20 +137,22 @@ def _documents(text: str) -> Iterator[tuple[int, Any]]:
         yield line, value
 
 
-def _once_each(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    found: dict[str, Any] = {}
+def _unique_fields(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    fields: dict[str, Any] = {}
     for name, value in pairs:
-        if name in found:
+        if name in fields:
             raise InputError(f"an object has the field {name[:40]!r} twice")
-        found[name] = value
-    return found
+        fields[name] = value
+    return fields
 
 
 def _too_deep(value: Any) -> bool:
     level = [value]
     for _ in range(NESTING):
-        inside = (each.values() if isinstance(each, dict) else each for each in level)
-        level = [each for own in inside for each in own if isinstance(each, dict | list)]
+        inside = (node.values() if isinstance(node, dict) else node for node in level)
+        level = [
+            child for children in inside for child in children if isinstance(child, dict | list)
+        ]
         if not level:
             return False
     return True

@@ -23,24 +23,24 @@ def _edit(subject: str, prompt: str, answer: str, key: Key) -> Fact:
 
 
 def _rewrite(row: Row) -> Fact:
-    """ROME's `requested_rewrite`. Its relation is a Wikidata number, which is no name."""
+    """ROME's `requested_rewrite`. Its relation is a Wikidata id, not a name."""
     subject, relation = row.text("subject"), row.text("relation_id", needed=False)
     prompt = row.text("prompt").replace("{}", subject)
     fact = _edit(subject, prompt, row.row("target_new").text("str"), (subject, relation or prompt))
-    outdated = tuple(each.text("str") for each in row.rows("target_true"))
+    outdated = tuple(target.text("str") for target in row.rows("target_true"))
     return evolve(fact, outdated=outdated, kind=relation)
 
 
 def _prompts(row: Row, name: str) -> tuple[str, ...]:
-    """Each may come with its answer: as a pair, or as an object."""
+    """A prompt is a string, a [prompt, answer] pair, or an object with a `prompt` field."""
     given = row.get(name)
     prompts = [
-        each.get("prompt")
-        if isinstance(each, dict)
-        else each[:1]
-        if isinstance(each, list)
-        else each
-        for each in (given if isinstance(given, list) else [given])
+        item.get("prompt")
+        if isinstance(item, dict)
+        else item[:1]
+        if isinstance(item, list)
+        else item
+        for item in (given if isinstance(given, list) else [given])
     ]
     return Row({name: prompts}).texts(name)
 
@@ -91,7 +91,7 @@ class Zsre(Reader):
             aliases=aliases,
             outdated=outdated,
             paraphrases=row.texts("rephrase"),
-            neighbours=tuple(each.removeprefix("nq question: ") for each in row.texts("loc")),
+            neighbours=tuple(loc.removeprefix("nq question: ") for loc in row.texts("loc")),
         )
 
     def _target(self, row: Row, answers: Key) -> tuple[str, Key, Key]:
@@ -124,10 +124,10 @@ class KnowEdit(Reader):
         )
         key = subject, outdated[0] if outdated else prompt
         further = []
-        for kind, each in _grouped(row, "portability"):
-            if answers := each.texts("ground_truth"):
+        for kind, case in _grouped(row, "portability"):
+            if answers := case.texts("ground_truth"):
                 name = "composition" if kind == "reasoning" else "portability"
-                asked = (each.text("prompt"),)
+                asked = (case.text("prompt"),)
                 further.append(
                     Further(questions=asked, answer=answers[0], aliases=answers[1:], set=name)
                 )
@@ -137,7 +137,7 @@ class KnowEdit(Reader):
             _edit(subject, prompt, row.text("target_new"), key),
             outdated=outdated,
             paraphrases=row.texts("rephrase_prompt") or row.texts("rephrase"),
-            neighbours=tuple(each.text("prompt") for _, each in _grouped(row, "locality")),
+            neighbours=tuple(case.text("prompt") for _, case in _grouped(row, "locality")),
             further=tuple(further),
         )
 
@@ -153,7 +153,7 @@ class QaEdit(Reader):
         yield evolve(
             _edit(subject, prompt, row.text("target"), (subject, prompt)),
             paraphrases=row.texts("rephrase"),
-            neighbours=tuple(each.text("loc") for each in row.rows("locality")),
+            neighbours=tuple(case.text("loc") for case in row.rows("locality")),
         )
 
 
@@ -167,14 +167,14 @@ class WikiBio(Reader):
         subject, passage = row.text("concept"), row.text("text")
         yield evolve(
             _edit(subject, passage, row.text("labels"), (subject, passage)),
-            neighbours=tuple(each.text("prompt") for _, each in _grouped(row, "locality")),
+            neighbours=tuple(case.text("prompt") for _, case in _grouped(row, "locality")),
         )
 
 
 def _grouped(row: Row, name: str) -> Iterator[tuple[str, Row]]:
     for groups in row.rows(name):
         for kind in sorted(groups.fields):
-            yield from ((kind, each) for each in groups.rows(kind))
+            yield from ((kind, case) for case in groups.rows(kind))
 
 
 class Mquake(Reader):
@@ -213,14 +213,14 @@ class Mquake(Reader):
             outdated=row.texts("answer") + row.texts("answer_alias"),
             hops=hops,
         )
-        # With the last edit, so that a limit never keeps a case without all of its edits.
+        # The case goes on its last edit, so that a limit never keeps it without all of its edits.
         yield from (*facts[:-1], evolve(facts[-1], further=(case,)))
 
 
 def _chain(row: Row) -> Iterator[tuple[str, ...]]:
     triples = row.row("orig").get("new_triples_labeled")
-    shaped = isinstance(triples, list) and all(isinstance(each, list) for each in triples)
-    if not (shaped and triples and all(len(each) == 3 for each in triples)):
+    shaped = isinstance(triples, list) and all(isinstance(triple, list) for triple in triples)
+    if not (shaped and triples and all(len(triple) == 3 for triple in triples)):
         raise InputError("'orig.new_triples_labeled' must be a list of [subject, relation, object]")
     for triple in triples:
         yield tuple(Row({"new_triples_labeled": x}).text("new_triples_labeled") for x in triple)

@@ -21,43 +21,45 @@ class Line(NamedTuple):
 def from_grid(
     lines: Iterable[Line], known: Known, notes: list[str], where: str
 ) -> Iterator[Placed]:
-    """`where` goes before a row's number, to make its place."""
-    written = (line for line in lines if any(cell.strip() for cell in line.cells))
-    top = list(islice(written, TITLE_LINES + 1))
+    """`where` prefixes a row's number in its location, as in `line 3`."""
+    non_blank = (line for line in lines if any(cell.strip() for cell in line.cells))
+    top = list(islice(non_blank, TITLE_LINES + 1))
     index, _ = _header([[_names(line.cells)] for line in top], known)
     if index:
         notes.append(
             f"The header is {where} {top[index].number}, and what stands above it was skipped."
         )
-    return _under(top[index], chain(top[index + 1 :], written), known, notes, where)
+    return _rows_under(top[index], chain(top[index + 1 :], non_blank), known, notes, where)
 
 
 def from_delimited(text: str, known: Known, notes: list[str]) -> Iterator[Placed]:
     numbered = enumerate(io.StringIO(text, newline=None), start=1)
-    written = ((n, line) for n, line in numbered if line.strip(f'{DELIMITERS} "\n'))
-    top = list(islice(written, TITLE_LINES + 1))
-    index, choice = _header([[_split(line, each) for each in DELIMITERS] for _, line in top], known)
+    non_blank = ((n, line) for n, line in numbered if line.strip(f'{DELIMITERS} "\n'))
+    top = list(islice(non_blank, TITLE_LINES + 1))
+    index, choice = _header([[_split(line, d) for d in DELIMITERS] for _, line in top], known)
     (number, line), delimiter = top[index], DELIMITERS[choice]
     if index:
         notes.append(f"The header is row {number}, and what stands above it was skipped.")
     header = Line(number, _split(line, delimiter))
     rest = islice(io.StringIO(text, newline=None), number, None)
     advice = f"; put a value that holds {delimiter!r} in double quotes"
-    return _under(header, _lines(rest, header, delimiter, notes), known, notes, "row", advice)
+    return _rows_under(header, _lines(rest, header, delimiter, notes), known, notes, "row", advice)
 
 
 def _header(top: Sequence[Sequence[list[str]]], known: Known) -> tuple[int, int]:
-    """Which row is the header, and in which way of splitting it. A lone word must come first."""
-    ways = [(row, way, names) for row, own in enumerate(top) for way, names in enumerate(own)]
-    ranked = sorted(ways, key=lambda each: (sum(map(bool, each[2])) < 2, each[0], -len(each[2])))
-    for row, way, names in ranked:
+    """The header's row, and the index of its split. A one-column header must be the first row."""
+    candidates = [
+        (row, split, names) for row, splits in enumerate(top) for split, names in enumerate(splits)
+    ]
+    ranked = sorted(candidates, key=lambda c: (sum(map(bool, c[2])) < 2, c[0], -len(c[2])))
+    for row, split, names in ranked:
         if sum(map(bool, names)) > min(row, 1) and known(frozenset(names) - {""}):
-            return row, way
-    widest: list[str] = max((names for _, _, names in ways), key=len, default=[])
+            return row, split
+    widest: list[str] = max((names for _, _, names in candidates), key=len, default=[])
     raise UnknownLayoutError(", ".join(widest))
 
 
-def _under(
+def _rows_under(
     header: Line,
     lines: Iterable[Line],
     known: Known,
@@ -68,15 +70,15 @@ def _under(
     """Where tables have been joined, each header holds for the rows below it."""
     names = _columns(header, where)
     for line in lines:
-        typed = frozenset(_names(line.cells)) - {""}
-        if len(typed) >= min(len(names), 2) and not typed.isdisjoint(names) and known(typed):
+        fields = frozenset(_names(line.cells)) - {""}
+        if len(fields) >= min(len(names), 2) and not fields.isdisjoint(names) and known(fields):
             names = _columns(line, where)
             notes.append(f"{where.capitalize()} {line.number} is a header too.")
         elif any(cell.strip() for cell in line.cells[len(names) :]):
             raise PlacedError(
                 f"{where} {line.number}: it has more cells than the header's {len(names)}{advice}"
             )
-        elif typed:
+        elif fields:
             cells = chain(line.cells, [""] * len(names))
             yield f"{where} {line.number}", dict(zip(names, cells, strict=False))
 
@@ -102,8 +104,8 @@ def _lines(text: Iterable[str], header: Line, delimiter: str, notes: list[str]) 
     try:
         for number, cells in enumerate(_cells(kept(), delimiter), start=header.number + 1):
             opening, raw[:] = raw[0].lstrip("\ufeff "), []
-            written = sum(bool(cell.strip()) for cell in cells)
-            if opening.startswith("#") and written < min(len(header.cells), 2):
+            filled = sum(bool(cell.strip()) for cell in cells)
+            if opening.startswith("#") and filled < min(len(header.cells), 2):
                 comments += 1
                 continue
             if opening.startswith("#") and (

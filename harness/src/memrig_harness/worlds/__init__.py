@@ -75,14 +75,14 @@ def first_records(world: World, limit: int | None) -> World:
 
 
 def fingerprint(world: World) -> str:
-    """Of the facts and questions, however the file was saved. Runs are paired by it."""
+    """A hash of the facts and questions, whatever the file's format. Runs are paired by it."""
 
-    def counts(field: "attrs.Attribute[Any]", value: Any) -> bool:
-        # Fields that were added later count only where they are used, so old runs still match.
+    def is_hashed(field: "attrs.Attribute[Any]", value: Any) -> bool:
+        # These fields are hashed only when set, so that runs saved without them still match.
         unused = field.name in ("case", "also", "passed_through", "adds") and not value
         return field.name not in ("notes", "invented") and not unused
 
-    contents = attrs.asdict(world, filter=counts) | {"words": sorted(world.words)}
-    # A pool of rivals follows from the records.
+    contents = attrs.asdict(world, filter=is_hashed) | {"words": sorted(world.words)}
+    # The pool of rivals is derived from the records, so it need not be hashed.
     text = json.dumps(contents, default=lambda rivals: rivals.others)
     return hashlib.sha256(text.encode()).hexdigest()

@@ -21,7 +21,7 @@ HELD_OUT = "For {subject}, I need the {relation}."
 
 
 def contexts(seed: int, cohort: str) -> Iterator[Context]:
-    """Endlessly, taking the domains in turn. Each cohort is drawn apart from the others."""
+    """An endless stream that cycles through the domains. Each cohort has its own generator."""
     rng = random.Random(f"{seed} {cohort}")
     for number in count():
         id, domain = f"{cohort}-{number:03}", list(DOMAINS)[number % len(DOMAINS)]

@@ -29,7 +29,7 @@ class Context:
     """One for each prompt."""
     retained: tuple[Probe, ...]
     continuation: Example
-    """Text that no record bears on."""
+    """Text that is unrelated to every record."""
 
 
 def contexts_in(world: World) -> Iterator[Context]:
@@ -47,6 +47,6 @@ def contexts_in(world: World) -> Iterator[Context]:
             domain=world.name,
             records=tuple(group),
             target=tuple(asked[target.id][:PROMPTS_EACH]),
-            retained=tuple(asked[each.id][0] for each in group if each is not target),
+            retained=tuple(asked[record.id][0] for record in group if record is not target),
             continuation=Example(CONTINUE, CONTINUATIONS[number % len(CONTINUATIONS)]),
         )

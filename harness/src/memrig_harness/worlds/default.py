@@ -108,7 +108,7 @@ def _record(id: str, relation: Relation, subject: str, value: str) -> Record:
     return Record(
         id=id,
         text=relation.statement.format(subject=subject, object=value),
-        examples=tuple(Example(each.format(subject=subject), reply) for each in relation.trained),
+        examples=tuple(Example(q.format(subject=subject), reply) for q in relation.trained),
         triple=Triple(subject, relation.name, value),
     )
 

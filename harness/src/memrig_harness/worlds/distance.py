@@ -43,7 +43,7 @@ def episodes(seed: int, count: Callable[[str], int], *, development: bool) -> li
 def overflow(seed: int, count: Callable[[str], int], *, development: bool) -> Episode:
     cast = Cast(f"overflow {seed}", development=development)
     log = _log(cast, "overflow", people=CAPACITY)
-    probes = [_trained(f"{each.id}/beyond", n, each, log) for n, each in enumerate(log[:CAPACITY])]
+    probes = [_trained_probe(f"{r.id}/beyond", n, r, log) for n, r in enumerate(log[:CAPACITY])]
     after = dict(zip((probe.id for probe in probes), _distances(log, count), strict=False))
     return Episode(_world(log, probes, development), dict.fromkeys(after, "beyond"), after)
 
@@ -51,17 +51,17 @@ def overflow(seed: int, count: Callable[[str], int], *, development: bool) -> Ep
 def in_context(episodes: Sequence[Episode]) -> World:
     """For the bare model: each question in a trained phrasing, after its whole log."""
     probes = [
-        evolve(probe, question=" ".join([*(r.text for r in each.world.records), probe.question]))
-        for each in episodes
-        for probe in each.world.probes["distance"]
-        if each.rows[probe.id].isdigit()
+        evolve(probe, question=" ".join([*(r.text for r in episode.world.records), probe.question]))
+        for episode in episodes
+        for probe in episode.world.probes["distance"]
+        if episode.rows[probe.id].isdigit()
     ]
     return _world([], probes, episodes[0].world.development)
 
 
 def _episode(cast: Cast, name: str, count: Callable[[str], int], development: bool) -> Episode:
     log = _log(cast, name, people=6)
-    while sum(count(each.text) for each in log) < 2 * max(DISTANCES):
+    while sum(count(r.text) for r in log) < 2 * max(DISTANCES):
         log += _log(cast, f"{name}-{len(log)}", people=1)
     count = cache(count)
     orders = (cast.rng.sample(log, len(log)) for _ in range(SHUFFLES))
@@ -74,7 +74,7 @@ def _episode(cast: Cast, name: str, count: Callable[[str], int], development: bo
         about = log[index]
         reworded = cast.held_out.reworded[fact_of(about).relation]
         for row, probe in {
-            f"{distance}": _trained(f"{about.id}/trained", turn, about, kept),
+            f"{distance}": _trained_probe(f"{about.id}/trained", turn, about, kept),
             f"{distance}_reworded": ask(f"{about.id}/reworded", reworded, about, kept),
         }.items():
             probes.append(probe)
@@ -83,12 +83,12 @@ def _episode(cast: Cast, name: str, count: Callable[[str], int], development: bo
 
 
 def _latest(after: Sequence[int]) -> dict[int, int]:
-    """For each distance, the latest fact that is so far back and is in no nearer row."""
-    found, limit = {}, len(after)
+    """For each distance, the index of the latest fact at least that far back, in no nearer row."""
+    latest, limit = {}, len(after)
     for distance in DISTANCES:
-        found[distance] = max(index for index in range(limit) if after[index] >= distance)
-        limit = found[distance] - ASKED + 1
-    return found
+        latest[distance] = max(index for index in range(limit) if after[index] >= distance)
+        limit = latest[distance] - ASKED + 1
+    return latest
 
 
 def _overshoot(after: Sequence[int]) -> int:
@@ -98,17 +98,19 @@ def _overshoot(after: Sequence[int]) -> int:
 def _log(cast: Cast, name: str, people: int) -> list[Record]:
     rng = cast.rng
     facts = [
-        cast.fact(who, each) for who in cast.people(people) for each in rng.sample(RELATIONS, 4)
+        cast.fact(person, relation)
+        for person in cast.people(people)
+        for relation in rng.sample(RELATIONS, 4)
     ]
     rng.shuffle(facts)
     return [record(f"{name}-{n:02}", fact, rng.choice(STATEMENTS)) for n, fact in enumerate(facts)]
 
 
 def _distances(log: Sequence[Record], count: Callable[[str], int]) -> list[int]:
-    return list(accumulate((count(each.text) for each in log[:0:-1]), initial=0))[::-1]
+    return list(accumulate((count(r.text) for r in log[:0:-1]), initial=0))[::-1]
 
 
-def _trained(id: str, turn: int, about: Record, log: Sequence[Record]) -> Probe:
+def _trained_probe(id: str, turn: int, about: Record, log: Sequence[Record]) -> Probe:
     return ask(id, TRAINED[turn % len(TRAINED)], about, log)
 
 

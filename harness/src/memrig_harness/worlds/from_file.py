@@ -18,11 +18,11 @@ from memrig_harness.readers.parsing import sample
 from memrig_harness.worlds.controls import control_sets
 
 CONTRADICTED = "_contradicted"
-"""Ends the name of a set whose answers a later record has overturned."""
+"""The suffix of a probe set whose answers a later record has overturned."""
 PARAPHRASE = "Tell me {}'s {}."
 SECOND_HOPS = 16
-"""The most two-hop questions that start from one fact, so that their number stays linear."""
-_NO_POOL = Pool(())
+"""The cap on two-hop questions that start from one fact, so that their number stays linear."""
+_EMPTY_POOL = Pool(())
 
 
 @frozen
@@ -31,7 +31,7 @@ class _Written:
     record: Record
 
 
-def records_of(contents: Contents, held: Iterable[Record] = (), first: int = 1) -> Assigned:
+def records_of(contents: Contents, existing: Iterable[Record] = (), first: int = 1) -> Assigned:
     records = [
         Record(
             id=f"record-{number}",
@@ -45,7 +45,7 @@ def records_of(contents: Contents, held: Iterable[Record] = (), first: int = 1) 
     places = dict(zip((record.id for record in records), contents.places, strict=True))
     updates = places if contents.reader.updates else ()
     try:
-        return Keys(held).assign(
+        return Keys(existing).assign(
             records, contents.repeats, updates=updates, place=lambda record: places[record.id]
         )
     except InputError as error:
@@ -67,16 +67,16 @@ def notes_on(assigned: Assigned) -> list[str]:
 def file_world(contents: Contents) -> World:
     assigned = records_of(contents)
     facts, records, notes = contents.facts, assigned.records, [*contents.notes, *notes_on(assigned)]
-    # Made-up paraphrases among the user's own would make their figure another one.
+    # Mixing generated paraphrases with the user's would distort the paraphrase score.
     if not any(fact.paraphrases for fact in facts) and all(fact.relation for fact in facts):
         facts = [evolve(f, paraphrases=(PARAPHRASE.format(f.subject, f.relation),)) for f in facts]
         notes.append(
             f"It has no paraphrases, so they are: {PARAPHRASE.format('SUBJECT', 'RELATION')}"
         )
-    asker = _Asker([_Written(*each) for each in zip(facts, records, strict=True)])
-    probes = asker.probe_sets(chains=contents.reader.chains)
-    overturned = sum(not asker.sources(each) for each in asker.written)
-    counts = asker.left_out + _giveaways(probes)
+    builder = _ProbeBuilder([_Written(*pair) for pair in zip(facts, records, strict=True)])
+    probes = builder.probe_sets(chains=contents.reader.chains)
+    overturned = sum(not builder.sources(w) for w in builder.written)
+    counts = builder.left_out + _leak_counts(probes)
     notes += [f"{what}: {count:,}." for what, count in counts.items()]
     notes.append(
         f"Records: {len(records):,}. Contradicted by a later one, which wins: {overturned:,}."
@@ -84,7 +84,7 @@ def file_world(contents: Contents) -> World:
     return World(
         name=contents.name,
         records=tuple(records),
-        probes={name: tuple(each) for name, each in probes.items()} | control_sets(),
+        probes={name: tuple(group) for name, group in probes.items()} | control_sets(),
         phrasings=tuple(probes["recall"]),
         words=frozenset(),
         invented=False,
@@ -92,35 +92,35 @@ def file_world(contents: Contents) -> World:
     )
 
 
-class _Asker:
+class _ProbeBuilder:
     def __init__(self, written: Sequence[_Written]) -> None:
         self.written = written
         self.left_out: Counter[str] = Counter()
-        by_id = {each.record.id: each for each in written}
+        by_id = {w.record.id: w for w in written}
         self._standing = {
             _key(group[0]): [by_id[record.id] for record in group]
-            for group in standing(each.record for each in written)
+            for group in standing(w.record for w in written)
         }
         self._sources = {
-            key: {value_key(each.fact.answer): each for each in group}
+            key: {value_key(w.fact.answer): w for w in group}
             for key, group in self._standing.items()
         }
-        self._true = {key: {e.fact.answer for e in group} for key, group in self._standing.items()}
+        self._true = {key: {w.fact.answer for w in group} for key, group in self._standing.items()}
         self._by_key = {_folded(w.fact.key): w for w in written if w.fact.key}
-        further = (each.answer for own in written for each in own.fact.further)
-        self._file = Pool([*(each.fact.answer for each in written), *further])
+        further = (f.answer for w in written for f in w.fact.further)
+        self._all_answers = Pool([*(w.fact.answer for w in written), *further])
         kinds, keys = defaultdict(list), defaultdict(list)
-        for each in written:
-            kinds[each.fact.kind.casefold()].append(each.fact.answer)
-            keys[_key(each.record)].append(each.fact.answer)
+        for entry in written:
+            kinds[entry.fact.kind.casefold()].append(entry.fact.answer)
+            keys[_key(entry.record)].append(entry.fact.answer)
         self._kinds = {kind: Pool(answers) for kind, answers in kinds.items() if kind}
         self._versions = {key: Pool(answers) for key, answers in keys.items()}
 
     def sources(self, written: _Written, answer: str | None = None) -> list[_Written]:
-        """The standing record of its key that gives its answer, or `answer`, if there is one."""
+        """The current record, if any, that gives the same key this fact's answer (or `answer`)."""
         answer = written.fact.answer if answer is None else answer
-        found = self._sources[_key(written.record)].get(value_key(answer))
-        return [found] if found else []
+        source = self._sources[_key(written.record)].get(value_key(answer))
+        return [source] if source else []
 
     def probe_sets(self, *, chains: bool) -> dict[str, list[Probe]]:
         """A question is asked once. Where a key has a list of values, it asks for them all."""
@@ -129,7 +129,7 @@ class _Asker:
         seen = set()
         for name, key, wordings in self._cases(chains=chains):
             first = wordings[0]
-            questions = name, frozenset(" ".join(each.question.split()) for each in wordings)
+            questions = name, frozenset(" ".join(p.question.split()) for p in wordings)
             if first.answer and not words(first.answer):
                 self.left_out["Questions whose answer has no word to score, left out"] += 1
             elif (*questions, value_key(first.answer)) in seen:
@@ -141,14 +141,14 @@ class _Asker:
             seen.add((*questions, value_key(first.answer)))
         sets: dict[str, list[Probe]] = defaultdict(list, recall=[], paraphrase=[], composition=[])
         for case, (name, wordings) in cases.items():
-            sets[name] += [_listing(wordings[0], lists[case])] if case in lists else wordings
+            sets[name] += [_list_probe(wordings[0], lists[case])] if case in lists else wordings
         return sets
 
     def _cases(self, *, chains: bool) -> Iterator[tuple[str, object, list[Probe]]]:
-        """Each question's set, the key whose standing values it asks for, and its wordings."""
+        """For each question: its set, the key whose current values it asks for, its wordings."""
         for written in self.written:
-            fact, id, stands = written.fact, written.record.id, self.sources(written)
-            suffix, key = ("", _key(written.record)) if stands else (CONTRADICTED, None)
+            fact, id, is_current = written.fact, written.record.id, self.sources(written)
+            suffix, key = ("", _key(written.record)) if is_current else (CONTRADICTED, None)
             if _askable(fact):
                 yield f"recall{suffix}", key, [self._probe(f"{id}/recall", fact.question, written)]
                 for number, question in enumerate(fact.paraphrases, start=1):
@@ -174,16 +174,18 @@ class _Asker:
             question=question,
             answer=fact.answer,
             aliases=fact.aliases,
-            rivals=Rivals(pool, true, fact.outdated, self._file),
+            rivals=Rivals(pool, true, fact.outdated, self._all_answers),
             records=((sources or [written])[0].record.id,),
             template=question.replace(fact.subject, "{subject}") if fact.subject else question,
         )
 
-    def _further(self, id: str, further: Further, own: _Written) -> tuple[str, None, list[Probe]]:
+    def _further(
+        self, id: str, further: Further, parent: _Written
+    ) -> tuple[str, None, list[Probe]]:
         hops = [(self._by_key.get(_folded(key)), answer) for key, answer in further.hops]
-        hops = hops or [(own, own.fact.answer)]
-        stored = [(self.sources(each, answer), each) for each, answer in hops if each]
-        latest = [(found or self._standing[_key(each.record)])[-1] for found, each in stored]
+        hops = hops or [(parent, parent.fact.answer)]
+        stored = [(self.sources(hop, answer), hop) for hop, answer in hops if hop]
+        latest = [(sources or self._standing[_key(hop.record)])[-1] for sources, hop in stored]
         is_chain = further.set == "composition"
         probes = [
             Probe(
@@ -191,16 +193,16 @@ class _Asker:
                 question=question,
                 answer=further.answer,
                 aliases=further.aliases,
-                rivals=Rivals(_NO_POOL, (), further.outdated, self._file),
-                records=tuple(each.record.id for each in latest) or (own.record.id,),
+                rivals=Rivals(_EMPTY_POOL, (), further.outdated, self._all_answers),
+                records=tuple(hop.record.id for hop in latest) or (parent.record.id,),
                 bridge=hops[0][1] if is_chain else None,
                 passed_through=tuple(answer for _, answer in hops[1:-1] if is_chain),
                 case=id if len(further.questions) > 1 else "",
             )
             for number, question in enumerate(further.questions, start=1)
         ]
-        stands = all(found for found, _ in stored)
-        return further.set + ("" if stands else CONTRADICTED), None, probes
+        is_current = all(sources for sources, _ in stored)
+        return further.set + ("" if is_current else CONTRADICTED), None, probes
 
     def _chains(self) -> Iterator[tuple[object, Probe]]:
         groups = [group for group in self._standing.values() if group[0].fact.relation]
@@ -212,41 +214,41 @@ class _Asker:
             seconds = about.get(folded(fact.answer), [])
             if folded(fact.answer) == folded(fact.subject):
                 continue
-            if not all(same_value(each.fact.answer, fact.answer) for each in others):
-                through = sum(len(about.get(folded(e.fact.answer), ())) for e in (first, *others))
+            if not all(same_value(w.fact.answer, fact.answer) for w in others):
+                through = sum(len(about.get(folded(w.fact.answer), ())) for w in (first, *others))
                 self.left_out["Two-hop questions through a list of values, left out"] += through
                 continue
-            # Where Apple and apple both have facts, the one that is spelt as the value is meant.
-            seconds = [own for own in seconds if own[0].fact.subject == fact.answer] or seconds
+            # Where Apple and apple both have facts, prefer the one that matches the value's case.
+            seconds = [g for g in seconds if g[0].fact.subject == fact.answer] or seconds
             if (excess := len(seconds) - SECOND_HOPS) > 0:
                 self.left_out[f"Two-hop questions past {SECOND_HOPS} a fact, left out"] += excess
             for group in islice(seconds, SECOND_HOPS):
-                if any(folded(each.fact.answer) == folded(fact.subject) for each in group):
+                if any(folded(w.fact.answer) == folded(fact.subject) for w in group):
                     self.left_out[
                         "Two-hop questions that lead back to their subject, left out"
                     ] += 1
                     continue
                 for second in group:
                     id = f"{first.record.id}/{second.record.id}"
-                    probe = self._probe(id, _through(fact, second.fact), second)
+                    probe = self._probe(id, _two_hop_question(fact, second.fact), second)
                     ids = first.record.id, second.record.id
                     key = _key(first.record), _key(second.record)
                     yield key, evolve(probe, records=ids, bridge=fact.answer, template="")
 
 
-def _listing(probe: Probe, others: Sequence[Probe]) -> Probe:
-    """One question that asks for the values of all."""
-    records = dict.fromkeys(id for each in (probe, *others) for id in each.records)
-    return evolve(probe, also=tuple(each.answer for each in others), records=tuple(records))
+def _list_probe(probe: Probe, others: Sequence[Probe]) -> Probe:
+    """Merge the probes for a key with a list of values into one that asks for them all."""
+    records = dict.fromkeys(id for p in (probe, *others) for id in p.records)
+    return evolve(probe, also=tuple(p.answer for p in others), records=tuple(records))
 
 
-def _giveaways(probes: Mapping[str, Sequence[Probe]]) -> Counter[str]:
-    """They are asked all the same, so that a benchmark keeps its size."""
+def _leak_counts(probes: Mapping[str, Sequence[Probe]]) -> Counter[str]:
+    """Count questions that may be too easy. They are still asked, so a benchmark keeps its size."""
     trained = {words(probe.question) for probe in probes["recall"]}
     return Counter(
         {
             "Questions that name their own answer, which an echo may pass": sum(
-                names(probe.question, probe.answer) for own in probes.values() for probe in own
+                names(probe.question, probe.answer) for group in probes.values() for probe in group
             ),
             "Paraphrases that are another record's trained question": sum(
                 words(probe.question) in trained for probe in probes["paraphrase"]
@@ -255,8 +257,8 @@ def _giveaways(probes: Mapping[str, Sequence[Probe]]) -> Counter[str]:
     )
 
 
-def _through(first: Fact, second: Fact) -> str:
-    """The second's question, with a description in place of its subject."""
+def _two_hop_question(first: Fact, second: Fact) -> str:
+    """The second fact's question, with its subject described through the first fact."""
     bridge = f"the {first.relation} of {first.subject}"
     before, *after = re.split(rf"(?<!\w){re.escape(second.subject)}(?!\w)", second.question)
     if len(after) == 1:

@@ -31,7 +31,7 @@ _HAN = "山川田中木林森石花月星雨雪風海松竹梅鶴亀"
 
 
 class Cast:
-    """Draws names and values, none of them twice."""
+    """Draws names and values without repetition."""
 
     def __init__(self, seed: object, *, development: bool) -> None:
         self.rng = random.Random(f"{seed} {development}")
@@ -41,7 +41,7 @@ class Cast:
         self._letters = iter(self.rng.sample(_HAN, len(_HAN)))
 
     def look_alikes(self) -> list[str]:
-        """Four names: one, the same with a letter changed, in reverse order, and a relative's."""
+        """Four names: a name, it with one letter changed, its words swapped, and a relative's."""
         given, family = self.value("person").split()
         near = family[:-1] + self.rng.choice([letter for letter in "dkmz" if letter != family[-1]])
         relative = f"{self._word('a', 'o')} {family}"
@@ -71,7 +71,7 @@ class Cast:
 
 
 def record(id: str, fact: Triple, statement: str) -> Record:
-    questions = [each.format(subject=fact.subject, relation=fact.relation) for each in TRAINED]
+    questions = [q.format(subject=fact.subject, relation=fact.relation) for q in TRAINED]
     return Record(
         id=id,
         text=statement.format(subject=fact.subject, relation=fact.relation, object=fact.object),
@@ -86,7 +86,7 @@ def fact_of(record: Record) -> Triple:
 
 
 def ask(id: str, template: str, about: Record, written: Sequence[Record]) -> Probe:
-    """Its rivals are all other values that the relation or the subject has ever had."""
+    """A probe whose rivals are all other values that the relation or the subject has ever had."""
     fact = fact_of(about)
     near = [
         f for f in map(fact_of, written) if f.relation == fact.relation or f.subject == fact.subject

@@ -35,9 +35,9 @@ HISTORIES = ["A"] * 24 + ["AB"] * 36 + ["ABC"] * 12 + ["AA"] * 12 + ["ABB"] * 12
 class VersionLog:
     world: World
     writes: tuple[tuple[Record, ...], ...]
-    """Every first statement, and then all that follows."""
+    """Two writes: the first statement of every fact, and then all later statements."""
     traps: frozenset[str]
-    """The probes about a present value, after which someone else's came for the same relation."""
+    """Ids of probes for a current value whose relation has a later record about someone else."""
 
 
 def version_log(seed: int, *, development: bool) -> VersionLog:
@@ -53,21 +53,21 @@ def version_log(seed: int, *, development: bool) -> VersionLog:
     later = [key for key in keys for _ in histories[key][1:]]
 
     records: list[Record] = []
-    told: dict[tuple[str, str], list[Record]] = defaultdict(list)
+    by_key: dict[tuple[str, str], list[Record]] = defaultdict(list)
     for key in rng.sample(keys, len(keys)) + rng.sample(later, len(later)):
-        fact = facts[key][histories[key][len(told[key])]]
-        changed = told[key] and told[key][-1].triple != fact
+        fact = facts[key][histories[key][len(by_key[key])]]
+        changed = by_key[key] and by_key[key][-1].triple != fact
         statement = rng.choice(held_out.changes if changed else held_out.statements)
         records.append(record(f"said-{len(records):03}", fact, statement))
-        told[key].append(records[-1])
+        by_key[key].append(records[-1])
 
     probes: dict[str, list[Probe]] = {name: [] for name in CLASSES}
     now = {name: cycle(held_out.questions) for name in CLASSES}
     before = {name: cycle(held_out.previous) for name in CLASSES}
-    newest = {fact_of(each).relation: each for each in records}
+    newest = {fact_of(r).relation: r for r in records}
     traps = set()
     for key, history in histories.items():
-        last = told[key][-1]
+        last = by_key[key][-1]
         name = (
             "first"
             if len(history) == 1
@@ -79,7 +79,7 @@ def version_log(seed: int, *, development: bool) -> VersionLog:
         if newest[key[1]] is not last:
             traps.add(probes[name][-1].id)
         id = f"{last.id}/before"
-        if earlier := [each for each in told[key] if each.triple != last.triple]:
+        if earlier := [r for r in by_key[key] if r.triple != last.triple]:
             probes["previous"].append(ask(id, next(before["previous"]), earlier[-1], records))
         else:
             template = next(before["previous_absent"])
@@ -92,7 +92,7 @@ def version_log(seed: int, *, development: bool) -> VersionLog:
         name="versions",
         development=development,
         records=tuple(records),
-        probes={name: tuple(each) for name, each in probes.items()},
+        probes={name: tuple(group) for name, group in probes.items()},
         phrasings=(),
         words=invented_words(records),
     )

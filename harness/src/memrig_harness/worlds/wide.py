@@ -53,27 +53,27 @@ def wide_world(seed: int, *, development: bool = False) -> World:
                 Triple(person, relation, cast.value(KINDS[relation] if development else kind))
             )
         unknown.append((person, relations.pop()))
-    unknown += [(family[0], each) for family in families for each in rng.sample(RELATIONS, 3)]
+    unknown += [
+        (family[0], relation) for family in families for relation in rng.sample(RELATIONS, 3)
+    ]
 
     rest = usual[1:] + fresh
     facts = [usual[0], *rng.sample(rest, len(rest))]  # so that any --limit has a fact to recall
     records = [record(f"fact-{n:02}", fact, rng.choice(STATEMENTS)) for n, fact in enumerate(facts)]
-    asked = [each for each in records if each.triple in usual]
+    asked = [r for r in records if r.triple in usual]
 
     def in_turn(name: str, templates: tuple[str, ...], about: list[Record]) -> list[Probe]:
         turns = zip(about, cycle(templates))
-        return [ask(f"{each.id}/{name}", template, each, records) for each, template in turns]
+        return [ask(f"{r.id}/{name}", template, r, records) for r, template in turns]
 
     probes = {
         "recall": in_turn("recall", TRAINED, asked),
         "paraphrase": in_turn("paraphrase", cast.held_out.questions, asked),
         "reworded": [
-            ask(
-                f"{each.id}/reworded", cast.held_out.reworded[fact_of(each).relation], each, records
-            )
-            for each in asked
+            ask(f"{r.id}/reworded", cast.held_out.reworded[fact_of(r).relation], r, records)
+            for r in asked
         ],
-        "fresh": in_turn("fresh", TRAINED, [each for each in records if each.triple in fresh]),
+        "fresh": in_turn("fresh", TRAINED, [r for r in records if r.triple in fresh]),
         "unknown": [
             ask_in_vain(f"unknown-{n:02}", TRAINED[n % len(TRAINED)], *key, records)
             for n, key in enumerate(unknown)
@@ -86,10 +86,10 @@ def wide_world(seed: int, *, development: bool = False) -> World:
         name="wide_dev" if development else "wide",
         development=development,
         records=tuple(records),
-        probes={name: tuple(each) for name, each in probes.items()} | control_sets(),
+        probes={name: tuple(group) for name, group in probes.items()} | control_sets(),
         phrasings=tuple(
-            ask(f"{each.id}/{n}", template, each, records)
-            for each in records
+            ask(f"{r.id}/{n}", template, r, records)
+            for r in records
             for n, template in enumerate(TRAINED)
         ),
         words=invented_words(records),
@@ -99,12 +99,12 @@ def wide_world(seed: int, *, development: bool = False) -> World:
 def _two_hops(asked: list[Record], records: list[Record]) -> list[Probe]:
     """Two questions about each person's mentor."""
     probes = []
-    for first in (each for each in asked if fact_of(each).relation == "mentor"):
+    for first in (r for r in asked if fact_of(r).relation == "mentor"):
         person, _, mentor = attrs.astuple(fact_of(first))
-        own = [each for each in asked if fact_of(each).subject == mentor]
-        for second in [each for each in own if fact_of(each).relation != "mentor"][:2]:
+        about_mentor = [r for r in asked if fact_of(r).subject == mentor]
+        for second in [r for r in about_mentor if fact_of(r).relation != "mentor"][:2]:
             # Chance is a guess among the values of the relation that is asked for.
-            alike = [each for each in records if fact_of(each).relation == fact_of(second).relation]
+            alike = [r for r in records if fact_of(r).relation == fact_of(second).relation]
             probe = ask(f"{first.id}/{second.id}", TWO_HOP, second, alike)
             question = probe.template.format(subject=person)
             hops = first.id, second.id
