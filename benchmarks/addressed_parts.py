@@ -1,8 +1,8 @@
-"""`addressed` without each of its parts: python benchmarks/addressed_parts.py [FILE...]
+"""Ablations of `addressed`: python benchmarks/addressed_parts.py [FILE...]
 
-The first table is of addresses alone: the share of questions whose address holds the answer, and
-of neighbouring prompts that form none. It takes `wide_dev`, and the first 200 records of each
-file. The second is of the reader, by free generation.
+The first table tests addressing alone: the share of questions whose address holds the answer, and
+of neighbouring prompts that form none. It uses `wide_dev`, and the first 200 records of each
+file. The second tests the reader, by free generation.
 """
 
 import argparse
@@ -42,9 +42,9 @@ def addressed(memory: Memory) -> Lookup:
     plugin: Any = memory.plugin
 
     def lookup(question: str) -> str | None:
-        (plan,) = plugin.speaker.addresser.of_prompts([Prompt(question)])
-        held = plan and plugin.speaker.read(plan.keys[-1]).assertion
-        return (held.value if held else "") if plan else None
+        (plan,) = plugin.controller.addresser.of_prompts([Prompt(question)])
+        stored = plan and plugin.controller.read(plan.keys[-1]).assertion
+        return (stored.value if stored else "") if plan else None
 
     return lookup
 
@@ -59,15 +59,15 @@ def by_e8(memory: Memory) -> Lookup:
     vectors: Vectors = plugin.vectors
 
     def vector(text: str, subject: str) -> Any:
-        own = [i.word for i in items(text) if i.is_open and i.word not in words(subject)]
-        total = np.sum([vectors.of(word) for word in own or ["it"]], axis=0)
+        content = [i.word for i in items(text) if i.is_open and i.word not in words(subject)]
+        total = np.sum([vectors.of(word) for word in content or ["it"]], axis=0)
         return total / np.linalg.norm(total)
 
     rng, roots, primes = random.Random(0), e8_roots().numpy(), PrimeRegistry()
     means = np.array(
         [
-            np.mean([vector(corpus.question(rng, each, "X"), "X") for _ in range(20)], axis=0)
-            for each in lexicon.RELATIONS
+            np.mean([vector(corpus.question(rng, relation, "X"), "X") for _ in range(20)], axis=0)
+            for relation in lexicon.RELATIONS
         ]
     )
     axes = np.linalg.svd(means - means.mean(0), full_matrices=False).Vh[:8]
@@ -76,11 +76,12 @@ def by_e8(memory: Memory) -> Lookup:
         code = int((roots @ (axes @ (vector(text, subject) - means.mean(0)))).argmax())
         return primes.register(words(subject)) * primes.register(code)
 
-    store = {key(q, e.subject): e.value for e in fact_index.journal.values() for q in e.questions}
+    entries = fact_index.journal.values()
+    store = {key(q, entry.subject): entry.value for entry in entries for q in entry.questions}
 
     def lookup(question: str) -> str | None:
-        found = fact_index.names.within(items(question))
-        subjects = [fact_index.subject(fact_index.about(each.name)[0]) for each in found]
+        mentions = fact_index.names.within(items(question))
+        subjects = [fact_index.subject(fact_index.about(m.name)[0]) for m in mentions]
         return next((store[k] for s in subjects if (k := key(question, s)) in store), None)
 
     return lookup
@@ -103,7 +104,7 @@ def addresses(memory: Memory, world: World, after: int, variants: Sequence[dict[
         for name in SETS
         if world.probes.get(name) and (world.invented or name != "composition")
     }
-    print(f"\n{world.name:<40}", *(f"{name} ({len(own)})" for name, own in sets.items()))
+    print(f"\n{world.name:<40}", *(f"{name} ({len(probes)})" for name, probes in sets.items()))
     for settings in variants:
         with memory.copy(**settings) as other:
             print(f"{settings!s:<40}", *map(partial(right, addressed(other)), sets.values()))

@@ -2,7 +2,7 @@
 
 The facts and questions in data/ are model-written, by a writer that saw nothing of memrig.
 everyday_*.csv has a rephrasing of each fact, and questions_*.csv asks about linked_*.csv. Only
-addresses are formed. A wrong one is far worse if its value is given bare than if it is quoted.
+addresses are formed. A wrong one is far worse if it gives a bare value than if it quotes.
 """
 
 import argparse
@@ -35,13 +35,13 @@ def trials(split: str) -> Iterator[tuple[Sequence[Record], list[Asked]]]:
     yield load_world(str(DATA / f"linked_{split}.csv"), 1, None).records, asked
 
 
-def outcome(speaker: Any, question: str, answer: str | None) -> str:
-    (plan,) = speaker.addresser.of_prompts([Prompt(question)])
+def outcome(controller: Any, question: str, answer: str | None) -> str:
+    (plan,) = controller.addresser.of_prompts([Prompt(question)])
     if plan is None:
         return "nothing" if answer else "right"
-    if (held := speaker.read(plan.keys[-1]).assertion) and held.value == answer:
+    if (stored := controller.read(plan.keys[-1]).assertion) and stored.value == answer:
         return "right"
-    return "wrong, bare" if plan.sure or not held else "wrong, quoted"
+    return "wrong, bare" if plan.sure or not stored else "wrong, quoted"
 
 
 def main() -> None:
@@ -55,10 +55,10 @@ def main() -> None:
             memory.write(records)
             plugin: Any = memory.plugin
             for name, question, answer in asked:
-                counts[name][outcome(plugin.speaker, question, answer)] += 1
-    print(f"{'':<12}", *(f"{each:>14}" for each in ("n", *OUTCOMES)))
-    for name, own in counts.items():
-        print(f"{name:<12}", *(f"{n:>14}" for n in (own.total(), *(own[o] for o in OUTCOMES))))
+                counts[name][outcome(plugin.controller, question, answer)] += 1
+    print(f"{'':<12}", *(f"{column:>14}" for column in ("n", *OUTCOMES)))
+    for name, tally in counts.items():
+        print(f"{name:<12}", *(f"{n:>14}" for n in (tally.total(), *(tally[o] for o in OUTCOMES))))
 
 
 if __name__ == "__main__":

@@ -1,8 +1,8 @@
-"""What `addressed` adds to a token, and how fast it writes: python benchmarks/addressed_speed.py
+"""`addressed`'s time per token and per write: python benchmarks/addressed_speed.py
 
 The bare model and the memory are made to give the same reply, token by token, in alternating
 rounds. On a shared machine that comparison is noisy, so the time spent at the memory's two sites is
-also clocked, as a share of the rest of the same call. LoRA is given one epoch, of the ten that it
+also measured, as a share of the rest of the same call. LoRA is given one epoch, of the ten that it
 takes to learn.
 """
 
@@ -53,7 +53,7 @@ def timed(work: Callable[[], object]) -> float:
 
 @contextmanager
 def clocking() -> Iterator[list[float]]:
-    """The seconds of each visit to a layer's site or the logits', with all that the host does."""
+    """The seconds of each visit to a layer's or the logits site, host overhead included."""
     spent: list[float] = []
 
     def clocked(work: Callable[..., object]) -> Callable[..., object]:
@@ -72,7 +72,7 @@ def clocking() -> Iterator[list[float]]:
 
 
 def added(memory: Memory, examples: Sequence[Example], *, bare_first: bool) -> tuple[float, ...]:
-    """The shares added: at the sites, and by the clock against the bare model."""
+    """The relative overhead: timed at the sites, and by wall clock against the bare model."""
 
     def bare() -> float:
         return timed(partial(memory.host.bare().logits, examples, stepwise=True))
@@ -101,9 +101,7 @@ def main() -> None:
                 shares = []
                 for round in range(ROUNDS):
                     # New questions each time, and not the written ones, so that no cache helps.
-                    asked = [
-                        each.triple for each in records[round * 197 :: 6001][:rows] if each.triple
-                    ]
+                    asked = [r.triple for r in records[round * 197 :: 6001][:rows] if r.triple]
                     examples = [
                         Example(
                             f"Could you look up the {t.relation} for {t.subject}?",
@@ -116,7 +114,7 @@ def main() -> None:
                 print(f"batch {rows}, {kind}: at the sites {sites}; against the bare model {whole}")
     with Memory(host, "addressed") as memory, Memory(host, "lora", {"epochs": 1}) as lora:
         memory.prepare()
-        ours, theirs = (timed(partial(each.write, records[:WRITTEN])) for each in (memory, lora))
+        ours, theirs = (timed(partial(m.write, records[:WRITTEN])) for m in (memory, lora))
     print(
         f"{WRITTEN:,} facts: {ours:.3f} s; one epoch of LoRA {theirs:.0f} s ({theirs / ours:,.0f}x)"
     )

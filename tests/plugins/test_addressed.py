@@ -11,14 +11,14 @@ from hypothesis import strategies as st
 from memrig import ABSTENTION, Example, InputError, Memory, Record, Status, Triple, View, words
 from memrig.conformance import as_pytest, tiny_host
 from memrig.storage.memory_file import digest
-from memrig_addressed import frames, lexicon
+from memrig_addressed import lexicon, templates
 from memrig_addressed.addressing import Plan, Prompt, Style
-from memrig_addressed.channel import Says
+from memrig_addressed.answer_types import AnswerType, answer_type_of
+from memrig_addressed.channel import Output
 from memrig_addressed.evidence import PAST_CUE
 from memrig_addressed.names import Names
-from memrig_addressed.sorts import Sort, sort_of
+from memrig_addressed.reply import ReplyState
 from memrig_addressed.text import items, kinds
-from memrig_addressed.turn import Turn
 from memrig_addressed.vectors import ONE
 from memrig_harness.worlds import WORLDS, phrasings
 
@@ -100,11 +100,11 @@ def test_without_a_hit_the_model_is_bit_for_bit_the_bare_one(taught):
 
 def test_previous_values_and_their_absence_come_from_the_store(taught):
     assert said(taught, "What is the anthem of Pell?").text == "Low Tide."
-    chat, speaker = taught.host.chat, taught.plugin.speaker
+    chat, controller = taught.host.chat, taught.plugin.controller
     assert taught.generate(["?"], known=[("7",)])[0].text == "High Tide."
-    plan = Plan((speaker.addresser.key(("Orvane", "river"), View.PREVIOUS),))
-    (turn,) = speaker.openings([chat.prompt("?")], [plan])
-    assert chat.text(turn.spelling) == f"{ABSTENTION}."
+    plan = Plan((controller.addresser.key(("Orvane", "river"), View.PREVIOUS),))
+    (state,) = controller.initial_states([chat.prompt("?")], [plan])
+    assert chat.text(state.forced) == f"{ABSTENTION}."
 
 
 def test_a_cue_of_the_past_raises_the_channels_say_for_the_previous_value(taught):
@@ -113,10 +113,12 @@ def test_a_cue_of_the_past_raises_the_channels_say_for_the_previous_value(taught
         taught.copy(),
         [f"What is Pell's {w} anthem?" for w in ("current", "former")],
     )
-    own = memory.plugin.speaker.addresser
-    now, before = (own._judge(own._find(each))[0].says[Says.PREVIOUS] for each in questions)
+    own = memory.plugin.controller.addresser
+    now, before = (
+        own._score_syntax(own._find(each))[0].logits[Output.PREVIOUS] for each in questions
+    )
     assert before > now + 1
-    memory.plugin.channel.layers[-1].bias.detach()[Says.PREVIOUS] -= (now + before) / 2
+    memory.plugin.channel.layers[-1].bias.detach()[Output.PREVIOUS] -= (now + before) / 2
     assert [said(memory, each).text[-10:].strip() for each in questions] == [
         "Low Tide.",
         "High Tide.",
@@ -132,7 +134,7 @@ def test_a_loose_match_quotes_the_record_and_gives_no_bare_value(taught):
 
 
 def addressed(memory, prompt):
-    (plan,) = memory.plugin.speaker.addresser.of_prompts([Prompt(prompt)])
+    (plan,) = memory.plugin.controller.addresser.of_prompts([Prompt(prompt)])
     return plan and str(plan.keys[-1])
 
 
@@ -168,15 +170,15 @@ def test_the_sort_of_answer_tells_relations_of_one_verb_apart(taught):
 @pytest.mark.parametrize(
     ("sentence", "sort"),
     [
-        ("Where did she live when she died?", Sort.PLACE),
-        ("How much does a year there cost?", Sort.AMOUNT),
-        ("In which year did the man who built it die?", Sort.TIME),
+        ("Where did she live when she died?", AnswerType.PLACE),
+        ("How much does a year there cost?", AnswerType.AMOUNT),
+        ("In which year did the man who built it die?", AnswerType.TIME),
         ("How long is it?", None),
         ("What does it eat?", None),
     ],
 )
 def test_the_first_question_word_decides_the_sort(sentence, sort):
-    assert sort_of(kinds(sentence)) is sort
+    assert answer_type_of(kinds(sentence)) is sort
 
 
 def test_nothing_is_volunteered_of_a_name_inside_a_longer_one(taught):
@@ -195,7 +197,7 @@ def test_a_places_title_is_no_relation(taught):
 
 def test_a_loose_match_is_never_met_with_an_abstention_about_the_past(taught):
     memory = holding(taught, ("Pell", "first climber", "Ada"), threshold=-9)
-    memory.plugin.channel.layers[-1].bias.detach()[Says.PREVIOUS] += 100
+    memory.plugin.channel.layers[-1].bias.detach()[Output.PREVIOUS] += 100
     assert said(memory, "Give Pell's former climber.").text == "The first climber of Pell is Ada."
     assert said(memory, "Give the former first climber of Pell.").text == f"{ABSTENTION}."
 
@@ -205,7 +207,7 @@ def certain(taught, *facts):
     memory = holding(taught, *facts, threshold=-9, hops=1)
     last = memory.plugin.channel.layers[-1]
     last.weight.detach().zero_()
-    last.bias.detach().fill_(-100)[Says.MEANT] = 100
+    last.bias.detach().fill_(-100)[Output.MEANT] = 100
     return memory
 
 
@@ -294,7 +296,7 @@ def test_a_running_text_gets_a_value_only_where_one_is_due(taught):
     memory = certain(taught, ("Tom", "manager", "Sue"), ("Tom", "lives in", "Hull"))
     born = Triple("Tom", "birthplace", "Leeds")
     memory.write([Record("b", "Tom was born in Leeds.", triple=born)])
-    chat, speaker = memory.host.chat, memory.plugin.speaker
+    chat, controller = memory.host.chat, memory.plugin.controller
     for text, value in {
         "Tom's manager is": "Sue",
         "The Manager of Tom is called": "Sue",
@@ -309,7 +311,7 @@ def test_a_running_text_gets_a_value_only_where_one_is_due(taught):
         "Tom's manager and": "",
         "I know the manager of Tom": "",
     }.items():
-        assert chat.text(speaker.openings([chat.literal(text)])[0].spelling) == value, text
+        assert chat.text(controller.initial_states([chat.literal(text)])[0].forced) == value, text
 
 
 @pytest.mark.parametrize(("value", "longer"), [("10", "0"), ("10", ".5"), ("Al", "e")])
@@ -330,7 +332,7 @@ def test_the_model_cannot_lengthen_a_value_in_its_own_words(taught, value, longe
 
 def test_a_previous_value_is_never_stated_in_the_models_own_words(taught):
     memory = certain(taught, ("Pell", "anthem", "Ebb"), ("Pell", "anthem", "Flow"))
-    memory.plugin.channel.layers[-1].bias.detach()[[Says.PREVIOUS, Says.SENTENCE]] = 100
+    memory.plugin.channel.layers[-1].bias.detach()[[Output.PREVIOUS, Output.SENTENCE]] = 100
     assert said(memory, "Give Pell's former anthem.").text == "Formerly: The anthem of Pell is Ebb."
 
 
@@ -341,7 +343,7 @@ def test_a_remark_about_the_past_asks_for_no_previous_value(taught):
         "What was Tom's old car?": True,
         "Think of Tom. Give his old car.": True,
     }.items():
-        ((_, _, evidence, candidate),) = memory.plugin.speaker.addresser._find(prompt)
+        ((_, _, evidence, candidate),) = memory.plugin.controller.addresser._find(prompt)
         assert evidence.hints_at_past(candidate) == past
         assert (evidence.features(candidate)[:, PAST_CUE].max() == ONE) == past
 
@@ -353,13 +355,13 @@ def test_cannot_is_a_negation(taught):
 
 def test_a_relations_own_small_word_is_no_cue_of_the_past(taught):
     memory = certain(taught, ("Bob", "weight before", "90"))
-    (found,) = memory.plugin.speaker.addresser._find("Give Bob's weight before.")
-    assert not found.evidence.hints_at_past(found.candidate)
+    (match,) = memory.plugin.controller.addresser._find("Give Bob's weight before.")
+    assert not match.evidence.hints_at_past(match.candidate)
 
 
 def test_syntax_alone_never_withholds_a_fact_that_the_last_question_names(taught):
     memory = certain(taught, ("York", "lord mayor", "Di Elm"))
-    memory.plugin.channel.layers[-1].bias.detach()[Says.MEANT] = -100
+    memory.plugin.channel.layers[-1].bias.detach()[Output.MEANT] = -100
     assert said(memory, "Give York's lord mayor.").text == "The lord mayor of York is Di Elm."
     assert addressed(memory, "Give York's mayor.") is None
     assert addressed(memory, "Give York's lord mayor. Di Elm. And who won?") is None
@@ -379,7 +381,7 @@ def test_a_loose_match_says_what_its_value_is_of(taught):
     memory = certain(taught, ("Ada", "mother", "Eve"), ("Ada", "mother", "Bea"))
     memory.write([Record("a", "Al has Rex.", triple=Triple("Al", "dog", "Rexford"))])
     assert said(memory, "What is the cat of Al?").text == "Al / dog: Rexford."
-    memory.plugin.channel.layers[-1].bias.detach()[Says.PREVIOUS] = 100
+    memory.plugin.channel.layers[-1].bias.detach()[Output.PREVIOUS] = 100
     assert said(memory, "Who was Ada's old father?").text == "Formerly: The mother of Ada is Eve."
 
 
@@ -397,22 +399,24 @@ def test_without_a_chat_format_a_line_break_ends_a_reply():
     question, chat = "What is the address of Ada?", memory.host.chat
     assert said(memory, question).text == "1 High St Leeds."
     text = chat.prompt(question) + chat.literal(" No idea.\n\nThe capital of France is")
-    assert not memory.plugin.speaker.openings([text])[0].keys
+    assert not memory.plugin.controller.initial_states([text])[0].keys
 
 
 def test_a_sentence_that_leads_up_to_the_first_hop_gets_that_hops_value(taught):
     memory = certain(taught, *FACTS)
-    chat, speaker = memory.host.chat, memory.plugin.speaker
-    keys = map(speaker.addresser.key, [("Orvane", "river"), ("Tull", "source")])
-    (turn,) = speaker.openings([chat.prompt("?")], [Plan(tuple(keys), Style.SENTENCE)])
-    turn = speaker.following(turn, chat.literal("The river of Orvane is"), due=True)
-    assert chat.text(turn.spelling) == f"Tull. {RECORDS[1].text}"
+    chat, controller = memory.host.chat, memory.plugin.controller
+    keys = map(controller.addresser.key, [("Orvane", "river"), ("Tull", "source")])
+    (state,) = controller.initial_states([chat.prompt("?")], [Plan(tuple(keys), Style.SENTENCE)])
+    state = controller.next_state(state, chat.literal("The river of Orvane is"), due=True)
+    assert chat.text(state.forced) == f"Tull. {RECORDS[1].text}"
 
 
 def test_a_decimal_point_does_not_end_the_sentence(taught):
-    chat, speaker = taught.host.chat, taught.plugin.speaker
-    turn = speaker.following(Turn(style=Style.SENTENCE), chat.literal("Tull, 3."), due=False)
-    assert not turn.spelling
+    chat, controller = taught.host.chat, taught.plugin.controller
+    state = controller.next_state(
+        ReplyState(style=Style.SENTENCE), chat.literal("Tull, 3."), due=False
+    )
+    assert not state.forced
 
 
 @pytest.mark.parametrize("subjects", [("O-", "O"), ("O", "O+"), ("Apple", "apple")])
@@ -435,38 +439,38 @@ def test_an_evicted_fact_gets_an_abstention(taught):
 
 
 def test_only_the_last_turn_of_a_chat_is_addressed(taught):
-    chat, speaker = taught.host.chat, taught.plugin.speaker
+    chat, controller = taught.host.chat, taught.plugin.controller
     first, second = "What is the river of Orvane?", "What is the anthem of Pell?"
 
     def keys(earlier, question):
         prompt = chat.prompt(earlier) + chat.reply(earlier, "So.")[:-1]
-        (turn,) = speaker.openings([prompt + chat.prompt(question, follows=True)])
-        return [str(key) for key in turn.keys]
+        (state,) = controller.initial_states([prompt + chat.prompt(question, follows=True)])
+        return [str(key) for key in state.keys]
 
     assert (keys(first, second), keys(first, "Thank you.")) == (["Pell / anthem"], [])
 
 
 @pytest.mark.parametrize("style", [Style.SENTENCE, Style.MORE])
 def test_own_words_wait_for_the_value_and_then_stop_or_go_on(taught, style):
-    chat, speaker = taught.host.chat, taught.plugin.speaker
-    plan = Plan((speaker.addresser.key(("Orvane", "river")),), style)
-    (turn,) = speaker.openings([chat.prompt("?")], [plan])
-    reply, turns = chat.literal("It is Tull, I hear."), []
+    chat, controller = taught.host.chat, taught.plugin.controller
+    plan = Plan((controller.addresser.key(("Orvane", "river")),), style)
+    (state,) = controller.initial_states([chat.prompt("?")], [plan])
+    reply, states = chat.literal("It is Tull, I hear."), []
     for stop in range(1, len(reply) + 1):
-        turns.append(turn := speaker.following(turn, reply[:stop], due=stop == len("It is")))
-    assert all(each.waiting for each in turns[:4])
-    assert chat.text(turns[4].spelling) == "Tull"
-    assert not any(each.spelling or each.waiting for each in turns[9:-1])
+        states.append(state := controller.next_state(state, reply[:stop], due=stop == len("It is")))
+    assert all(each.waiting for each in states[:4])
+    assert chat.text(states[4].forced) == "Tull"
+    assert not any(each.forced or each.waiting for each in states[9:-1])
     ending = ((chat.end,), False) if style is Style.SENTENCE else ((), True)
-    assert (turn.spelling, turn.goes_on) == ending
+    assert (state.forced, state.goes_on) == ending
 
 
 def test_a_sentence_that_misses_its_value_is_followed_by_the_record(taught):
-    chat, speaker = taught.host.chat, taught.plugin.speaker
-    plan = Plan((speaker.addresser.key(("Orvane", "river")),), Style.SENTENCE)
-    (turn,) = speaker.openings([chat.prompt("?")], [plan])
-    turn = speaker.following(turn, chat.literal("No idea."), due=False)
-    assert chat.text(turn.spelling) == RECORDS[0].text
+    chat, controller = taught.host.chat, taught.plugin.controller
+    plan = Plan((controller.addresser.key(("Orvane", "river")),), Style.SENTENCE)
+    (state,) = controller.initial_states([chat.prompt("?")], [plan])
+    state = controller.next_state(state, chat.literal("No idea."), due=False)
+    assert chat.text(state.forced) == RECORDS[0].text
 
 
 def test_the_replys_own_sentence_is_addressed(taught):
@@ -491,7 +495,7 @@ def test_names_are_the_longest_runs_that_were_written(written, parts):
     spans = [(a, b) for b in range(len(text) + 1) for a in range(b) if tuple(text[a:b]) in written]
     outer = [s for s in spans if not any(o != s and o[0] <= s[0] and s[1] <= o[1] for o in spans)]
     found = names.within(items(" ".join(text)))
-    assert [(m.places[0], nlets[m.name]) for m in found] == [
+    assert [(m.positions[0], nlets[m.name]) for m in found] == [
         (a, tuple(text[a:b])) for a, b in outer
     ]
 
@@ -515,7 +519,7 @@ def test_relations_that_look_alike_are_kept_apart(taught):
 
 
 def test_a_name_far_back_or_already_answered_forms_no_address(taught):
-    chat, speaker = taught.host.chat, taught.plugin.speaker
+    chat, controller = taught.host.chat, taught.plugin.controller
     far = chat.prompt("What is the river of Orvane? " + "So it goes on. " * 9 + "Sum that up.")
     for prompt, waits in {
         tuple(far): None,
@@ -524,8 +528,8 @@ def test_a_name_far_back_or_already_answered_forms_no_address(taught):
         tuple(chat.literal("We set out. The river of Orvane is")): False,
         (*chat.prompt("What is the river of Orvane?"), *chat.literal("Well, it")): True,
     }.items():
-        (turn,) = speaker.openings([prompt])
-        assert (turn.waiting if turn.keys else None) == waits, chat.text(prompt)
+        (state,) = controller.initial_states([prompt])
+        assert (state.waiting if state.keys else None) == waits, chat.text(prompt)
 
 
 def test_an_update_may_give_a_key_another_subject(taught):
@@ -574,5 +578,5 @@ def test_the_corpus_shares_no_relation_name_or_phrasing_with_a_world():
     theirs = [*phrasings.TRAINED, phrasings.TWO_HOP]
     for held_out in (phrasings.DEVELOPMENT, phrasings.REPORTING):
         theirs += [*held_out.questions, *held_out.previous]
-    ours = [*frames.BY_NOUN, *frames.BY_SORT, *chain(*frames.BY_VERB.values())]
+    ours = [*templates.BY_NOUN, *templates.BY_SORT, *chain(*templates.BY_VERB.values())]
     assert {*map(shape, ours)}.isdisjoint(map(shape, theirs))

@@ -1,1 +1,1 @@
-"""A memory that is addressed exactly by subject, and by a learned channel for the relation."""
+"""A memory that matches the subject exactly, and the relation with a learned scorer."""

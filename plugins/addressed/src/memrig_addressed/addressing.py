@@ -1,4 +1,4 @@
-"""From a text to the keys that it asks for, or to nothing."""
+"""Maps a text to the keys that it asks for, if any."""
 
 from collections.abc import Sequence
 from enum import Enum, auto
@@ -12,7 +12,7 @@ from attrs import field, frozen
 
 from memrig import View
 from memrig_addressed.certainty import asks_no_more, awaits_value
-from memrig_addressed.channel import Channel, IntegerChannel, Says, batched
+from memrig_addressed.channel import Channel, IntegerChannel, Output, batched
 from memrig_addressed.evidence import Candidate, Evidence
 from memrig_addressed.index import FactIndex, Place
 from memrig_addressed.question import REACH
@@ -23,7 +23,7 @@ from memrig_addressed.vectors import MORE_CUES, Vectors
 MENTIONS = 4
 """How many of a text's last mentions are looked at."""
 VETO, SURE = -3.0, 2.0
-"""Syntax rules a path out below the first. Up to the second, it is in doubt."""
+"""Syntax scores: at or below VETO a path is ruled out, and up to SURE it is uncertain."""
 
 
 class Style(Enum):
@@ -45,10 +45,10 @@ class Key:
 @frozen
 class Plan:
     keys: tuple[Key, ...]
-    """Each one's value is the next one's subject."""
+    """Each key's value is the next key's subject."""
     style: Style = Style.BRIEF
     sure: bool = True
-    """If not, the records are quoted. That is true even where the question was misread."""
+    """If False, the records are quoted, which stays true even if the question was misread."""
     due: bool = True
     """Whether the value could be the text's next word."""
 
@@ -56,31 +56,31 @@ class Plan:
 class Prompt(NamedTuple):
     text: str
     as_turn: bool = True
-    """False where the reply continues it. Nothing is volunteered then, since it would not fit."""
+    """False if the reply continues the text. A volunteered fact would not fit there."""
 
 
-class _Found(NamedTuple):
+class _Match(NamedTuple):
     sentence: int
     wording: float
-    """Of its weakest hop."""
+    """The wording score of the path's weakest hop."""
     evidence: Evidence
     candidate: Candidate
 
 
-class _Judged(NamedTuple):
-    found: _Found
-    says: list[float]
+class _Scored(NamedTuple):
+    match: _Match
+    logits: list[float]
 
     @property
     def vetoed(self) -> bool:
-        """What the last question names in full is at worst quoted, however odd its syntax."""
-        question, candidate = self.found.evidence.question, self.found.candidate
-        return self.says[Says.MEANT] <= VETO and not (
+        """Syntax cannot veto a fact that the last question names in full: at worst it is quoted."""
+        question, candidate = self.match.evidence.question, self.match.candidate
+        return self.logits[Output.MEANT] <= VETO and not (
             candidate.covered and question.is_last and question.is_whole(candidate.matched)
         )
 
     def rank(self, syntax: float) -> tuple[int, float]:
-        sentence, wording, evidence, candidate = self.found
+        sentence, wording, evidence, candidate = self.match
         return sentence, syntax + wording / 2 + evidence.named(candidate) + candidate.covered
 
 
@@ -92,127 +92,133 @@ class Addresser:
     settings: AddressedSettings
 
     def of_prompts(self, prompts: Sequence[Prompt]) -> list[Plan | None]:
-        asked = [self.settings.verbatim and self.fact_index.asked(each.text) for each in prompts]
-        found = [[] if own else self._find(p.text) for p, own in zip(prompts, asked, strict=True)]
-        rows = zip(asked, self._meant(found), found, prompts, strict=True)
+        exact = [self.settings.verbatim and self.fact_index.asked(p.text) for p in prompts]
+        all_matches = [
+            [] if hit else self._find(p.text) for p, hit in zip(prompts, exact, strict=True)
+        ]
+        rows = zip(exact, self._accepted(all_matches), all_matches, prompts, strict=True)
         return [
             Plan((self.key(place),))
             if place
-            else self._best(meant) or self._volunteered(own, prompt)
-            for place, meant, own, prompt in rows
+            else self._best(accepted) or self._volunteered(matches, prompt)
+            for place, accepted, matches, prompt in rows
         ]
 
     def of_opening(self, sentence: str) -> Plan | None:
-        """For the reply's own unfinished sentence."""
-        plan = self._best(self._meant([self._find(sentence)])[0])
+        """The plan for an unfinished sentence of the reply, if its value is certain and due."""
+        plan = self._best(self._accepted([self._find(sentence)])[0])
         return plan if plan and plan.sure and plan.due else None
 
     def key(self, place: Place, view: View = View.CURRENT) -> Key:
         return Key(place, view, self.fact_index.label(place))
 
-    def _meant(self, found: Sequence[Sequence[_Found]]) -> list[list[_Judged]]:
-        """Each text's paths that both judges pass. Syntax sees all the texts in one call."""
-        passed = [[each for each in own if each.wording > self.settings.threshold] for own in found]
-        judged = iter(self._judge([each for own in passed for each in own]))
-        return [[each for each in islice(judged, len(own)) if not each.vetoed] for own in passed]
+    def _accepted(self, matches: Sequence[Sequence[_Match]]) -> list[list[_Scored]]:
+        """Each text's paths that pass both scorers. Syntax scores all the texts in one batch."""
+        passed = [[m for m in row if m.wording > self.settings.threshold] for row in matches]
+        scored = iter(self._score_syntax([m for row in passed for m in row]))
+        return [[m for m in islice(scored, len(row)) if not m.vetoed] for row in passed]
 
-    def _best(self, meant: Sequence[_Judged]) -> Plan | None:
-        if not meant:
+    def _best(self, accepted: Sequence[_Scored]) -> Plan | None:
+        if not accepted:
             return None
-        (best, says), further = _chosen(meant)
-        evidence, candidate, past = best.evidence, best.candidate, says[Says.PREVIOUS]
+        (best, logits), hops_unclear = _chosen(accepted)
+        evidence, candidate, past = best.evidence, best.candidate, logits[Output.PREVIOUS]
         path = candidate.path
-        if len(path) > 1 and past > SURE:  # which of the hops it means cannot be told
+        if len(path) > 1 and past > SURE:  # it is unclear which hop's previous value is meant
             return None
-        held = len(path) == 1 and self.fact_index.read(path[0], View.PREVIOUS).assertion
+        has_previous = len(path) == 1 and self.fact_index.read(path[0], View.PREVIOUS).assertion
         hinted = evidence.hints_at_past(candidate)
         plainly_past = past > SURE and hinted and evidence.question.is_last
-        # A faint hint of the past, or one in a loose match, is not worth an abstention.
-        earlier = past > 0 if held else plainly_past and candidate.covered
-        timely = plainly_past if earlier else past <= 0 and not hinted
-        clear = says[Says.MEANT] > SURE and not further
+        # Do not abstain over a weak cue of the past, or over one in a loose match.
+        use_previous = past > 0 if has_previous else plainly_past and candidate.covered
+        time_clear = plainly_past if use_previous else past <= 0 and not hinted
+        path_clear = logits[Output.MEANT] > SURE and not hops_unclear
         asked = evidence.question, candidate, self.fact_index.latest(path[-1])
-        sure = clear and timely and asks_no_more(*asked)
+        sure = path_clear and time_clear and asks_no_more(*asked)
         style = Style.BRIEF
-        if says[Says.SENTENCE] > 0:
-            style = Style.MORE if says[Says.MORE] > 0 else Style.SENTENCE
+        if logits[Output.SENTENCE] > 0:
+            style = Style.MORE if logits[Output.MORE] > 0 else Style.SENTENCE
         if style is Style.BRIEF:
             sure &= evidence.question.words.isdisjoint(MORE_CUES.split())
-        else:  # in its own words, the model puts the past in the present and muddles a chain
-            sure &= not earlier and len(path) == 1
-        last = self.key(path[-1], View.PREVIOUS if earlier else View.CURRENT)
+        else:  # in its own words, the model states old values as current and confuses hops
+            sure &= not use_previous and len(path) == 1
+        last = self.key(path[-1], View.PREVIOUS if use_previous else View.CURRENT)
         return Plan((*map(self.key, path[:-1]), last), style, sure, sure and awaits_value(*asked))
 
-    def _volunteered(self, found: Sequence[_Found], prompt: Prompt) -> Plan | None:
+    def _volunteered(self, matches: Sequence[_Match], prompt: Prompt) -> Plan | None:
         if not (prompt.as_turn and self.settings.volunteer):
             return None
-        opening = is_opening(prompt.text)
-        apt = [e for e in found if len(e.candidate.hops) == 1 and e.evidence.question.plainly_named]
-        # What was written as a sentence to finish is taken to bear on any other about it.
-        alike = [each for each in apt if opening and each.candidate.hops[0].relation.opens]
-        best = max(alike or apt, key=lambda each: (each.sentence, each.wording), default=None)
-        if best and (alike or self._judge([best])[0].says[Says.OPEN] > 0):
+        unfinished = is_opening(prompt.text)
+        eligible = [
+            m for m in matches if len(m.candidate.hops) == 1 and m.evidence.question.plainly_named
+        ]
+        # A record written as a sentence to finish matches any unfinished one about its subject.
+        completions = [m for m in eligible if unfinished and m.candidate.hops[0].relation.opens]
+        best = max(completions or eligible, key=lambda m: (m.sentence, m.wording), default=None)
+        if best and (completions or self._score_syntax([best])[0].logits[Output.OPEN] > 0):
             return Plan((self.key(best.candidate.path[0]),), sure=False)
         return None
 
     @torch.inference_mode()
-    def _find(self, text: str) -> list[_Found]:
-        """The paths that the text could mean, as the judge of wording scores them."""
-        seen, settings = items(text), self.settings
-        # What goes on long after a name is about something else.
+    def _find(self, text: str) -> list[_Match]:
+        """The paths that the text could mean, with their wording scores."""
+        text_items, settings = items(text), self.settings
+        # Text that runs on long after a name is about something else.
         mentions = [
-            each
-            for each in self.fact_index.names.within(seen)
-            if len(seen) - each.places[-1] <= REACH
-            and self.fact_index.about(each.name, each.spelling(seen))
+            mention
+            for mention in self.fact_index.names.within(text_items)
+            if len(text_items) - mention.positions[-1] <= REACH
+            and self.fact_index.about(mention.name, mention.spelling(text_items))
         ]
         if settings.relation == "none" or not mentions:
             return []
-        sentences, found = list(accumulate(item.ends_sentence for item in seen)), []
+        sentences, matches = list(accumulate(item.ends_sentence for item in text_items)), []
         for mention in mentions[-MENTIONS:]:
-            evidence = Evidence(seen, mention, self.fact_index, self.vectors)
-            sentence = sentences[mention.places[-1]]
+            evidence = Evidence(text_items, mention, self.fact_index, self.vectors)
+            sentence = sentences[mention.positions[-1]]
             if settings.relation == "latest":
                 (latest,) = evidence.candidates(1, evidence.places[:1])
-                found.append(_Found(sentence, inf, evidence, latest))
+                matches.append(_Match(sentence, inf, evidence, latest))
                 continue
-            label = settings.labels and evidence.question.is_label
+            is_label = settings.labels and evidence.question.is_label
             candidates = evidence.candidates(settings.hops)
-            fits = np.array([fit for each in candidates for fit in each.fits])
+            fits = np.array([fit for path in candidates for fit in path.fits])
             scores = iter(self.channel.wording(torch.from_numpy(fits)).tolist())
-            for each in candidates:
-                wording = min(islice(scores, len(each.fits)))
-                # A loose match can only quote its record, which is no way to finish a label.
-                barred = each.outnamed or (label and each.spare) or evidence.borrows(each)
-                found.append(_Found(sentence, -inf if barred else wording, evidence, each))
-        return found
+            for path in candidates:
+                wording = min(islice(scores, len(path.fits)))
+                # A loose match could only quote its record, which would not complete a label.
+                ruled_out = (
+                    path.names_other or (is_label and path.spare) or evidence.is_misattributed(path)
+                )
+                matches.append(_Match(sentence, -inf if ruled_out else wording, evidence, path))
+        return matches
 
     @torch.inference_mode()
-    def _judge(self, found: Sequence[_Found]) -> list[_Judged]:
-        """What the judge of syntax says of each. It costs the most, so it sees the fewest."""
-        if not found:
+    def _score_syntax(self, matches: Sequence[_Match]) -> list[_Scored]:
+        """Adds the syntax network's logits. It is the costliest step, so it runs last."""
+        if not matches:
             return []
-        features = [each.evidence.features(each.candidate) for each in found]
-        # Rounded, so that paths which tie do so wherever they stand in the batch.
-        says = self.channel.syntax(*batched(features)).round(decimals=2).tolist()
+        features = [match.evidence.features(match.candidate) for match in matches]
+        # Rounded, so that ties do not depend on a path's position in the batch.
+        logits = self.channel.syntax(*batched(features)).round(decimals=2).tolist()
         if self.settings.relation == "latest":
-            says = [[inf, *each[1:]] for each in says]
-        return [_Judged(*each) for each in zip(found, says, strict=True)]
+            logits = [[inf, *row[1:]] for row in logits]
+        return [_Scored(*pair) for pair in zip(matches, logits, strict=True)]
 
 
-def _chosen(meant: Sequence[_Judged]) -> tuple[_Judged, bool]:
-    """The best, and whether it is in doubt how far the question goes.
+def _chosen(accepted: Sequence[_Scored]) -> tuple[_Scored, bool]:
+    """The best path, and whether the number of hops is unclear.
 
-    Then the longer path is taken, since quoting its records answers the shorter one too.
+    If it is, the longer path is preferred, since quoting its records answers the shorter one too.
     """
-    best = max(meant, key=lambda each: each.rank(each.says[Says.MEANT]))
-    if len(best.found.candidate.hops) == 1:  # they all have one shape, so the words decide
-        single = (each for each in meant if len(each.found.candidate.hops) == 1)
-        best = max(single, key=lambda each: each.rank(min(each.says[Says.MEANT], SURE)))
-    onward = [
-        each
-        for each in meant
-        if each.found.candidate.path[:-1] == best.found.candidate.path and each.says[Says.MEANT] > 0
+    best = max(accepted, key=lambda s: s.rank(s.logits[Output.MEANT]))
+    if len(best.match.candidate.hops) == 1:  # single hops share one syntax, so wording decides
+        single = (s for s in accepted if len(s.match.candidate.hops) == 1)
+        best = max(single, key=lambda s: s.rank(min(s.logits[Output.MEANT], SURE)))
+    extensions = [
+        s
+        for s in accepted
+        if s.match.candidate.path[:-1] == best.match.candidate.path and s.logits[Output.MEANT] > 0
     ]
-    longer = max(onward, key=lambda each: each.found.wording, default=None)
-    return longer if longer and longer.found.wording > 0 else best, longer is not None
+    longer = max(extensions, key=lambda s: s.match.wording, default=None)
+    return longer if longer and longer.match.wording > 0 else best, longer is not None

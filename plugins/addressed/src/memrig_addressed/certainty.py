@@ -1,7 +1,7 @@
-"""Whether a value is the whole answer, as far as the words can show.
+"""Rules for whether a bare value fully answers a question, judged from its words.
 
-A wrong bare value is far worse than a needless quotation, so only known shapes pass. Each hop must
-be tied to the name, or to the hops before it, in one of three ways:
+A wrong bare value is far worse than a needless quotation, so only known patterns pass. Each hop
+must attach to the name, or to the hops before it, in one of three ways:
 
     the R of X    X's R    X R          a noun that X owns
     Which R does X have?                the kind of thing that is asked for
@@ -12,10 +12,10 @@ from collections.abc import Sequence
 from itertools import pairwise, takewhile
 
 from memrig import names, words
+from memrig_addressed.answer_types import AnswerType
 from memrig_addressed.evidence import Candidate
 from memrig_addressed.index import Entry, Relation
 from memrig_addressed.question import Question
-from memrig_addressed.sorts import Sort
 from memrig_addressed.text import (
     OPEN,
     PARTICLES,
@@ -39,19 +39,19 @@ _AUXILIARIES = {"be", "do", "modal"}
 
 
 def asks_no_more(question: Question, candidate: Candidate, record: Entry) -> bool:
-    """`record` is the last hop's."""
-    # "Think of X. Who is the mayor?" may have turned to something else.
-    own = [n for n in question.own if not question.sentences[n]]
-    matched = [[n for n in own if row[n] == ONE] for row in candidate.alike]
+    """Whether the question asks only for this path's value. `record` is the last hop's."""
+    # Only the subject's sentence counts: "Think of X. Who is the mayor?" may have changed topic.
+    in_sentence = [n for n in question.local if not question.sentences[n]]
+    matched = [[n for n in in_sentence if row[n] == ONE] for row in candidate.similarity]
     if not (candidate.covered and all(matched) and question.is_whole(candidate.matched)):
         return False
     start = min(question.at, *map(min, matched))
     as_written = len(matched) == 1 and start == question.at and _repeats(question, record)
     return (
         _asks_what_is(question, candidate.hops[-1].relation)
-        and _suits(question, candidate.hops[-1].relation)
+        and _answer_type_fits(question, candidate.hops[-1].relation)
         and not _goes_beyond(question, start, candidate.spare)
-        and (as_written or _is_tied(question, candidate, matched))
+        and (as_written or _all_attach(question, candidate, matched))
     )
 
 
@@ -68,35 +68,35 @@ def awaits_value(question: Question, candidate: Candidate, record: Entry) -> boo
 
 
 def _asks_what_is(question: Question, relation: Relation) -> bool:
-    """Unlike "Who should be X's mayor?", "Is X's mayor there?" and "I am X's mayor."."""
+    """False for "Who should be X's mayor?", "Is X's mayor there?" and "I am X's mayor."."""
     sentence, name = question.sentence, words(relation.name)
     for item, following in pairwise([*sentence, sentence[-1]]):
         if item.kind == "modal" and following.kind != "i" and item.word not in name:
             return False
-    said = [item.kind for item in sentence]
-    if "be" not in said or any(kind in QUESTION_WORDS for kind in said):
+    word_kinds = [item.kind for item in sentence]
+    if "be" not in word_kinds or any(kind in QUESTION_WORDS for kind in word_kinds):
         return True
-    return question.unfinished and said.index("be") > said.index(SUBJECT)
+    return question.unfinished and word_kinds.index("be") > word_kinds.index(SUBJECT)
 
 
-def _suits(question: Question, relation: Relation) -> bool:
-    """Unlike "Where is X's mayor?" and "How is X's mayor?"."""
-    if question.sort is None:
+def _answer_type_fits(question: Question, relation: Relation) -> bool:
+    """False for "Where is X's mayor?" and "How is X's mayor?"."""
+    if question.answer_type is None:
         return "how" in relation.asks or question.words.isdisjoint(("how", "why"))
-    return question.sort in (Sort.PERSON, *relation.sorts)
+    return question.answer_type in (AnswerType.PERSON, *relation.answer_types)
 
 
 def _repeats(question: Question, record: Entry) -> bool:
-    """Whether it goes on from the name just as the record's statement does, up to the value."""
+    """Whether the text after the name repeats the record's statement, up to the value."""
     tail = " ".join(item.word for item in question.items[question.at + 1 :])
     unfinished = bool(tail) and not question.items[-1].ends_sentence
     return unfinished and names(record.statement, f"{record.subject} {tail} {record.value}")
 
 
 def _goes_beyond(question: Question, start: int, spare: Sequence[int]) -> bool:
-    """Whether a spare word is anything but a request that leads up to `start`.
+    """Whether any unmatched word is more than part of a request before `start`.
 
-    "The deputy mayor of X", "In 1900, who was X's mayor?" and "Who knows X's mayor?" all do.
+    True for "The deputy mayor of X", "In 1900, who was X's mayor?" and "Who knows X's mayor?".
     """
     items = question.items
     before = [item for item in items[:start] if item.kind != "the"][-1:]
@@ -110,42 +110,44 @@ def _goes_beyond(question: Question, start: int, spare: Sequence[int]) -> bool:
     )
 
 
-def _is_tied(question: Question, candidate: Candidate, matched: Sequence[Sequence[int]]) -> bool:
+def _all_attach(question: Question, candidate: Candidate, matched: Sequence[Sequence[int]]) -> bool:
     ending, name = question.sentence[-1], words(candidate.hops[-1].relation.name)
     if ending.kind in PREPOSITIONS and ending.word not in (*name, "before"):
         return False  # "Who is X mayor to?"
     span = [question.at]
-    for hop, own in zip(candidate.hops, matched, strict=True):
-        if not _ties(question, hop.relation, own, min(span), max(span)):
+    for hop, positions in zip(candidate.hops, matched, strict=True):
+        if not _attaches(question, hop.relation, positions, min(span), max(span)):
             return False
-        span += own
+        span += positions
     return True
 
 
-def _ties(question: Question, relation: Relation, own: Sequence[int], low: int, high: int) -> bool:
-    """Whether the relation's words, at `own`, are said of the items from `low` to `high`."""
+def _attaches(
+    question: Question, relation: Relation, positions: Sequence[int], low: int, high: int
+) -> bool:
+    """Whether the relation's words, at `positions`, attach to the items from `low` to `high`."""
     items = question.items
-    # A noun must be the record's own: a rating is not a rate.
-    known = {word.removesuffix("s") for each in relation.wordings for word in each}
-    noun = all(items[n].word.removesuffix("s") in known for n in own)
-    # Nor is a plan "plan A".
+    # A noun must match the record's exactly: a rating is not a rate.
+    known = {word.removesuffix("s") for wording in relation.wordings for word in wording}
+    noun = all(items[n].word.removesuffix("s") in known for n in positions)
+    # A final function word must match too: "plan" is not "plan A".
     noun &= all(kind in OPEN or word in question.words for word, kind in kinds(relation.name)[-1:])
     owned = noun and not relation.ends_in_preposition
-    if after := [n for n in own if n > high]:
-        link = _small(items[high + 1 : min(after)])
+    if after := [n for n in positions if n > high]:
+        link = _function_kinds(items[high + 1 : min(after)])
         if link[:1] == ["s"] or (not link and question.is_label):
             return owned
         # Only a person or a thing can be on either side of a verb: "Who does X coach?"
-        directed = _is_verb(relation) or question.sort not in (None, Sort.PERSON)
+        directed = _is_verb(relation) or question.answer_type not in (None, AnswerType.PERSON)
         passive = "by" in question.words - relation.particles
         # "What is X like?" is not about what X likes.
         present = relation.name.partition(" ")[0].endswith("s")
-        misfit = present and any(item.kind == "be" for item in question.sentence)
-        if set(link) <= _AUXILIARIES and directed and not (passive or misfit):
+        mismatch = present and any(item.kind == "be" for item in question.sentence)
+        if set(link) <= _AUXILIARIES and directed and not (passive or mismatch):
             return True
-    if not (before := [n for n in own if n < low]):
+    if not (before := [n for n in positions if n < low]):
         return False
-    link = [kind for kind in _small(items[max(before) + 1 : low]) if kind != "the"]
+    link = [kind for kind in _function_kinds(items[max(before) + 1 : low]) if kind != "the"]
     phrase = sum(1 for _ in takewhile(lambda item: item.is_open, items[max(before) :: -1]))
     opener = [item.kind for item in items[: max(before) + 1 - phrase][-1:]]
     if opener in (["what"], ["how"]):
@@ -159,5 +161,5 @@ def _is_verb(relation: Relation) -> bool:
     return inflected or relation.ends_in_preposition
 
 
-def _small(items: Sequence[Item]) -> list[str]:
+def _function_kinds(items: Sequence[Item]) -> list[str]:
     return [item.kind for item in items if not item.is_open]

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from attrs import evolve, frozen
 
 from memrig import plain_text
-from memrig_addressed import frames, lexicon
+from memrig_addressed import lexicon, templates
 from memrig_addressed.index import Entry
 from memrig_addressed.lexicon import PORTIONS, RELATIONS, SORTS, Relation
 from memrig_addressed.vectors import CUES
@@ -21,6 +21,8 @@ from memrig_addressed.vectors import CUES
 
 @frozen(kw_only=True)
 class Drill:
+    """A question that trains the channel, with its facts and labels."""
+
     facts: tuple[Entry, ...]
     question: str
     path: tuple[int, ...] = ()
@@ -34,6 +36,8 @@ class Drill:
 
 
 class Rehearsal(NamedTuple):
+    """A prompt and reply that train the reader."""
+
     prompt: str
     lead: str
     """The words of the reply that lead up to the value."""
@@ -47,28 +51,30 @@ def drill(rng: random.Random) -> Drill:
     chain, hops = rng.sample(RELATIONS, 3), rng.choices((1, 2, 3), (55, 38, 7))[0]
     if rng.random() < 0.15:
         chain[1] = chain[0]
-    held = _graph(rng, chain[: max(hops, rng.choice((1, 1, 2, 3)))])
-    names = [lexicon.name(rng), *(lexicon.figure(rng, r) or lexicon.name(rng) for _, r in held)]
-    sorts = [rng.choice(SORTS), *(rng.choice(relation.sorts) for _, relation in held)]
+    edges = _fact_graph(rng, chain[: max(hops, rng.choice((1, 1, 2, 3)))])
+    names = [lexicon.name(rng), *(lexicon.figure(rng, r) or lexicon.name(rng) for _, r in edges)]
+    sorts = [rng.choice(SORTS), *(rng.choice(relation.sorts) for _, relation in edges)]
     rich = rng.random() < 0.55
     facts = tuple(
         _entry(rng, str(n), relation, names[about], sorts[about], names[n + 1], rich=rich)
-        for n, (about, relation) in enumerate(held)
+        for n, (about, relation) in enumerate(edges)
     )
     if hops == 1 and rng.random() < 0.1:
-        choices = rng.choices((frames.ABOUT, frames.ASIDES, frames.UNWRITTEN), (3, 2, 1))[0]
+        choices = rng.choices((templates.ABOUT, templates.ASIDES, templates.UNWRITTEN), (3, 2, 1))[
+            0
+        ]
         prompt = _noisy(rng, rng.choice(choices).format(s=names[0]))
         return Drill(
             facts=facts,
             question=prompt,
-            open=choices is frames.ABOUT,
-            unwritten=choices is frames.UNWRITTEN,
+            open=choices is templates.ABOUT,
+            unwritten=choices is templates.UNWRITTEN,
         )
     subject, answerable = names[0], rng.random() > (0.25 if hops == 1 else 0.35)
     if not answerable:
         link = rng.randrange(hops)
-        chain[link] = _unlike(rng, [relation for about, relation in held if about == link])
-    if other := rng.random() < 0.04:  # another's name, which holds this one
+        chain[link] = _unlike(rng, [relation for about, relation in edges if about == link])
+    if other := rng.random() < 0.04:  # a different name that contains this one
         subject = " ".join(rng.sample([subject, lexicon.name(rng)], 2))
     elif rng.random() < 0.12:
         sort, portion = sorts[0], rng.choice(PORTIONS)
@@ -79,43 +85,51 @@ def drill(rng: random.Random) -> Drill:
     if not other and (draw := rng.random()) < 0.1:
         pronoun = hops > 1 and draw < 0.04
         lead = worded(
-            rng, rng.choice(frames.INTRODUCTIONS if pronoun else frames.LEADS), chain[0], subject
+            rng,
+            rng.choice(templates.INTRODUCTIONS if pronoun else templates.LEADS),
+            chain[0],
+            subject,
         )
         subject = "it"
     for number, relation in enumerate(chain[: hops - 1]):
-        choices = frames.BRIDGES if rng.random() < 0.65 else frames.VERB_BRIDGES[relation.voice]
+        choices = (
+            templates.BRIDGES if rng.random() < 0.65 else templates.VERB_BRIDGES[relation.voice]
+        )
         if not (lead and pronoun and number == 0):
             subject = worded(rng, rng.choice(choices), relation, subject)
     asked = _asked(rng, Drill(facts=facts, question=""), chain[hops - 1], subject, lead)
     if other or not answerable:
         return evolve(asked, unwritten=hops == 1 and not other)
-    if rng.random() < 0.03:  # it has been answered, and the question now is another
+    if rng.random() < 0.03:  # the question is already answered, and another follows
         later = question(rng, rng.choice(RELATIONS), lexicon.name(rng))
         return Drill(facts=facts, question=f"{asked.question} {lexicon.name(rng)}. {later}")
     return evolve(asked, path=tuple(range(hops)))
 
 
-def _graph(rng: random.Random, chain: list[Relation]) -> list[tuple[int, Relation]]:
+def _fact_graph(rng: random.Random, chain: list[Relation]) -> list[tuple[int, Relation]]:
     """Each fact's subject and relation. Subject 0 comes first, and n + 1 is the value of fact n."""
-    held = list(enumerate(chain))
+    edges = list(enumerate(chain))
     if len(chain) > 1 and chain[0] != chain[1] and rng.random() < 0.6:
-        held += [(0, chain[1]), (len(held) + 1, chain[0])]  # the same hops, in the other order
+        edges += [(0, chain[1]), (len(edges) + 1, chain[0])]  # the same hops, in the other order
     for about in range(len(chain) + 1):
         others = [*chain, *rng.sample(RELATIONS, 2), *(_unlike(rng, chain) for _ in range(2))]
         for relation in rng.choices(others, k=rng.choice((0, 0, 1, 3))):
-            held += [(about, relation)] * ((about, relation) not in held)
-    return held
+            if (about, relation) not in edges:
+                edges.append((about, relation))
+    return edges
 
 
 def question(rng: random.Random, relation: Relation, subject: str, adjective: str = "") -> str:
-    choices = frames.BY_NOUN if adjective or rng.random() < 0.55 else frames.BY_VERB[relation.voice]
+    choices = (
+        templates.BY_NOUN if adjective or rng.random() < 0.55 else templates.BY_VERB[relation.voice]
+    )
     return _capitalised(worded(rng, rng.choice(choices), relation, subject, adjective))
 
 
 def worded(
-    rng: random.Random, frame: str, relation: Relation, subject: str, adjective: str = ""
+    rng: random.Random, template: str, relation: Relation, subject: str, adjective: str = ""
 ) -> str:
-    """The first wording is the likeliest, as a relation's usual name is."""
+    """Fills in a template. A relation's first wording is the likeliest, like its usual name."""
 
     def usual(options: list[str] | list[list[str]]) -> int:
         return 0 if rng.random() < 0.6 else rng.randrange(len(options))
@@ -123,11 +137,11 @@ def worded(
     base, past = relation.verbs[usual(relation.verbs)]
     verb, space, rest = base.partition(" ")
     if subject.startswith(("the ", "a ", "whoever ")):
-        frame = frame.replace("the {s} {n}", "the {n} of {s}")
+        template = template.replace("the {s} {n}", "the {n} of {s}")
         # "The kettle of X's colour" would be read the other way round.
-        frame = frame.replace("{s}'s {n}'s name", "the name of the {n} of {s}")
-        frame = re.sub(r"{s}'s ({[nt]})", r"the \1 of {s}", frame)
-    return frame.format(
+        template = template.replace("{s}'s {n}'s name", "the name of the {n} of {s}")
+        template = re.sub(r"{s}'s ({[nt]})", r"the \1 of {s}", template)
+    return template.format(
         s=subject,
         n=f"{adjective} {relation.nouns[usual(relation.nouns)]}".strip(),
         t=relation.sorts[usual(relation.sorts)],
@@ -147,45 +161,53 @@ def rehearsal(rng: random.Random) -> Rehearsal:
         verbs=[rng.choice(relation.verbs)],
     )
     if rng.random() < 0.25:
-        subject = worded(rng, rng.choice(frames.BRIDGES), rng.choice(RELATIONS), subject)
-    frame = rng.choice(frames.BY_NOUN if rng.random() < 0.6 else frames.BY_VERB[relation.voice])
-    asked = _capitalised(worded(rng, frame, relation, subject))
+        subject = worded(rng, rng.choice(templates.BRIDGES), rng.choice(RELATIONS), subject)
+    template = rng.choice(
+        templates.BY_NOUN if rng.random() < 0.6 else templates.BY_VERB[relation.voice]
+    )
+    asked = _capitalised(worded(rng, template, relation, subject))
     if rng.random() < 0.25:
         return Rehearsal(asked, "", lexicon.value(rng))
-    if "{n}" in frame:
-        lead = "{s}'s {n} is" if "{s}'s" in frame else "The {n} of {s} is"
+    if "{n}" in template:
+        lead = "{s}'s {n} is" if "{s}'s" in template else "The {n} of {s} is"
     elif relation.voice == "@":
         lead = "{s} was {ved} at"
     elif relation.voice:
-        lead = "The {t} that {ved} {s} is" if "{t}" in frame else "{s} was {ved} by"
+        lead = "The {t} that {ved} {s} is" if "{t}" in template else "{s} was {ved} by"
     else:
         lead = rng.choice(("{s} {vs}", "{s} {ved}", "The {t} that {s} {vs} is"))
     lead = _capitalised(worded(rng, lead, relation, subject))
-    request = rng.choice(frames.SENTENCE + frames.MORE)
-    return Rehearsal(_with(rng, asked, request), lead, lexicon.value(rng), request in frames.MORE)
+    request = rng.choice(templates.SENTENCE + templates.MORE)
+    return Rehearsal(
+        _with_request(rng, asked, request), lead, lexicon.value(rng), request in templates.MORE
+    )
 
 
 def _asked(rng: random.Random, empty: Drill, relation: Relation, subject: str, lead: str) -> Drill:
     previous, adjective, adverb = rng.random() < 0.17, "", ""
     if previous or rng.random() < 0.2:
         if rng.random() < 0.5:
-            adjective = rng.choice(frames.EARLIER_ADJECTIVES if previous else frames.NOW_ADJECTIVES)
+            adjective = rng.choice(
+                templates.EARLIER_ADJECTIVES if previous else templates.NOW_ADJECTIVES
+            )
         else:
-            adverb = rng.choice(frames.EARLIER if previous else frames.NOW)
+            adverb = rng.choice(templates.EARLIER if previous else templates.NOW)
     if (draw := rng.random()) < 0.25 and not lead:
         by_verb = draw < 0.1 and not adjective
-        frame = rng.choice(
-            frames.VERB_OPENINGS[relation.voice] if by_verb else frames.NOUN_OPENINGS
+        template = rng.choice(
+            templates.VERB_OPENINGS[relation.voice] if by_verb else templates.NOUN_OPENINGS
         )
-        opening = f"{adverb}, {worded(rng, frame, relation, subject, adjective)}".lstrip(", ")
+        opening = f"{adverb}, {worded(rng, template, relation, subject, adjective)}".lstrip(", ")
         opening = _noisy(rng, _capitalised(opening), unfinished=True)
         return evolve(empty, question=opening, previous=previous)
     text = question(rng, relation, subject, adjective)
     if draw > 0.94 and not adjective:
-        text = _capitalised(worded(rng, rng.choice(frames.BY_SORT), relation, subject))
+        text = _capitalised(worded(rng, rng.choice(templates.BY_SORT), relation, subject))
     if adverb and rng.random() < (0.35 if previous else 0.1):
         text = _capitalised(
-            worded(rng, rng.choice(frames.ONCE if previous else frames.SINCE), relation, subject)
+            worded(
+                rng, rng.choice(templates.ONCE if previous else templates.SINCE), relation, subject
+            )
         )
     elif adverb and rng.random() < 0.25:
         text = _capitalised(f"{adverb}, {text[0].lower()}{text[1:]}")
@@ -195,13 +217,13 @@ def _asked(rng: random.Random, empty: Drill, relation: Relation, subject: str, l
         text = _capitalised(f"{lead} {text}").replace("it's", "its").replace("It's", "Its")
     sentence, more = (style := rng.random()) < 0.16, style < 0.08
     if sentence:
-        text = _with(rng, text, rng.choice(frames.MORE if more else frames.SENTENCE))
+        text = _with_request(rng, text, rng.choice(templates.MORE if more else templates.SENTENCE))
     return evolve(
         empty, question=_noisy(rng, text), previous=previous, sentence=sentence, more=more
     )
 
 
-def _with(rng: random.Random, asked: str, request: str) -> str:
+def _with_request(rng: random.Random, asked: str, request: str) -> str:
     if request.endswith(":") or (rng.random() < 0.25 and not request.startswith(("And", "Then"))):
         return f"{request[:-1]}{rng.choice(':.')} {asked}"
     if rng.random() < 0.2:
@@ -213,7 +235,7 @@ def _noisy(rng: random.Random, text: str, *, unfinished: bool = False) -> str:
     if rng.random() < 0.15 and text.endswith(("?", ".")):
         tail = rng.choice(("at the", "in the", "for the", "in your", "from the", "on this", "by"))
         text = f"{text[:-1]} {tail} {rng.choice(_fillers())}{text[-1]}"
-    if rng.random() < 0.25:  # any word may stand anywhere, except against a name
+    if rng.random() < 0.25:  # insert a filler word anywhere, except next to a name
         parts = text.split(" ")
         free = [n for n in range(1, len(parts)) if parts[n - 1].islower() and parts[n].islower()]
         if free:
@@ -222,9 +244,9 @@ def _noisy(rng: random.Random, text: str, *, unfinished: bool = False) -> str:
     if (draw := rng.random()) < 0.15:
         text = f"{rng.choice(_prose())} {text}"
     elif draw < 0.27 and not unfinished:
-        text = f"{rng.choice(frames.BEFORE)} {text}"
+        text = f"{rng.choice(templates.BEFORE)} {text}"
     elif draw < 0.33 and not unfinished:
-        text = f"{text} {rng.choice(frames.AFTER)}"
+        text = f"{text} {rng.choice(templates.AFTER)}"
     elif draw < 0.38 and not unfinished:
         text = text.lower().rstrip("?.")
     return text
@@ -233,12 +255,12 @@ def _noisy(rng: random.Random, text: str, *, unfinished: bool = False) -> str:
 def _entry(
     rng: random.Random, id: str, relation: Relation, name: str, sort: str, value: str, *, rich: bool
 ) -> Entry:
-    """A rich one has a named relation and several questions. Another has a single prompt."""
+    """A rich entry has a named relation and several questions. Others have a single prompt."""
 
     def subject() -> str:
         return rng.choice((f"the {sort} {name}", f"the {sort} of {name}", *[name] * 6))
 
-    choices = rng.choice((frames.STATEMENTS, frames.VERB_OPENINGS[relation.voice]))
+    choices = rng.choice((templates.STATEMENTS, templates.VERB_OPENINGS[relation.voice]))
     opening = worded(rng, rng.choice(choices), relation, subject())
     questions = [
         question(rng, relation, subject()) for _ in range(rng.randint(1, 3) if rich else 1)
@@ -250,12 +272,12 @@ def _entry(
 
 
 def _unlike(rng: random.Random, taken: list[Relation]) -> Relation:
-    """Often a neighbour in the list, which shares a question word or more."""
+    """A relation not in `taken`. Often a neighbour in the list, which is a hard negative."""
     while True:
         near = RELATIONS.index(rng.choice(taken)) + rng.choice((-1, 1))
-        found = RELATIONS[near % len(RELATIONS)] if rng.random() < 0.4 else rng.choice(RELATIONS)
-        if found not in taken:
-            return found
+        relation = RELATIONS[near % len(RELATIONS)] if rng.random() < 0.4 else rng.choice(RELATIONS)
+        if relation not in taken:
+            return relation
 
 
 def _capitalised(text: str) -> str:
@@ -264,13 +286,16 @@ def _capitalised(text: str) -> str:
 
 @cache
 def _fillers() -> list[str]:
-    found = (
-        word for each in _prose() for word in each.split() if word.isalpha() and word.islower()
+    lowercase = (
+        word
+        for sentence in _prose()
+        for word in sentence.split()
+        if word.isalpha() and word.islower()
     )
-    return [word for word in found if word not in " ".join(CUES).split()]
+    return [word for word in lowercase if word not in " ".join(CUES).split()]
 
 
 @cache
 def _prose() -> list[str]:
     text = " ".join(paragraph for document in plain_text("train") for paragraph in document)
-    return [each + "." for each in text.split(". ") if 15 < len(each) < 80]
+    return [sentence + "." for sentence in text.split(". ") if 15 < len(sentence) < 80]

@@ -1,12 +1,12 @@
-"""What has been written: the exact store, and how each of its keys was worded."""
+"""The written facts: the exact store, and the wordings of each key."""
 
 from collections import defaultdict, deque
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from memrig import InputError, Record, Register, RelationStore, Status, View, names, words
+from memrig_addressed.answer_types import AnswerType, answer_type_of, is_figure
 from memrig_addressed.names import Names, NLet, Spelling, spelling
-from memrig_addressed.sorts import Sort, is_figure, sort_of
 from memrig_addressed.text import (
     ASKING,
     OPEN,
@@ -19,12 +19,13 @@ from memrig_addressed.text import (
 )
 
 Place = tuple[str, ...]
+"""A key of the store."""
 WORDINGS = 4
-"""How many of a key's latest records lend it their wording."""
+"""How many of a key's latest records contribute wordings."""
 
 
 class Entry(NamedTuple):
-    """All that is taken from a record."""
+    """The parts of a record that are kept."""
 
     id: str
     key: Sequence[str]
@@ -40,7 +41,7 @@ class Entry(NamedTuple):
         fact, key = record.triple, record.key or ("", record.id)
         if fact and words(fact.subject) and fact.object.strip():
             # An example may ask the other way round, and then the value is not its answer.
-            questions = [e.question for e in record.examples if _gives(e.reply, fact.object)]
+            questions = [ex.question for ex in record.examples if _gives(ex.reply, fact.object)]
             triple = fact.subject, fact.relation, fact.object
             return cls(record.id, key, *triple, record.text, questions, record.adds)
         replies = {example.reply for example in record.examples}
@@ -58,10 +59,10 @@ class Relation(NamedTuple):
     """How a key is asked about, without its subject and its value."""
 
     wordings: tuple[tuple[str, ...], ...]
-    """The open words of each."""
+    """The open words of each wording."""
     asks: frozenset[str]
     """Which of who, where, when and how its questions use."""
-    sorts: frozenset[Sort]
+    answer_types: frozenset[AnswerType]
     figure: bool
     """Whether its value is a number or a date."""
     name: str
@@ -73,7 +74,7 @@ class Relation(NamedTuple):
 
     @property
     def ends_in_preposition(self) -> bool:
-        """Then the subject does not own it: the "mother of" Bea is Bea's child."""
+        """If so, the subject does not own the relation: the "mother of" Bea is Bea's child."""
         return any(kind in PREPOSITIONS for _, kind in kinds(self.name)[-1:])
 
 
@@ -82,10 +83,10 @@ class FactIndex:
         self.store, self.names = RelationStore(capacity), Names(interrupted=interrupted)
         self.relation_names = Names(interrupted=False)
         self.journal: dict[str, Entry] = {}
-        """Forgetting writes it again, since that can bring back a record that was displaced."""
+        """Replayed on forgetting, since that can bring back a record that was displaced."""
         self._about: dict[NLet, dict[Place, tuple[Spelling, ...]]] = defaultdict(dict)
         """Each name's keys, with the ways in which their records spell it."""
-        self._told: dict[Place, deque[Entry]] = defaultdict(lambda: deque(maxlen=WORDINGS))
+        self._recent: dict[Place, deque[Entry]] = defaultdict(lambda: deque(maxlen=WORDINGS))
         self._asked: dict[tuple[str, ...], dict[Place, None]] = defaultdict(dict)
         self.relations: dict[Place, Relation] = {}
         self._distinct: dict[Relation, Relation] = {}
@@ -94,10 +95,10 @@ class FactIndex:
         place = tuple(entry.key)
         self.journal[entry.id] = entry
         self.store.write(place, entry.value, entry.id, adds=entry.adds)
-        if place in self._told and _topic(self.latest(place)) != _topic(entry):
-            self._disown(place)
-        self._told[place].append(entry)
-        relation = _worded(self._told[place])
+        if place in self._recent and _topic(self.latest(place)) != _topic(entry):
+            self._unlink(place)
+        self._recent[place].append(entry)
+        relation = _relation_of(self._recent[place])
         self.relations[place] = self._distinct.setdefault(relation, relation)
         for question in filter(None, map(_verbatim, entry.questions)):
             self._asked[question].pop(place, None)
@@ -106,57 +107,57 @@ class FactIndex:
         if name := self.names.register(subject := items(entry.subject)):
             self._about[name][place] = tuple({*self._about[name].pop(place, ()), spelling(subject)})
 
-    def _disown(self, place: Place) -> None:
-        """The key is about something else now."""
+    def _unlink(self, place: Place) -> None:
+        """Drops a key's old subject and questions, once it is reused for another fact."""
         self._about[self.names.find(items(self.subject(place)))].pop(place, None)
         for places in self._asked.values():
             places.pop(place, None)
-        self._told[place].clear()
+        self._recent[place].clear()
 
     def read(self, place: Place, view: View = View.CURRENT) -> Register:
-        """What a key held while it was about something else is no previous value."""
-        found = self.store.read(place, view)
-        held = found.assertion if view is View.PREVIOUS else None
-        if held and _topic(self.journal[held.record]) != _topic(self.latest(place)):
+        """A value from when the key had another subject or relation is not a previous value."""
+        register = self.store.read(place, view)
+        previous = register.assertion if view is View.PREVIOUS else None
+        if previous and _topic(self.journal[previous.record]) != _topic(self.latest(place)):
             return Register(Status.ABSENT)
-        return found
+        return register
 
     def about(self, name: NLet, typed: Spelling = ()) -> list[Place]:
-        """The latest first. Apple is not apple if both are stored, and O- is never O."""
-        held = [*reversed(self._about.get(name, {}).items())]
-        exact = [place for place, spellings in held if typed in spellings]
+        """A name's keys, latest first. Apple is not apple if both are stored. O- is never O."""
+        stored = [*reversed(self._about.get(name, {}).items())]
+        exact = [place for place, spellings in stored if typed in spellings]
         return exact or [
             place
-            for place, spellings in held
-            if not typed or any(_signs(typed) == _signs(each) for each in spellings)
+            for place, spellings in stored
+            if not typed or any(_signs(typed) == _signs(other) for other in spellings)
         ]
 
-    def onward(self, place: Place) -> list[Place]:
+    def next_hops(self, place: Place) -> list[Place]:
         """The keys whose subject is this one's value."""
-        held = self.store.read(place).assertion
-        if held is None or held.beside:  # which of a list's values is meant cannot be told
+        stored = self.store.read(place).assertion
+        if stored is None or stored.beside:  # it is unclear which value of a list is meant
             return []
-        return self.about(self.names.find(value := items(held.value)), spelling(value))
+        return self.about(self.names.find(value := items(stored.value)), spelling(value))
 
     def asked(self, question: str) -> Place | None:
-        """The key that was written with this question, unless it spells another's subject."""
+        """The key written with this question, unless its spelling is another subject's."""
         for place in reversed(self._asked.get(_verbatim(question), {})):
             name, text = self.names.find(items(self.subject(place))), []
-            if len({e for spellings in self._about.get(name, {}).values() for e in spellings}) > 1:
+            if len({s for spellings in self._about.get(name, {}).values() for s in spellings}) > 1:
                 text = items(question)
-            mentions = [each for each in self.names.within(text) if each.name == name]
-            if not mentions or any(place in self.about(name, e.spelling(text)) for e in mentions):
+            mentions = [m for m in self.names.within(text) if m.name == name]
+            if not mentions or any(place in self.about(name, m.spelling(text)) for m in mentions):
                 return place
         return None
 
     def latest(self, place: Place) -> Entry:
-        return self._told[place][-1]
+        return self._recent[place][-1]
 
     def subject(self, place: Place) -> str:
         return self.latest(place).subject
 
     def label(self, place: Place) -> str:
-        """For a trace."""
+        """How the key is shown in a trace."""
         entry = self.latest(place)
         return " / ".join(
             filter(None, (entry.subject, entry.relation or next(iter(entry.questions), "")))
@@ -176,38 +177,38 @@ def _topic(entry: Entry) -> tuple[tuple[str, ...], ...]:
 
 
 def _verbatim(question: str) -> tuple[str, ...]:
-    """With the signs that are no words, so that 5-3 is not 5*3."""
+    """The words and the arithmetic signs, so that 5-3 is not 5*3."""
     return (*words(question), *(char for char in question if char in "-*/%"))
 
 
-def _worded(entries: Sequence[Entry]) -> Relation:
-    wordings, asks, sorts = [], set[str](), set[Sort | None]()
+def _relation_of(entries: Sequence[Entry]) -> Relation:
+    wordings, asks, answer_types = [], set[str](), set[AnswerType | None]()
     for entry in entries:
         subject, stated = words(entry.subject), _without(kinds(entry.statement), words(entry.value))
-        asked = [_without(kinds(each), subject) for each in entry.questions]
-        own = [kinds(entry.relation), *asked]
+        questions = [_without(kinds(q), subject) for q in entry.questions]
+        phrases = [kinds(entry.relation), *questions]
         wordings += [
-            tuple({word: None for word, kind in each if kind in OPEN})
-            for each in (*own, _without(stated, subject))
+            tuple({word: None for word, kind in phrase if kind in OPEN})
+            for phrase in (*phrases, _without(stated, subject))
         ]
-        asks.update(kind for each in asked for _, kind in each)
-        sorts.update(map(sort_of, own))
+        asks.update(kind for phrase in questions for _, kind in phrase)
+        answer_types.update(map(answer_type_of, phrases))
     return Relation(
         wordings=tuple(dict.fromkeys(filter(None, wordings))),
         asks=frozenset(ASKING) & asks,
-        sorts=frozenset(each for each in sorts if each),
+        answer_types=frozenset(answer_type for answer_type in answer_types if answer_type),
         figure=is_figure(words(entries[-1].value)),
         name=entries[-1].relation,
-        particles=frozenset(word for word, kind in own[0] if kind in PARTICLES),
-        negated=is_negated(word for each in own for word, _ in each),
-        opens=any(is_opening(each) for entry in entries for each in entry.questions),
+        particles=frozenset(word for word, kind in phrases[0] if kind in PARTICLES),
+        negated=is_negated(word for phrase in phrases for word, _ in phrase),
+        opens=any(is_opening(q) for entry in entries for q in entry.questions),
     )
 
 
 def _without(text: list[tuple[str, str]], name: tuple[str, ...]) -> list[tuple[str, str]]:
-    """Less the last place where the name stands, since its words may do other work elsewhere."""
-    own = tuple(word for word, _ in text)
-    for start in reversed(range(len(own) - len(name) + 1)):
-        if own[start : start + len(name)] == name:
+    """Removes only the name's last occurrence. Elsewhere its words may mean something else."""
+    text_words = tuple(word for word, _ in text)
+    for start in reversed(range(len(text_words) - len(name) + 1)):
+        if text_words[start : start + len(name)] == name:
             return text[:start] + text[start + len(name) :]
-    return [each for each in text if each[0] not in name]
+    return [pair for pair in text if pair[0] not in name]

@@ -146,7 +146,7 @@ RELATIONS = [_parsed(line) for line in _RELATIONS.strip().splitlines()]
 
 def name(rng: random.Random) -> str:
     def word() -> str:
-        return "".join(rng.choice(each) for each in _SOUNDS * rng.randint(1, 2)) + rng.choice(
+        return "".join(rng.choice(sounds) for sounds in _SOUNDS * rng.randint(1, 2)) + rng.choice(
             "cnlw"
         )
 
@@ -154,14 +154,14 @@ def name(rng: random.Random) -> str:
 
 
 def figure(rng: random.Random, relation: Relation) -> str | None:
-    """The value of this relation if, as times and amounts mostly are, it is a figure."""
+    """A random number as this relation's value, or None. Times and amounts mostly get one."""
     counted = relation.asks.startswith(("when", "how"))
     likelihood = 0.8 if counted else 0.1 if relation.asks == "what" else 0.01
     return str(rng.randrange(3000)) if rng.random() < likelihood else None
 
 
 def value(rng: random.Random) -> str:
-    """Of many kinds, so that the reader learns to spell any token."""
+    """Of many kinds, so that the reader learns to steer to any token."""
     if (draw := rng.random()) < 0.2:
         return "".join(rng.choices(rng.choice(_SCRIPTS), k=rng.randint(2, 4)))
     return rng.choice(rng.choice(RELATIONS).nouns) if draw < 0.35 else name(rng)

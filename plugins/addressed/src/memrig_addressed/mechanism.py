@@ -1,4 +1,4 @@
-"""The hooks. Addresses form at the residual site, and the logits site repeats what is spelt."""
+"""The plugin's hooks. The residual site forms addresses, and the logits site forces tokens."""
 
 from collections.abc import Iterable, Sequence
 from functools import cache, cached_property, partial
@@ -27,20 +27,20 @@ from memrig import (
     View,
     hookimpl,
 )
-from memrig_addressed import bounds, lessons, rehearsals
+from memrig_addressed import boundaries, channel_training, reader_training
 from memrig_addressed.addressing import Addresser, Key, Plan
 from memrig_addressed.channel import Channel, IntegerChannel
 from memrig_addressed.index import Entry, FactIndex
 from memrig_addressed.reader import Reader
+from memrig_addressed.reply import IDLE, ReplyController, ReplyState, exchanges
 from memrig_addressed.settings import AddressedSettings
-from memrig_addressed.turn import IDLE, Speaker, Turn, exchanges
 from memrig_addressed.vectors import Vectors
 
 FORCING_BOOST = 100
-"""Added to the logit of a token that is spelt."""
+"""Added to the logit of a forced token."""
 
-Turns = Sequence[Sequence[Turn]]
-"""[B][T], which is also the carry: a row goes on from its last."""
+States = Sequence[Sequence[ReplyState]]
+"""[B][T]. Also the carry: each row continues from its last state."""
 
 
 class Addressed(RecordPlugin[Entry], ModulePlugin):
@@ -67,16 +67,16 @@ class Addressed(RecordPlugin[Entry], ModulePlugin):
 
     @hookimpl
     def prepare(self, shared: Shared) -> None:
-        host, own, seed = self.host, self.settings, self.settings.shared_seed
+        host, settings, seed = self.host, self.settings, self.settings.shared_seed
         channel = shared.get(
             "channel",
-            {"drills": own.drills, "seed": seed},
-            lambda: lessons.train_channel(host, own.drills, seed),
+            {"drills": settings.drills, "seed": seed},
+            lambda: channel_training.train_channel(host, settings.drills, seed),
         )
         reader = shared.get(
             "reader",
-            {"layer": own.layer, "rehearsals": own.rehearsals, "seed": seed},
-            lambda: rehearsals.train_reader(shared, self.site, own.rehearsals, seed),
+            {"layer": settings.layer, "rehearsals": settings.rehearsals, "seed": seed},
+            lambda: reader_training.train_reader(shared, self.site, settings.rehearsals, seed),
         )
         self.restore(Snapshot({**channel, **reader}, []))
 
@@ -89,7 +89,7 @@ class Addressed(RecordPlugin[Entry], ModulePlugin):
     def clear(self) -> None:
         self.fact_index = FactIndex(self.settings.capacity, interrupted=self.settings.interrupted)
         self.vectors.clear()
-        vars(self).pop("speaker", None)
+        vars(self).pop("controller", None)
 
     def add(self, entries: Sequence[Entry]) -> None:
         for entry in entries:
@@ -101,25 +101,27 @@ class Addressed(RecordPlugin[Entry], ModulePlugin):
 
     @hookimpl
     def locate(self, query: Query, ids: Sequence[tuple[str, ...]]) -> Address:
-        return self._address(query, [self._plan(own) for own in ids])
+        return self._address(query, [self._plan(row_ids) for row_ids in ids])
 
     @hookimpl
     def read(self, address: Address, query: Query) -> Reading:
         if query.site == LogitsSite():
             return Reading(self._boost(query), status=Status.NONE)
-        turns = cast(Turns, address.carry)
+        states = cast(States, address.carry)
         if address.keys is None:
             return Reading()
         keys = cast(Sequence[Sequence[Key | None]], address.keys)
-        registers = [[self.speaker.read(key) if key else None for key in row] for row in keys]
-        further = [[turn.fresh and len(turn.keys) > query.hop + 1 for turn in row] for row in turns]
+        registers = [[self.controller.read(key) if key else None for key in row] for row in keys]
+        further = [
+            [state.fresh and len(state.keys) > query.hop + 1 for state in row] for row in states
+        ]
         follow_up = None
         if any(map(any, further)):
-            follow_up = attrs.evolve(query, carry=turns, mask=query.mask.new_tensor(further))
+            follow_up = attrs.evolve(query, carry=states, mask=query.mask.new_tensor(further))
         return Reading(
-            self._steering(query, turns),
-            status=[[each.status if each else Status.NONE for each in row] for row in registers],
-            records=[[_records(each) for each in row] for row in registers],
+            self._steering(query, states),
+            status=[[reg.status if reg else Status.NONE for reg in row] for row in registers],
+            records=[[_records(reg) for reg in row] for row in registers],
             follow_up=follow_up,
         )
 
@@ -134,15 +136,15 @@ class Addressed(RecordPlugin[Entry], ModulePlugin):
         return {"keys": len(store), "evicted_by": list(store.evicted.values())}
 
     @cached_property
-    def speaker(self) -> Speaker:
+    def controller(self) -> ReplyController:
         channel = IntegerChannel(self.channel) if self.settings.integer else self.channel
-        return Speaker(
+        return ReplyController(
             self.host.chat, Addresser(self.fact_index, self.vectors, channel, self.settings)
         )
 
     @cached_property
-    def _bounds(self) -> dict[bounds.Bound, dict[int, int]]:
-        return bounds.signs(self.host.chat)
+    def _boundary_signs(self) -> dict[boundaries.Boundary, dict[int, int]]:
+        return boundaries.signs(self.host.chat)
 
     def _plan(self, ids: Sequence[str]) -> Plan | None:
         keys = []
@@ -153,49 +155,51 @@ class Addressed(RecordPlugin[Entry], ModulePlugin):
         ):
             before = self.fact_index.read(place, View.PREVIOUS)
             view = View.PREVIOUS if id in _records(before) else View.CURRENT
-            keys.append(self.speaker.addresser.key(place, view))
+            keys.append(self.controller.addresser.key(place, view))
         return Plan(tuple(dict.fromkeys(keys))) if keys else None
 
     def _address(self, query: Query, known: Sequence[Plan | None] | None) -> Address:
         if query.site == LogitsSite():
             return Address()
-        turns = cast(Turns, query.carry) if query.hop else self._turns(query, known)
-        if all(turn is IDLE for row in turns for turn in row):
-            return Address(carry=turns)
-        return Address(keys=[[_key(turn, query.hop) for turn in row] for row in turns], carry=turns)
+        states = cast(States, query.carry) if query.hop else self._states(query, known)
+        if all(state is IDLE for row in states for state in row):
+            return Address(carry=states)
+        return Address(
+            keys=[[_key(state, query.hop) for state in row] for row in states], carry=states
+        )
 
-    def _turns(self, query: Query, known: Sequence[Plan | None] | None) -> Turns:
+    def _states(self, query: Query, known: Sequence[Plan | None] | None) -> States:
         assert query.hidden is not None
-        steps, speaker = query.step.tolist(), self.speaker
+        steps, controller = query.step.tolist(), self.controller
         replying = max(max(row[-1] for row in steps), 1)
         due = (self.reader.due(query.hidden[:, -replying:]) > 0).tolist()
-        histories = cache(partial(exchanges, query))  # an idle token has no need of them
-        opening = [b for b, own in enumerate(steps) if 0 in own]
-        plans = [known[b] for b in opening] if known else None
-        opened = iter(speaker.openings([histories()[b][0] for b in opening], plans))
-        turns = []
-        for b, own in enumerate(steps):
-            turn, row = IDLE if query.carry is None else cast(Turns, query.carry)[b][-1], []
-            for t, step in enumerate(own, start=-len(own)):
+        histories = cache(partial(exchanges, query))  # an idle token does not need them
+        starting = [b for b, row_steps in enumerate(steps) if 0 in row_steps]
+        plans = [known[b] for b in starting] if known else None
+        initial = iter(controller.initial_states([histories()[b][0] for b in starting], plans))
+        states = []
+        for b, row_steps in enumerate(steps):
+            state, row = IDLE if query.carry is None else cast(States, query.carry)[b][-1], []
+            for t, step in enumerate(row_steps, start=-len(row_steps)):
                 if step == 0:
-                    turn = next(opened)
-                elif step > 0 and (turn is not IDLE or due[b][t]):
-                    turn = speaker.following(turn, histories()[b][1][:step], due=due[b][t])
-                row.append(turn)
-            turns.append(row)
-        return turns
+                    state = next(initial)
+                elif step > 0 and (state is not IDLE or due[b][t]):
+                    state = controller.next_state(state, histories()[b][1][:step], due=due[b][t])
+                row.append(state)
+            states.append(row)
+        return states
 
-    def _steering(self, query: Query, turns: Turns) -> Tensor | None:
+    def _steering(self, query: Query, states: States) -> Tensor | None:
         assert query.hidden is not None
-        live = [
-            (b, t, turn.waiting, turn.spelling[0] if turn.spelling else -1)
-            for b, row in enumerate(turns)
-            for t, turn in enumerate(row)
-            if turn.waiting or turn.spelling
+        active = [
+            (b, t, state.waiting, state.forced[0] if state.forced else -1)
+            for b, row in enumerate(states)
+            for t, state in enumerate(row)
+            if state.waiting or state.forced
         ]
-        if not (live and self.settings.steer):
+        if not (active and self.settings.steer):
             return None
-        b, t, waiting, tokens = query.tokens.new_tensor(live).T
+        b, t, waiting, tokens = query.tokens.new_tensor(active).T
         with torch.no_grad():
             added: Tensor = self.reader(query.hidden[b, t], waiting, tokens)
         return added.new_zeros(query.hidden.shape).index_put_((b, t), added)
@@ -205,9 +209,9 @@ class Addressed(RecordPlugin[Entry], ModulePlugin):
         width = query.scores.shape[1]
         boosts = [
             (b, t, token, sign * FORCING_BOOST)
-            for b, row in enumerate(cast(Turns, query.upstream[self.site].carry))
-            for t, turn in enumerate(row[-width:])
-            for token, sign in self._signs(turn).items()
+            for b, row in enumerate(cast(States, query.upstream[self.site].carry))
+            for t, state in enumerate(row[-width:])
+            for token, sign in self._signs(state).items()
         ]
         if not boosts:
             return None
@@ -216,21 +220,23 @@ class Addressed(RecordPlugin[Entry], ModulePlugin):
             table[:3], table[3].float(), query.scores.shape, check_invariants=True
         )
 
-    def _signs(self, turn: Turn) -> dict[int, int]:
-        """The tokens to favour (1) and to bar (-1)."""
-        if turn.spelling:
-            return {turn.spelling[0]: 1}
-        stops = self.host.chat.stops if turn.goes_on or turn.waiting else ()
-        return (self._bounds[turn.bound] if turn.bound else {}) | dict.fromkeys(stops, -1)
+    def _signs(self, state: ReplyState) -> dict[int, int]:
+        """The tokens to boost (1) and to suppress (-1)."""
+        if state.forced:
+            return {state.forced[0]: 1}
+        stops = self.host.chat.stops if state.goes_on or state.waiting else ()
+        return (self._boundary_signs[state.boundary] if state.boundary else {}) | dict.fromkeys(
+            stops, -1
+        )
 
 
 def _records(register: Register | None) -> tuple[str, ...]:
-    held = register.assertion if register else None
-    return tuple(each.record for each in held.all) if held else ()
+    assertion = register.assertion if register else None
+    return tuple(member.record for member in assertion.all) if assertion else ()
 
 
-def _key(turn: Turn, hop: int) -> Key | None:
-    """Each hop is looked up once, where the address forms. After that, the last is served."""
-    if turn.fresh:
-        return turn.keys[hop] if hop < len(turn.keys) else None
-    return turn.keys[-1] if turn.keys else None
+def _key(state: ReplyState, hop: int) -> Key | None:
+    """Each hop is looked up once, where the address forms. Later tokens read the last key."""
+    if state.fresh:
+        return state.keys[hop] if hop < len(state.keys) else None
+    return state.keys[-1] if state.keys else None

@@ -1,4 +1,4 @@
-"""The exact half of an address: a name is the ordered n-let of its words' primes."""
+"""The exact half of an address: a name is an n-let, the tuple of its words' prime ids."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -15,17 +15,17 @@ _JOINING = ("the", "of", "at", "and")
 
 class Mention(NamedTuple):
     name: NLet
-    places: tuple[int, ...]
-    """Which items of the text it is."""
+    positions: tuple[int, ...]
+    """Its item positions in the text."""
     loose: bool = False
-    """True if it is interrupted, or has an s too many."""
+    """True if other words interrupt it, or it has an extra "s"."""
 
     def spelling(self, text: Sequence[Item]) -> Spelling:
-        return spelling([text[place] for place in self.places])
+        return spelling([text[position] for position in self.positions])
 
 
 class _Index:
-    """N-lets with all their prefixes, so that a scan never depends on how many there are."""
+    """N-lets and all their prefixes, so that a scan's cost does not grow with their number."""
 
     def __init__(self) -> None:
         self.names: dict[NLet, NLet] = {}
@@ -38,24 +38,24 @@ class _Index:
     def scan(
         self, primes: Sequence[tuple[int, int]], text: Sequence[Item], spare: int
     ) -> Iterator[Mention]:
-        """`primes` pairs each word's place with its prime. `spare` small words may be skipped."""
+        """`primes` holds each word's (position, prime). Up to `spare` words may be skipped."""
         for first in range(len(primes)):
             nlet: NLet = ()
-            places, left = list[int](), spare
-            for place, prime in (primes[index] for index in range(first, len(primes))):
+            positions, left = list[int](), spare
+            for position, prime in (primes[index] for index in range(first, len(primes))):
                 if (*nlet, prime) in self._prefixes:
                     nlet = (*nlet, prime)
-                    places.append(place)
+                    positions.append(position)
                     if nlet in self.names:
-                        yield Mention(self.names[nlet], tuple(places), bool(spare))
-                elif nlet and left and text[place].word.islower() and not text[place].capital:
+                        yield Mention(self.names[nlet], tuple(positions), bool(spare))
+                elif nlet and left and text[position].word.islower() and not text[position].capital:
                     left -= 1
                 else:
                     break
 
 
 class Names:
-    """Ana Lee is neither Lee Ana nor Ana Leo. A leading "the" is no part of a name."""
+    """Exact name lookup: Ana Lee is neither Lee Ana nor Ana Leo. A leading "the" is ignored."""
 
     def __init__(self, *, interrupted: bool = True) -> None:
         self._primes = PrimeRegistry()
@@ -63,49 +63,49 @@ class Names:
         self._interrupted = interrupted
 
     def register(self, name: Sequence[Item]) -> NLet:
-        own = _words(name)
-        nlet = tuple(self._primes.register(item.word) for item in own)
+        parts = _words(name)
+        nlet = tuple(self._primes.register(item.word) for item in parts)
         self._whole.add(nlet, nlet)
-        weighty = tuple(p for p, item in zip(nlet, own, strict=True) if item.kind not in _JOINING)
-        if self._interrupted and len(weighty) >= LONG_NAME:
-            self._long.add(weighty, nlet)
+        content = tuple(p for p, item in zip(nlet, parts, strict=True) if item.kind not in _JOINING)
+        if self._interrupted and len(content) >= LONG_NAME:
+            self._long.add(content, nlet)
         return nlet
 
     def find(self, name: Sequence[Item]) -> NLet:
         return tuple(self._primes.find(item.word) or 0 for item in _words(name))
 
     def within(self, text: Sequence[Item]) -> list[Mention]:
-        """In order, but for those that lie inside a longer one."""
+        """The mentions in a text, in order, except those inside a longer one."""
         primes = [(n, self._prime(item.word)) for n, item in enumerate(text) if item.word]
-        found = list(self._whole.scan(primes, text, 0))
-        whole = {mention.name for mention in found}
-        weighty = [pair for pair in primes if text[pair[0]].kind not in _JOINING]
-        found += [m for m in self._long.scan(weighty, text, INTERRUPTIONS) if m.name not in whole]
-        found = [
-            each._replace(
-                loose=each.loose or self.find([text[n] for n in each.places]) != each.name
-            )
-            for each in found
-            if any(_could_name(text, place) for place in each.places)
+        mentions = list(self._whole.scan(primes, text, 0))
+        whole = {mention.name for mention in mentions}
+        content = [pair for pair in primes if text[pair[0]].kind not in _JOINING]
+        mentions += [
+            m for m in self._long.scan(content, text, INTERRUPTIONS) if m.name not in whole
+        ]
+        mentions = [
+            m._replace(loose=m.loose or self.find([text[n] for n in m.positions]) != m.name)
+            for m in mentions
+            if any(_could_name(text, position) for position in m.positions)
         ]
         kept, reach = [], -1
-        for mention in sorted(found, key=lambda each: (each.places[0], -each.places[-1])):
-            if mention.places[-1] > reach:
+        for mention in sorted(mentions, key=lambda m: (m.positions[0], -m.positions[-1])):
+            if mention.positions[-1] > reach:
                 kept.append(mention)
-                reach = mention.places[-1]
+                reach = mention.positions[-1]
         return kept
 
     def _prime(self, word: str) -> int:
-        """0 for a word of no name. A possessive may lack its apostrophe."""
+        """0 if the word is in no name. A possessive may lack its apostrophe."""
         return self._primes.find(word) or self._primes.find(word.removesuffix("s")) or 0
 
 
-def _could_name(text: Sequence[Item], place: int) -> bool:
-    """A word such as "it" or "who" does only with a capital that the sentence does not explain."""
-    item, following = text[place], [each.kind for each in text[place + 1 : place + 2]]
-    inside = place > 0 and not text[place - 1].ends_sentence
-    owns = item.kind == "modal" and following == ["s"]  # Will's, May's
-    return item.is_open or (item.capital and (inside or owns))
+def _could_name(text: Sequence[Item], position: int) -> bool:
+    """A function word such as "it" or "who" is a name only if capitalised in mid-sentence."""
+    item, following = text[position], [after.kind for after in text[position + 1 : position + 2]]
+    inside = position > 0 and not text[position - 1].ends_sentence
+    possessive = item.kind == "modal" and following == ["s"]  # Will's, May's
+    return item.is_open or (item.capital and (inside or possessive))
 
 
 def spelling(name: Sequence[Item]) -> Spelling:
@@ -113,5 +113,5 @@ def spelling(name: Sequence[Item]) -> Spelling:
 
 
 def _words(name: Sequence[Item]) -> list[Item]:
-    own = [item for item in name if item.word]
-    return own[1:] if len(own) > 1 and own[0].kind == "the" else own
+    parts = [item for item in name if item.word]
+    return parts[1:] if len(parts) > 1 and parts[0].kind == "the" else parts

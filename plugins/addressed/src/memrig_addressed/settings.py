@@ -5,13 +5,13 @@ from attrs.validators import ge, le
 
 from memrig import setting
 
-MOST_HOPS = 3
+MAX_HOPS = 3
 
 
 @frozen
 class AddressedSettings:
     capacity: int | None = setting(None, "Hashed slots, and a stash of 8. Unset: no limit", ge(1))
-    hops: int = setting(MOST_HOPS, "The longest chain of facts to follow", ge(1), le(MOST_HOPS))
+    hops: int = setting(MAX_HOPS, "The longest chain of facts to follow", ge(1), le(MAX_HOPS))
     threshold: float = setting(-0.8, "The score that a wording needs. Higher disturbs less")
     relation: Literal["learned", "latest", "none"] = setting(
         "learned", "What picks the relation: the channel, the subject's latest fact, or nothing"

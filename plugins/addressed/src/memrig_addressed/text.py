@@ -1,7 +1,7 @@
-"""Text as the channel sees it: words and marks, each with a coarse kind.
+"""Text as the channel sees it: items (words and punctuation), each with a coarse kind.
 
-A word that is not listed here is known only by its shape and by what it resembles. So nothing that
-the channel learns is tied to one relation.
+Function words are listed here. Any other word is "open" (open-class), and is known only by its
+form and its similarity to other words. So nothing that the channel learns is tied to one relation.
 """
 
 import re
@@ -50,11 +50,11 @@ _CODE_LENGTH, _SIGN = 3, re.compile(r"(?:[-\N{MINUS SIGN}]|\++|#)(?![\w-])")
 
 class Item(NamedTuple):
     word: str
-    """Case-folded. Empty for a mark."""
+    """Case-folded. Empty for punctuation."""
     kind: str
     capital: bool
     typed: str = ""
-    """In its own case, and with the sign of a code such as O- or C#."""
+    """In its original case, and with the sign of a code such as O- or C#."""
 
     @property
     def is_open(self) -> bool:
@@ -67,32 +67,32 @@ class Item(NamedTuple):
 
 def items(text: str) -> list[Item]:
     text = unicodedata.normalize("NFKC", text) + " "
-    found: list[Item] = []
+    result: list[Item] = []
     end = 0
     for start, stop in [*word_spans(text), (len(text), len(text))]:
-        found += [Item("", _MARKS[mark], False) for mark in _MARK.findall(text, end, start)[:1]]
+        result += [Item("", _MARKS[mark], False) for mark in _MARK.findall(text, end, start)[:1]]
         capital, end = text[start:stop][:1].isupper(), stop
-        opens = not found or found[-1].ends_sentence
+        starts_sentence = not result or result[-1].ends_sentence
         typed = text[start:stop]
         if stop - start <= _CODE_LENGTH and (sign := _SIGN.match(text, stop)):
             typed += sign[0].replace("\N{MINUS SIGN}", "-")
-        found += [
-            Item(word, _kind(word, capital and not opens), capital, typed)
+        result += [
+            Item(word, _kind(word, capital and not starts_sentence), capital, typed)
             for word in words(text[start:stop])
         ]
-    for n, (item, following) in enumerate(pairwise(found)):
+    for n, (item, following) in enumerate(pairwise(result)):
         if item.word == "and" and following.kind in QUESTION_WORDS:  # a second question
-            found[n] = Item("", "?", False)
-    return found
+            result[n] = Item("", "?", False)
+    return result
 
 
 def kinds(text: str) -> list[tuple[str, str]]:
-    """Its words and their kinds, more cheaply than `items`: no marks, and one kind of open word."""
+    """(word, kind) pairs. Cheaper than `items`: no punctuation, and one kind of open word."""
     return [(word, _KIND_OF.get(word, "plain")) for word in words(text)]
 
 
-def is_negated(said: Iterable[str]) -> bool:
-    return not {"not", "no", "t", "never", "cannot"}.isdisjoint(said)
+def is_negated(sentence: Iterable[str]) -> bool:
+    return not {"not", "no", "t", "never", "cannot"}.isdisjoint(sentence)
 
 
 def is_opening(text: str) -> bool:

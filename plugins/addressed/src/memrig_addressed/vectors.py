@@ -1,6 +1,6 @@
-"""How alike two words are to the frozen model: the cosine of its whitened embeddings, in integers.
+"""Word similarity: the cosine of the frozen model's whitened embeddings, in integers.
 
-The states of later layers told relations apart no better, and would cost a forward pass for each
+Hidden states of later layers separate relations no better, and would cost a forward pass for each
 fact that is written.
 """
 
@@ -15,9 +15,9 @@ from torch import Tensor, nn
 from memrig import Host, common_length, whitener
 
 ONE = 64
-"""A cosine of 1, and every other feature's 1."""
-AKIN = 3 * ONE // 4
-"""The likeness of words that are related, but not the same."""
+"""The fixed-point 1, for cosines and all other features."""
+RELATED = 3 * ONE // 4
+"""The similarity of words that are related, but not the same."""
 _LENGTH, _SHRINK, _STEM = 1024, 0.05, 4
 _ENDINGS = (
     *(("s", ""), ("es", ""), ("ies", "y"), ("ied", "y")),
@@ -30,7 +30,7 @@ CUES = (
     "sentence sentences phrase statement",
     MORE_CUES,
 )
-"""The channel is shown each word's likeness to the past, the present, a sentence and more text."""
+"""Cue words for the past, the present, a sentence and more text. The channel sees similarities."""
 
 Integers = NDArray[np.int64]
 
@@ -50,7 +50,7 @@ class Vectors(nn.Module):
 
     def clear(self) -> None:
         self.of = lru_cache(2**14)(self._vector)
-        self.alike = lru_cache(2**16)(self._alike)
+        self.similarity = lru_cache(2**16)(self._similarity)
         self.cues = lru_cache(2**14)(self._cues)
 
     def fit(self) -> None:
@@ -59,32 +59,32 @@ class Vectors(nn.Module):
         self.whitening.copy_(whitener(table.T.cov(), _SHRINK))
         self.clear()
 
-    def _alike(self, first: str, second: str) -> int:
-        """From 0 to ONE, which two forms of a word get."""
+    def _similarity(self, first: str, second: str) -> int:
+        """From 0 to ONE. Only two forms of the same word get ONE."""
         cosine = int(self.of(first) @ self.of(second)) * ONE // _LENGTH**2
-        spelling = _spelt_alike(first, second) if first[:2] == second[:2] else 0
+        spelling = _spelling_similarity(first, second) if first[:2] == second[:2] else 0
         return max(min(cosine, ONE - 1), spelling)
 
     def _vector(self, word: str) -> NDArray[np.int32]:
-        """A row of the table, filled in when it is first needed."""
+        """The word's whitened embedding, as integers with norm _LENGTH."""
         rows = self._embeddings[self._chat.literal(f" {word}")].float().cpu()
         vector = (((rows.mean(0) - self.centre) @ self.whitening) * 256).round().long().numpy()
-        found: NDArray[np.int32] = vector * _LENGTH // max(isqrt(int(vector @ vector)), 1)
-        return found.astype(np.int32)
+        scaled: NDArray[np.int32] = vector * _LENGTH // max(isqrt(int(vector @ vector)), 1)
+        return scaled.astype(np.int32)
 
     def _cues(self, word: str) -> list[int]:
-        """A mere likeness counts half, so that it stands well apart from a cue itself."""
-        found = (max(self._alike(word, cue) for cue in each.split()) for each in CUES)
-        return [each if each == ONE else each // 2 for each in found]
+        """A word that only resembles a cue counts half, to keep it well below the cue itself."""
+        scores = (max(self._similarity(word, cue) for cue in group.split()) for group in CUES)
+        return [score if score == ONE else score // 2 for score in scores]
 
 
-def _spelt_alike(first: str, second: str) -> int:
+def _spelling_similarity(first: str, second: str) -> int:
     """ONE for "brew" and "brewed". Less for "brewer" and "brewery", which are two relations."""
     if _stems(first) & _stems(second):
         return ONE
     shared, (shorter, longer) = common_length(first, second), sorted(map(len, (first, second)))
     related = first.isalpha() and shared >= max(_STEM, shorter - 2, longer - 4)
-    return AKIN * related
+    return RELATED * related
 
 
 def _stems(word: str) -> set[str]:

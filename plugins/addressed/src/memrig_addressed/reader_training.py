@@ -1,4 +1,4 @@
-"""The one-off training of the reader, on generated replies alone."""
+"""The one-off training of the reader, on generated replies only."""
 
 import random
 import re
@@ -7,50 +7,43 @@ from collections.abc import Mapping, Sequence
 import torch
 from torch import Tensor
 
-from memrig import (
-    Example,
-    LogitsSite,
-    Query,
-    ResidualSite,
-    Shared,
-    common_length,
-)
+from memrig import Example, LogitsSite, Query, ResidualSite, Shared, common_length
 from memrig_addressed import corpus
 from memrig_addressed.logistic import logistic
 from memrig_addressed.reader import Reader, normalised
-from memrig_addressed.turn import exchanges
+from memrig_addressed.reply import exchanges
 
 REMARK_TOKENS = 28
 
 
 def train_reader(shared: Shared, site: ResidualSite, size: int, seed: int) -> Mapping[str, Tensor]:
-    """It is told the right value and when it is due, so no gradient crosses a store."""
+    """The reader is given the right value and when it is due, so no gradient crosses a store."""
     host = shared.host
     reader, rng, chat = Reader(host, seed).to(host.device), random.Random(seed), host.chat
-    drawn = {each.prompt: each for each in (corpus.rehearsal(rng) for _ in range(size))}.values()
+    drawn = {r.prompt: r for r in (corpus.rehearsal(rng) for _ in range(size))}.values()
     examples, longer, scripts = list[Example](), list[Example](), {}
-    for asked, lead, value, more in drawn:
-        example = Example(asked, f"{lead} {value}.".strip())
+    for question, lead, value, more in drawn:
+        example = Example(question, f"{lead} {value}.".strip())
         (longer if more else examples).append(example)
-        reply = chat.reply(asked, example.reply)
-        start = common_length(chat.reply(asked, lead), reply) if lead else 0
-        stop = common_length(chat.reply(asked, f"{lead} {value}"), reply) if lead else len(reply)
-        scripts[tuple(chat.prompt(asked))] = start, reply[start:stop]
+        reply = chat.reply(question, example.reply)
+        start = common_length(chat.reply(question, lead), reply) if lead else 0
+        stop = common_length(chat.reply(question, f"{lead} {value}"), reply) if lead else len(reply)
+        scripts[tuple(chat.prompt(question))] = start, reply[start:stop]
     examples += _continued(shared, longer) or longer
     states: list[Tensor] = []
     due: list[Tensor] = []
 
     def read(query: Query) -> Tensor:
         assert query.hidden is not None
-        live = []
+        active = []
         for b, (prompt, reply) in enumerate(exchanges(query)):
-            start, spelt = scripts[tuple(prompt)]
-            for step, token in enumerate([-1] * start + spelt):
-                live.append((b, step - len(reply) - 1, token, 0 < step <= start, step == start))
-        b_, t, tokens, judged, arrived = query.tokens.new_tensor(live).T
+            start, forced = scripts[tuple(prompt)]
+            for step, token in enumerate([-1] * start + forced):
+                active.append((b, step - len(reply) - 1, token, 0 < step <= start, step == start))
+        b_, t, tokens, probed, is_due = query.tokens.new_tensor(active).T
         hidden = query.hidden[b_, t]
-        states.append(normalised(hidden[judged.bool()].detach()))
-        due.append(arrived[judged.bool()])
+        states.append(normalised(hidden[probed.bool()].detach()))
+        due.append(is_due[probed.bool()])
         added: Tensor = reader(hidden, tokens < 0, tokens)
         return added.new_zeros(query.hidden.shape).index_put((b_, t), added)
 
@@ -63,13 +56,15 @@ def train_reader(shared: Shared, site: ResidualSite, size: int, seed: int) -> Ma
 
 
 def _continued(shared: Shared, examples: Sequence[Example]) -> list[Example]:
-    """With one more sentence, which is the bare model's own, where it finishes one in time.
+    """The examples plus one sentence from the bare model, where it finishes one in time.
 
-    The reading stays in the cache of the layers above. A reader that saw each reply end after its
-    value would leave word there to stop, and one that saw set remarks would leave their style.
+    The reading stays in the KV cache of the layers above. Trained on replies that end after the
+    value, the reader would learn to signal "stop" there. Fixed remarks would teach it their style.
     """
     chat = shared.host.chat
-    given = {tuple(chat.prompt(e.question)): chat.reply(e.question, e.reply)[:-1] for e in examples}
+    given = {
+        tuple(chat.prompt(ex.question)): chat.reply(ex.question, ex.reply)[:-1] for ex in examples
+    }
 
     def force_given(query: Query) -> Tensor:
         assert query.scores is not None
@@ -87,11 +82,11 @@ def _continued(shared: Shared, examples: Sequence[Example]) -> list[Example]:
         [example.question for example in examples], longest + REMARK_TOKENS
     )
     remarks = (
-        re.match(r"\s+\S.{20,}?[.!?](?=\s|$)", reply.text[len(each.reply) :])
-        for each, reply in zip(examples, replies, strict=True)
+        re.match(r"\s+\S.{20,}?[.!?](?=\s|$)", reply.text[len(example.reply) :])
+        for example, reply in zip(examples, replies, strict=True)
     )
     return [
-        Example(each.question, each.reply + remark[0])
-        for each, remark in zip(examples, remarks, strict=True)
+        Example(example.question, example.reply + remark[0])
+        for example, remark in zip(examples, remarks, strict=True)
         if remark
     ]

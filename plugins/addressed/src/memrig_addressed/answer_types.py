@@ -1,4 +1,4 @@
-"""The sort of answer that a sentence asks for, where its small words or a generic noun tell."""
+"""The type of answer that a sentence asks for, from its question word or a generic noun."""
 
 from collections.abc import Sequence
 from enum import Enum
@@ -8,8 +8,8 @@ from memrig import words
 from memrig_addressed.text import OPEN
 
 
-class Sort(Enum):
-    """Each with the nouns that say no more than it does."""
+class AnswerType(Enum):
+    """Each value lists the generic nouns for that type."""
 
     PERSON = ("person",)
     PLACE = ("place", "location", "site")
@@ -17,8 +17,8 @@ class Sort(Enum):
     AMOUNT = ("number", "count", "amount", "many", "much")
 
 
-_ASKED_BY = {"who": Sort.PERSON, "where": Sort.PLACE, "when": Sort.TIME}
-NAMED_BY = {noun: sort for sort in Sort for noun in sort.value}
+_ASKED_BY = {"who": AnswerType.PERSON, "where": AnswerType.PLACE, "when": AnswerType.TIME}
+NAMED_BY = {noun: answer_type for answer_type in AnswerType for noun in answer_type.value}
 _FIGURES = frozenset(
     words("""
     one two three four five six seven eight nine ten eleven twelve twenty hundred thousand million
@@ -28,11 +28,11 @@ _FIGURES = frozenset(
 )
 
 
-def sort_of(sentence: Sequence[tuple[str, str]]) -> Sort | None:
-    """From its words and their kinds. The first question word decides, and else the first noun."""
+def answer_type_of(sentence: Sequence[tuple[str, str]]) -> AnswerType | None:
+    """From (word, kind) pairs. The first question word decides, or else the first generic noun."""
     for (word, kind), (following, its_kind) in pairwise([*sentence, ("", "")]):
         if word == "how" and its_kind in OPEN:
-            return None if following == "long" else Sort.AMOUNT  # a length, or a time
+            return None if following == "long" else AnswerType.AMOUNT  # a length, or a time
         if kind in _ASKED_BY:
             return _ASKED_BY[kind]
         if kind == "what":
