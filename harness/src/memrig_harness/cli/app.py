@@ -99,7 +99,7 @@ def compare(
         str | None, Option(metavar="ROW", help="The reference. Default: none, or the first.")
     ] = None,
 ) -> None:
-    """Show the runs in or below these folders side by side. With none, memrig's own."""
+    """Show the runs in or below these folders side by side. With none, the shipped ones."""
     from memrig_harness.report import comparison, pairing
 
     runs = pairing.gather(folders or [])
@@ -172,13 +172,13 @@ def list_(
     name: Annotated[str | None, Argument(metavar="[NAME]")] = None, as_json: AsJson = False
 ) -> None:
     """Show what is installed, or one mechanism's settings."""
-    found = listing.overview() if name is None else listing.details(name)
+    listed = listing.overview() if name is None else listing.details(name)
     if as_json:
-        print(json.dumps(found, indent=2))
+        print(json.dumps(listed, indent=2))
     elif name is None:
-        display.show_overview(found)
+        display.show_overview(listed)
     else:
-        display.show_mechanism(found)
+        display.show_mechanism(listed)
 
 
 @app.command()
@@ -208,9 +208,9 @@ def check(name: Annotated[str, Argument(metavar="NAME")], assignments: Assignmen
 
     quieten_libraries()
     failed = []
-    for each, function in conformance.CHECKS.items():
+    for check_name, function in conformance.CHECKS.items():
         try:
-            conformance.check(each, name, job.settings)
+            conformance.check(check_name, name, job.settings)
             verdict, text = "ok", summary_of(function)
         except conformance.NotApplicableError as reason:
             verdict, text = "n/a", str(reason)
@@ -221,8 +221,8 @@ def check(name: Annotated[str, Argument(metavar="NAME")], assignments: Assignmen
         except Exception as error:  # a fault in the plugin, which must not hide the other checks
             verdict, text = "FAIL", f"{type(error).__name__} in {_origin(error)}: {brief(error)}"
         if verdict == "FAIL":
-            failed.append(each)
-        display.say(f"{verdict:<5}{each:<16}{text}")
+            failed.append(check_name)
+        display.say(f"{verdict:<5}{check_name:<16}{text}")
     if failed:
         raise CheckError(f"{name} fails: {', '.join(failed)}")
 

@@ -36,32 +36,38 @@ def show_table(columns: Sequence[str], rows: Sequence[Sequence[str]], *, wrap: b
     Console(width=None if wrap else 10_000).print(table)
 
 
-def show_overview(found: Mapping[str, Any]) -> None:
-    show_table(["mechanism", "package"], [[m["name"], m["package"]] for m in found["mechanisms"]])
+def show_overview(overview: Mapping[str, Any]) -> None:
+    show_table(
+        ["mechanism", "package"], [[m["name"], m["package"]] for m in overview["mechanisms"]]
+    )
     for kind in ("panels", "worlds", "readers", "models"):
-        say(f"{kind.title()}: {', '.join(each['name'] for each in found[kind]) or '(none)'}")
+        say(f"{kind.title()}: {', '.join(entry['name'] for entry in overview[kind]) or '(none)'}")
     say("`harness list NAME` shows a mechanism's settings.")
-    for problem in found["problems"]:
+    for problem in overview["problems"]:
         say(problem, error=True)
 
 
-def show_mechanism(found: Mapping[str, Any]) -> None:
-    say(f"{found['name']}: {found['summary']}")
-    if found["settings"]:
+def show_mechanism(mechanism: Mapping[str, Any]) -> None:
+    say(f"{mechanism['name']}: {mechanism['summary']}")
+    if mechanism["settings"]:
         rows = [
-            [key, "unset" if each["default"] is None else json.dumps(each["default"]), each["help"]]
-            for key, each in found["settings"].items()
+            [
+                key,
+                "unset" if setting["default"] is None else json.dumps(setting["default"]),
+                setting["help"],
+            ]
+            for key, setting in mechanism["settings"].items()
         ]
         show_table(["setting", "default", "meaning"], rows)
     for kind in ("abilities", "presets"):
-        say(f"{kind.title()}: {', '.join(found[kind]) or '(none)'}")
+        say(f"{kind.title()}: {', '.join(mechanism[kind]) or '(none)'}")
 
 
 def show_world(world: World) -> None:
     """A line for each record: a table of thousands takes seconds to lay out."""
     width = max(len(record.id) for record in world.records)
-    print("\n".join(printable(f"{each.id:<{width}}  {each.text}") for each in world.records))
-    say("\nProbes: " + ", ".join(f"{len(own)} {name}" for name, own in world.probes.items()))
+    print("\n".join(printable(f"{record.id:<{width}}  {record.text}") for record in world.records))
+    say("\nProbes: " + ", ".join(f"{len(probes)} {name}" for name, probes in world.probes.items()))
 
 
 def show_answer(reply: Reply, runs: Sequence[Mapping[str, Any]]) -> None:

@@ -23,19 +23,19 @@ from memrig_harness.worlds.from_file import CONTRADICTED
 
 
 def overview() -> dict[str, Any]:
-    found = {"mechanisms": providers(MECHANISMS), "panels": providers(PANELS)}
-    found["readers"] = providers(READERS)
-    found["models"] = {f"memrig:{name}": owners for name, owners in providers(MODELS).items()}
+    installed = {"mechanisms": providers(MECHANISMS), "panels": providers(PANELS)}
+    installed["readers"] = providers(READERS)
+    installed["models"] = {f"memrig:{name}": owners for name, owners in providers(MODELS).items()}
     return {
         **{
-            kind: [{"name": name, "package": ", ".join(owners)} for name, owners in each.items()]
-            for kind, each in found.items()
+            kind: [{"name": name, "package": ", ".join(owners)} for name, owners in group.items()]
+            for kind, group in installed.items()
         },
         "worlds": [{"name": name} for name in WORLDS],
         "problems": [
             clash(name, owners)
-            for each in found.values()
-            for name, owners in each.items()
+            for group in installed.values()
+            for name, owners in group.items()
             if len(owners) > 1
         ],
     }
@@ -53,8 +53,8 @@ def facts(world: World) -> list[dict[str, Any]]:
         fact |= attrs.asdict(record.triple) if record.triple else {}
         if record.examples:
             fact["question"] = record.examples[0].question
-        if own := paraphrases[record.id]:
-            fact["paraphrase"] = own[0] if len(own) == 1 else own
+        if wordings := paraphrases[record.id]:
+            fact["paraphrase"] = wordings[0] if len(wordings) == 1 else wordings
         listed.append(fact)
     return listed
 

@@ -57,9 +57,9 @@ def ask(
     with _opened(path, model, device, changing=False) as run:
         reply = run.ask(question, tokens or run.results.config.max_new_tokens or REPLY_TOKENS)
         statements = {record.id: record.text for record in run.memory.written}
-    accesses = runs_of([summary(each) for each in reply.accesses if each.step >= 0])
-    for each in accesses:
-        each["reading"] = [statements.get(id, "") for id in each.get("records", ())]
+    accesses = runs_of([summary(access) for access in reply.accesses if access.step >= 0])
+    for access in accesses:
+        access["reading"] = [statements.get(id, "") for id in access.get("records", ())]
     if as_json:
         answer = {"reply": reply.text, "truncated": reply.truncated, "input": reply.prompt}
         print(json.dumps(answer | {"accesses": accesses}, indent=2))
@@ -83,8 +83,8 @@ def write(
     for note in (*contents.notes, *notes_on(written)):
         display.say(note)
     for id, records in islice(written.superseded.items(), MOST_NAMED):
-        for each in records:
-            display.say(f"{id} supersedes {each.id}: {each.text}")
+        for old in records:
+            display.say(f"{id} supersedes {old.id}: {old.text}")
     new = written.records
     ids = new[0].id + (f" to {new[-1].id}" if len(new) > 1 else "")
     display.say(
@@ -112,8 +112,8 @@ def forget(
     print(json.dumps(certificate, indent=2))
     warnings = {"same_key": "still answers for that key", "still_named": "still names the subject"}
     for field, warning in warnings.items():
-        for each in certificate[field]:
-            display.say(f"{each['id']} {warning}: {each['text']}", error=True)
+        for record in certificate[field]:
+            display.say(f"{record['id']} {warning}: {record['text']}", error=True)
 
 
 @contextmanager

@@ -45,19 +45,19 @@ def _single(path: Path, run: FinishedRun, width: int) -> list[str]:
 
 
 def _several(runs: Mapping[Path, FinishedRun], width: int) -> list[str]:
-    every = [run.results for run in runs.values()]
-    table = summary.side_by_side([RunGroup(results.label, [results]) for results in every])
-    title = _wrapped(summary.setup(every[0]), width)[:2]
+    all_results = [run.results for run in runs.values()]
+    table = summary.side_by_side([RunGroup(results.label, [results]) for results in all_results])
+    title = _wrapped(summary.setup(all_results[0]), width)[:2]
     folders = [str(path) for path in runs]
     ending = _wrapped(f"Each has a {REPORT}, in {', '.join(folders)}.", width)[:4]
     ending.append("`harness compare` on those folders gives intervals, paired tests and costs.")
-    if any(results.outcome.uses_gold for results in every):
+    if any(results.outcome.uses_gold for results in all_results):
         ending.insert(0, f"* {summary.GOLD_NOTE}")
     room = LINES - len(title) - len(ending) - 1
     figures = _block(_aligned(table, width), room)
     verdicts = [
         line
-        for results in every
+        for results in all_results
         for paragraph in results.outcome.verdict.text.splitlines()[:1]
         for line in _wrapped(f"{results.label}: {paragraph}", width)
     ]
@@ -101,18 +101,18 @@ def _clipped(text: str, width: int) -> str:
 
 def show_everything(runs: Mapping[Path, FinishedRun]) -> None:
     """A column for each run, and then each one's tables and findings."""
-    every = [run.results for run in runs.values()]
+    all_results = [run.results for run in runs.values()]
     rows, absent = [], []
-    for name in dict.fromkeys(name for results in every for name in results.metrics):
-        metrics = [results.metrics.get(name, Metric()) for results in every]
+    for name in dict.fromkeys(name for results in all_results for name in results.metrics):
+        metrics = [results.metrics.get(name, Metric()) for results in all_results]
         if any(metric.value is not None for metric in metrics):
             rows.append([name, counts(metrics), *map(figure, metrics)])
         else:
             absent.append(name)
-    costs = [_costs(results.cost) for results in every]
+    costs = [_costs(results.cost) for results in all_results]
     for name in dict.fromkeys(name for cost in costs for name in cost):
         rows.append([name, "", *(amount(cost.get(name)) for cost in costs)])
-    show_table(["metric [95% interval]", "n", *(r.label for r in every)], rows, wrap=False)
+    show_table(["metric [95% interval]", "n", *(r.label for r in all_results)], rows, wrap=False)
     if absent:
         say(f"n/a: {', '.join(absent)}")
     for path, run in runs.items():

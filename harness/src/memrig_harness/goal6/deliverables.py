@@ -60,7 +60,7 @@ def deliverables(results: Results, items: Sequence[Item]) -> dict[str, str]:
         "base_isolation_validation.md": (
             "Isolation and the base gate",
             [
-                _checks({name: each for name, each in checks.items() if name not in switching}),
+                _checks({name: check for name, check in checks.items() if name not in switching}),
                 _metrics(results, "bare_recall", "bare_composition", "bare_control"),
                 f"The base weights' SHA-256 is {results.environment.model_fingerprint}.",
             ],
@@ -73,9 +73,9 @@ def deliverables(results: Results, items: Sequence[Item]) -> dict[str, str]:
             ],
         ),
     }
-    files = {name: _page(*each) for name, each in pages.items()}
+    files = {name: _page(*page) for name, page in pages.items()}
     files["training_log.jsonl"] = "".join(as_json(e) + "\n" for e in results.details.training)
-    return files | {name: as_json(each, 1) + "\n" for name, each in _data(results, items).items()}
+    return files | {name: as_json(data, 1) + "\n" for name, data in _data(results, items).items()}
 
 
 def _data(results: Results, items: Sequence[Item]) -> dict[str, Any]:
@@ -85,7 +85,7 @@ def _data(results: Results, items: Sequence[Item]) -> dict[str, Any]:
     controls = [item for item in items if item.panel == "interference"]
 
     def figures(*starts: str) -> dict[str, Any]:
-        return {name: each for name, each in results.metrics.items() if name.startswith(starts)}
+        return {name: metric for name, metric in results.metrics.items() if name.startswith(starts)}
 
     def flagged(flag: str) -> list[dict[str, Any]]:
         return [_row(item, "bare_output", flag) for item in controls if item.details.get(flag)]
@@ -132,8 +132,10 @@ def _data(results: Results, items: Sequence[Item]) -> dict[str, Any]:
 
 
 def _row(item: Item, *details: str) -> dict[str, Any]:
-    own = ("set", "id", "prompt", "expected", "output", "correct", "truncated")
-    return {name: getattr(item, name) for name in own} | {d: item.details.get(d) for d in details}
+    fields = ("set", "id", "prompt", "expected", "output", "correct", "truncated")
+    return {name: getattr(item, name) for name in fields} | {
+        d: item.details.get(d) for d in details
+    }
 
 
 def _use(items: Iterable[Item]) -> dict[str, Any]:
@@ -165,7 +167,7 @@ def _report(results: Results) -> list[str | TextTable]:
             [[str(number), *pair] for number, pair in enumerate(answers(results), start=1)],
         ),
         *comparison.tables([pairing.RunGroup(results.label, [results])]),
-        *(TextTable.of(*each) for each in results.tables.items()),
+        *(TextTable.of(*titled) for titled in results.tables.items()),
     ]
     if shipped := pairing.shipped():
         blocks.append("memrig's own measurements follow, for comparison. They are other runs.")
@@ -184,8 +186,10 @@ def _listing(kind: str, values: Mapping[str, Any]) -> TextTable:
 
 
 def _metrics(results: Results, *names: str) -> TextTable:
-    found = {name: results.metrics[name] for name in names if name in results.metrics}
-    return TextTable("", ["Metric", "n", "Value"], [[n, counts([m]), m] for n, m in found.items()])
+    metrics = {name: results.metrics[name] for name in names if name in results.metrics}
+    return TextTable(
+        "", ["Metric", "n", "Value"], [[n, counts([m]), m] for n, m in metrics.items()]
+    )
 
 
 def _checks(checks: Mapping[str, Finding]) -> TextTable:

@@ -15,29 +15,29 @@ _AFTER_ADDRESSING = {*range(6, 17), 20}
 
 def answers(results: Results) -> list[tuple[str, str]]:
     addressing = results.outcome.findings.get("addressing")
-    held = bool(addressing and addressing.passed is False)
+    withheld = bool(addressing and addressing.passed is False)
     return [
-        (question, _answer(holds, evidence, held=held and number in _AFTER_ADDRESSING))
-        for number, (question, holds, evidence) in enumerate(_Reader(results).questions(), 1)
+        (question, _answer(holds, evidence, withheld=withheld and number in _AFTER_ADDRESSING))
+        for number, (question, holds, evidence) in enumerate(_Evidence(results).questions(), 1)
     ]
 
 
-def _answer(holds: bool | None, evidence: str, *, held: bool) -> str:
+def _answer(holds: bool | None, evidence: str, *, withheld: bool) -> str:
     if not evidence:
         return UNMEASURED
-    if held:
+    if withheld:
         return f"Not interpreted, since addressing fails. Recorded: {evidence}."
     word = "" if holds is None else "Yes. " if holds else "No. "
     return f"{word}{evidence[0].upper()}{evidence[1:]}."
 
 
-class _Reader:
+class _Evidence:
     def __init__(self, results: Results) -> None:
         self.results, self.panels = results, results.details.panels
 
     def questions(self) -> Iterator[tuple[str, bool | None, str]]:
         """Each with its yes or no, if it has one, and its evidence, if it was measured."""
-        found, value = self.found, self.value
+        finding, value = self.finding, self.value
         chain = self.results.tables.get("recursive test", {})
         addressing = self.panels.get("addressing", {})
         null = addressing.get("shuffled_null")
@@ -51,7 +51,7 @@ class _Reader:
         yield "What share of probes select the commonest slot?", None, self.shown("top_slot_share")
         yield (
             "Are addresses stable across phrasings of one fact?",
-            bool(null and null["p"] < 0.05 and found("addressing_held_out")[0]),
+            bool(null and null["p"] < 0.05 and finding("addressing_held_out")[0]),
             self.shown("within_fact_similarity", "slot_consistency", "address_margin_held_out"),
         )
         yield (
@@ -74,7 +74,7 @@ class _Reader:
         # Slots change at nearly every token, so a change counts only if it finds the second fact.
         yield (
             "After hop 1, is there a different and meaningful query?",
-            found("second_lookup")[0],
+            finding("second_lookup")[0],
             self.shown(
                 "second_lookup", address_changed=chain.get("address_changed", {}).get("yes")
             ),
@@ -82,10 +82,10 @@ class _Reader:
         returned = chain.get("hop2_returned", {}).get("yes", Metric())
         yield (
             "Does the second query retrieve hop 2?",
-            bool(found("second_lookup")[0]) and (returned.value or 0) >= HALF,
+            bool(finding("second_lookup")[0]) and (returned.value or 0) >= HALF,
             self.shown(hop2_returned=returned),
         )
-        yield "Is composition above chance?", *found("reasoning")
+        yield "Is composition above chance?", *finding("reasoning")
         yield "What is the interference?", None, self.shown("interference", "interference_bank")
         yield (
             "What is the substantive churn?",
@@ -125,12 +125,12 @@ class _Reader:
     def shown(self, *names: str, **more: Metric | None) -> str:
         metrics = {name: self.metric(name) for name in names} | more
         return "; ".join(
-            f"{name.replace('_', ' ')} {figure(each)}"
-            for name, each in metrics.items()
-            if each and each.value is not None
+            f"{name.replace('_', ' ')} {figure(metric)}"
+            for name, metric in metrics.items()
+            if metric and metric.value is not None
         )
 
-    def found(self, name: str) -> tuple[bool | None, str]:
+    def finding(self, name: str) -> tuple[bool | None, str]:
         finding = self.results.outcome.findings.get(name)
         return (finding.passed, finding.text) if finding else (None, "")
 
@@ -141,13 +141,13 @@ class _Reader:
     def misses(self) -> str:
         if "attribution" not in self.panels:
             return ""
-        return self.found("misses")[1] or "there are none"
+        return self.finding("misses")[1] or "there are none"
 
     def stability(self) -> tuple[bool | None, str]:
         if not (table := self.results.tables.get("generation")):
             return None, ""
         kinds = "aborts", "no_trace", "truncated"
-        odd = {row: [count(own[name]) for name in kinds] for row, own in table.items()}
+        odd = {row: [count(figures[name]) for name in kinds] for row, figures in table.items()}
         counts = "; ".join(
             f"{row}: {aborts} aborts, {bare} replies with no reasoning, {cut} truncations"
             for row, (aborts, bare, cut) in odd.items()
@@ -157,18 +157,18 @@ class _Reader:
 
     def bottleneck(self) -> str:
         """Each stage that fails, in causal order."""
-        if self.found("addressing")[0] is False:
+        if self.finding("addressing")[0] is False:
             return "addressing"
         if any(self.metric(name).value is None for name in ("recall", "interference_bank")):
             return ""
         if self.metric("reasoning_hop1").value is None:
             return ""
         failing = {
-            "addressing in new phrasings": self.found("addressing_held_out")[0] is False,
+            "addressing in new phrasings": self.finding("addressing_held_out")[0] is False,
             "recall": self.value("recall") < RECALL,
             "the first hop": self.value("reasoning_hop1") < HALF,
-            "the second lookup": self.found("second_lookup")[0] is False,
-            "composition": not self.found("reasoning")[0],
+            "the second lookup": self.finding("second_lookup")[0] is False,
+            "composition": not self.finding("reasoning")[0],
             "interference": self.value("interference_bank") > INTERFERENCE,
         }
         stages = ", ".join(stage for stage, fails in failing.items() if fails)

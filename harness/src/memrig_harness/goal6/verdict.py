@@ -49,7 +49,7 @@ def judge(
     metrics: Mapping[str, Metric], findings: Mapping[str, Finding], *, within_rules: bool
 ) -> Verdict:
     """Outside the rules, a run is held to the same thresholds and gets no letter."""
-    values = {name: each.value for name, each in metrics.items() if each.value is not None}
+    values = {name: metric.value for name, metric in metrics.items() if metric.value is not None}
     addressing = findings.get("addressing")
     if addressing and _fails(findings):
         # Nothing is interpreted before addressing passes.

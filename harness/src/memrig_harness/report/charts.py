@@ -40,14 +40,17 @@ class Chart:
 def heat_map(results: Results) -> Chart | None:
     probes = results.details.panels.get("addressing", {}).get("probes", ())
     by_fact: dict[str, list[dict[int, float]]] = defaultdict(list)
-    for probe in (each for each in probes if each["trained"]):
+    for probe in (p for p in probes if p["trained"]):
         by_fact[probe["record"]].append(dict(zip(probe["slots"], probe["weights"], strict=True)))
     if not by_fact:
         return None
     facts = sorted(by_fact)[:MOST_FACTS]
-    slots = sorted({slot for fact in facts for own in by_fact[fact] for slot in own})
+    slots = sorted({slot for fact in facts for address in by_fact[fact] for slot in address})
     grid = np.array(
-        [np.mean([[own.get(s, 0) for s in slots] for own in by_fact[f]], axis=0) for f in facts]
+        [
+            np.mean([[address.get(s, 0) for s in slots] for address in by_fact[f]], axis=0)
+            for f in facts
+        ]
     )
     # Slots come in the order of the facts that they dominate, so distinct ones form a diagonal.
     order = list(dict.fromkeys([*grid.argmax(1).tolist(), *np.argsort(-grid.sum(0)).tolist()]))
@@ -85,7 +88,7 @@ def epochs(results: Results) -> Chart | None:
 
 
 def trade_off(rows: Sequence[RunGroup], highlighted: RunGroup | None = None) -> Chart | None:
-    """A line for each row, with what it gains on the left and what it costs on the lower."""
+    """A line for each row, with what it gains on the left and what it costs on the right."""
     columns = {c.metric: c for c in columns_of(run for row in rows for run in row.runs)}
     if len(rows) < 2 or not columns.keys() >= {"recall", "paraphrase", "interference_bank"}:
         return None
@@ -142,9 +145,11 @@ def gate_sweep(results: Results) -> Chart | None:
         return None
     figure, axes = _blank(NARROW, 2.8)
     for name, colour in (("recall", BLUE), ("control", ORANGE)):
-        own = [row[name] for row in table.values()]
-        values = [each.value or 0 for each in own]
-        axes.errorbar([*map(float, table)], values, _bars(own), fmt="o-", color=colour, label=name)
+        metrics = [row[name] for row in table.values()]
+        values = [metric.value or 0 for metric in metrics]
+        axes.errorbar(
+            [*map(float, table)], values, _bars(metrics), fmt="o-", color=colour, label=name
+        )
     axes.set(xlabel="gate", ylabel="accuracy", ylim=(-0.03, 1.03))
     axes.legend(fontsize="small")
     return _chart("The gate sweep", "Bars are 95% intervals.", figure)
@@ -154,15 +159,15 @@ def retention(results: Results) -> Chart | None:
     if not (table := results.tables.get("records written")):
         return None
     figure, axes = _blank(NARROW, 2.8)
-    own = [row["recall"] for row in table.values()]
-    values = [each.value or 0 for each in own]
-    axes.errorbar([*map(int, table)], values, _bars(own), fmt="o-", color=BLUE)
+    metrics = [row["recall"] for row in table.values()]
+    values = [metric.value or 0 for metric in metrics]
+    axes.errorbar([*map(int, table)], values, _bars(metrics), fmt="o-", color=BLUE)
     axes.set(xscale="log", xlabel="records written", ylabel="recall", ylim=(-0.03, 1.03))
     return _chart("Retention", "Each point is a new memory. Bars are 95% intervals.", figure)
 
 
 def _bars(metrics: Sequence[Metric]) -> list[list[float]]:
-    ends = [(each.value or 0, each.low, each.high) for each in metrics]
+    ends = [(metric.value or 0, metric.low, metric.high) for metric in metrics]
     return [
         [0 if low is None else max(value - low, 0) for value, low, _ in ends],
         [0 if high is None else max(high - value, 0) for value, _, high in ends],

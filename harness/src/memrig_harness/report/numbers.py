@@ -30,5 +30,5 @@ def amount(value: Any) -> str:
 
 def counts(metrics: Iterable[Metric]) -> str:
     """One n, or each figure's in turn where they differ."""
-    each = [str(metric.n) for metric in metrics if metric.value is not None]
-    return ", ".join(each if len(set(each)) > 1 else each[:1])
+    sizes = [str(metric.n) for metric in metrics if metric.value is not None]
+    return ", ".join(sizes if len(set(sizes)) > 1 else sizes[:1])

@@ -110,9 +110,13 @@ def gather(places: Sequence[Path]) -> dict[Path, Results]:
         below = [place] if place.is_file() else sorted(place.rglob(RESULTS))
         below = below or sorted(place.glob(SUMMARIES))
         unfinished = {WORK, ".draft"}
-        if not (found := [e for e in below if e.exists() and unfinished.isdisjoint(e.parts)]):
+        if not (
+            finished := [
+                file for file in below if file.exists() and unfinished.isdisjoint(file.parts)
+            ]
+        ):
             raise InputError(f"{place} holds no finished run")
-        files += found
+        files += finished
     unique = {file.resolve(): file for file in files}
     return {file: read_results(file) for file in unique.values()}
 
@@ -126,8 +130,8 @@ def rows_of(runs: Mapping[Path, Results]) -> list[RunGroup]:
     for what, read in _ALIKE.items():
         _require_alike(what, runs, read)
     for seed in {run.config.seed for run in runs.values()}:
-        own = {path: run for path, run in runs.items() if run.config.seed == seed}
-        _require_alike("world's contents", own, lambda run: run.environment.world_fingerprint)
+        same_seed = {path: run for path, run in runs.items() if run.config.seed == seed}
+        _require_alike("world's contents", same_seed, lambda run: run.environment.world_fingerprint)
     for name in {name for run in runs.values() for c in run.columns for name in c.depends_on}:
         _require_alike(name, runs, partial(panel_setting, name))
     for path, run in runs.items():
@@ -151,18 +155,18 @@ def panel_setting(name: str, run: Results) -> Any:
 
 
 def _require_alike(what: str, runs: Mapping[Path, Any], read: Callable[[Any], Any]) -> None:
-    found = [(path, run, own) for path, run in runs.items() if (own := read(run)) is not None]
-    for path, run, own in found[1:]:
-        if own != found[0][2]:
-            pair = [found[0][1], run]
+    recorded = [(path, run) for path, run in runs.items() if read(run) is not None]
+    for path, run in recorded[1:]:
+        first_path, first = recorded[0]
+        if read(run) != read(first):
             shown = [
-                f"{each.config.model} in {each.config.dtype}, weights {read(each)[:8]}"
+                f"{r.config.model} in {r.config.dtype}, weights {read(r)[:8]}"
                 if what == "model"
-                else str(read(each))[:40]
-                for each in pair
+                else str(read(r))[:40]
+                for r in (first, run)
             ]
             raise InputError(
-                f"cannot pair {found[0][0].parent} with {path.parent}: they differ in {what} "
+                f"cannot pair {first_path.parent} with {path.parent}: they differ in {what} "
                 f"({shown[0]}; {shown[1]})"
             )
 

@@ -36,7 +36,7 @@ class TextTable:
     def of(cls, title: str, table: Table) -> "TextTable":
         columns = list(dict.fromkeys(column for row in table.values() for column in row))
         rows: list[list[Cell]] = [
-            [name, counts(row.values()), *(row.get(each, Metric()) for each in columns)]
+            [name, counts(row.values()), *(row.get(column, Metric()) for column in columns)]
             for name, row in table.items()
         ]
         return cls("", [title, "n", *columns], rows)
@@ -62,9 +62,9 @@ def markdown(tables: Iterable[TextTable]) -> str:
     for table in tables:
         head, *body = ([markdown_text(cell) for cell in r] for r in (table.columns, *table.texts))
         lines = [f"| {' | '.join(row)} |" for row in (head, ["---"] * len(head), *body)]
-        blocks += [f"**{markdown_text(table.title)}**"] * bool(table.title)
-        blocks += ["\n".join(lines), *[markdown_text(table.note)] * bool(table.note)]
-    return "\n\n".join(blocks) + "\n"
+        title = f"**{markdown_text(table.title)}**" if table.title else ""
+        blocks += [title, "\n".join(lines), markdown_text(table.note)]
+    return "\n\n".join(filter(None, blocks)) + "\n"
 
 
 def latex(tables: Iterable[TextTable]) -> str:
@@ -90,7 +90,7 @@ def comma_separated(tables: Iterable[TextTable]) -> str:
 
     def text(plain: str) -> str:
         formula = plain.lstrip().startswith(("=", "+", "-", "@"))
-        return "'" * formula + printable(plain)
+        return f"'{printable(plain)}" if formula else printable(plain)
 
     output = io.StringIO()
     writer = csv.writer(output, lineterminator="\n")
@@ -98,8 +98,10 @@ def comma_separated(tables: Iterable[TextTable]) -> str:
     for table in tables:
         for name, *cells in table.rows:
             for column, cell in zip(table.columns[1:], cells, strict=True):
-                own = Metric() if isinstance(cell, str) else cell
+                metric = Metric() if isinstance(cell, str) else cell
                 place = map(text, (table.title, str(name), column))
-                said = text(cell) if isinstance(cell, str) else ""
-                writer.writerow([*place, own.value, own.low, own.high, own.n or None, said])
+                words = text(cell) if isinstance(cell, str) else ""
+                writer.writerow(
+                    [*place, metric.value, metric.low, metric.high, metric.n or None, words]
+                )
     return output.getvalue()

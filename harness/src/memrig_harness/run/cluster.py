@@ -40,7 +40,7 @@ def run_cells(
     try:
         needs = {"CPU": sweep.cpus, "GPU": sweep.gpus}
         nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-        if not any(all(own.get(kind, 0) >= n for kind, n in needs.items()) for own in nodes):
+        if not any(all(node.get(kind, 0) >= n for kind, n in needs.items()) for node in nodes):
             raise InputError(f"no node of the cluster has {sweep.cpus} CPUs and {sweep.gpus} GPUs")
         task = ray.remote(num_cpus=sweep.cpus, num_gpus=sweep.gpus, max_retries=RETRIES)(_work)
         waiting = {task.remote(run, c.place, c.mechanism, c.values): c for c in cells}
@@ -57,12 +57,12 @@ def run_cells(
             yield cell, cause
     finally:
         try:
-            for each in waiting:
-                ray.cancel(each, force=True)
+            for pending in waiting:
+                ray.cancel(pending, force=True)
             # A worker that died has left its cell's files, on whichever node that was.
             clean = ray.remote(num_cpus=0)(_clean)
             places = (OnNode(node["NodeID"], soft=False) for node in ray.nodes() if node["Alive"])
-            cleaning = [clean.options(scheduling_strategy=each).remote(run) for each in places]
+            cleaning = [clean.options(scheduling_strategy=node).remote(run) for node in places]
             ray.wait(cleaning, num_returns=len(cleaning), timeout=CLEANING_SECONDS)
         finally:
             ray.shutdown()

@@ -53,7 +53,9 @@ def plan(
     """One checked job for each mechanism. A setting goes to every mechanism and panel with it."""
     plugins = dict(find_mechanism(name) for name in mechanisms)
     assigned = dict(_split(assignment) for assignment in assignments)
-    presets = {name: each for plugin in plugins.values() for name, each in plugin.presets.items()}
+    presets = {
+        name: preset for plugin in plugins.values() for name, preset in plugin.presets.items()
+    }
     run_values = _read(source, presets)
     pinned, source = dict(run_values), source if isinstance(source, str) else "[run]"
     if not isinstance(out := run_values.pop("out", None), str | None):
@@ -83,10 +85,10 @@ def plan(
         raise unknown("setting", min(strange), [*settable, *run_hints])
 
     def given(owner: Any, assigned: Mapping[str, str] = assigned) -> dict[str, Any]:
-        own = get_type_hints(owner.Settings)
-        values = {key: value for key, value in from_source.items() if key in own}
+        hints = get_type_hints(owner.Settings)
+        values = {key: value for key, value in from_source.items() if key in hints}
         return values | {
-            key: _typed(text, own[key]) for key, text in assigned.items() if key in own
+            key: _typed(text, hints[key]) for key, text in assigned.items() if key in hints
         }
 
     for plugin in plugins.values():
@@ -97,7 +99,7 @@ def plan(
         overrides = _changed(config, _resolved({k: pinned[k] for k in run_hints if k in pinned}))
         for owner in (*plugins.values(), *panels.values()):
             overrides += _changed(
-                *(build_settings(owner.Settings, given(owner, each)) for each in (assigned, {}))
+                *(build_settings(owner.Settings, given(owner, typed)) for typed in (assigned, {}))
             )
     return [
         Job(name, config, given(plugin), built, preset, tuple(dict.fromkeys(overrides)), out)
@@ -125,12 +127,12 @@ def _resolved(values: Mapping[str, Any]) -> RunConfig:
     elif "panels" not in values:
         config = attrs.evolve(config, panels=(*DEFAULT_PANELS, "retention"))
     installed = (*DEFAULT_PANELS, *providers(PANELS))
-    named = [each for name in config.panels for each in (installed if name == "all" else [name])]
+    named = [panel for name in config.panels for panel in (installed if name == "all" else [name])]
     return attrs.evolve(config, panels=tuple(dict.fromkeys(named)))
 
 
 def _settable(owners: Mapping[str, Any]) -> list[str]:
-    return list({key: None for each in owners.values() for key in get_type_hints(each.Settings)})
+    return list({key: None for owner in owners.values() for key in get_type_hints(owner.Settings)})
 
 
 def _split(assignment: str) -> tuple[str, str]:

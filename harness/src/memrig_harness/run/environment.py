@@ -22,7 +22,7 @@ _PACKAGES = ("torch", "transformers", "tokenizers", "numpy", "scipy", "pluggy")
 
 def environment(memory: memrig.Memory, config: RunConfig, world: World) -> Environment:
     host, path = memory.host, memory.runner.path
-    own = providers(MECHANISMS).get(memory.name, [])
+    distributions = providers(MECHANISMS).get(memory.name, [])
     cuda = host.device.type == "cuda"
     packages = "memrig", "memrig_harness", package_of(type(memory.plugin))
     return Environment(
@@ -45,6 +45,7 @@ def environment(memory: memrig.Memory, config: RunConfig, world: World) -> Envir
         else f"{platform.machine()} {torch.backends.cpu.get_cpu_capability()}",
         threads=torch.get_num_threads(),
         python=platform.python_version(),
-        packages={"memrig": memrig.__version__} | {p: version(p) for p in (*own, *_PACKAGES)},
+        packages={"memrig": memrig.__version__}
+        | {p: version(p) for p in (*distributions, *_PACKAGES)},
         sites=tuple(str(site) for site in memory.sites),
     )

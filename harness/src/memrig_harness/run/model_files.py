@@ -16,17 +16,17 @@ def folder_of(model: str) -> Path | None:
 def files_digest(model: str, revision: str | None) -> str | None:
     """Of a folder's weights, configuration and tokenizer, or the commit of a downloaded model."""
     if folder := folder_of(model):
-        files = sorted(each for each in folder.iterdir() if each.suffix in _SUFFIXES)
-        stats = ((each, each.stat()) for each in files if each.is_file())
+        files = sorted(file for file in folder.iterdir() if file.suffix in _SUFFIXES)
+        stats = ((file, file.stat()) for file in files if file.is_file())
         digests = (f"{f.name} {_digest(f, s.st_size, s.st_ctime_ns)}" for f, s in stats)
         return hashlib.sha256("".join(digests).encode(errors="replace")).hexdigest()
     from huggingface_hub import try_to_load_from_cache
 
     try:
-        found = try_to_load_from_cache(model, "config.json", revision=revision)
+        config = try_to_load_from_cache(model, "config.json", revision=revision)
     except ValueError:  # no hub id
         return None
-    return Path(found).parent.name if isinstance(found, str) else None
+    return Path(config).parent.name if isinstance(config, str) else None
 
 
 @cache

@@ -53,8 +53,8 @@ class SavedRun:
                 f"{self.path / linked[0]} is a link, whose target would keep the record; put the "
                 "file itself there"
             )
-        before, held = self._ledger(), set(self.memory.records)
-        wanted = [name for name in names if name in held or name not in before]
+        before, stored = self._ledger(), set(self.memory.records)
+        wanted = [name for name in names if name in stored or name not in before]
         try:
             certificate = delete(self.memory, wanted, subject)
         except CheckError as error:
@@ -74,17 +74,17 @@ class SavedRun:
     def _commit(
         self, before: records_file.Ledger, change: Change | None, removed: Sequence[str] = ()
     ) -> None:
-        held = {record.id: record for record in self.memory.written}
+        stored = {record.id: record for record in self.memory.written}
         results, items = self.results, list(read_items(self.path / ITEMS))
         if change:
             details = attrs.evolve(results.details, changes=[*results.details.changes, change])
             results = attrs.evolve(results, details=details)
-        if gone := [record for id, record in before.items() if record and id not in held]:
-            redactor = Redactor(gone, [*held.values()])
+        if gone := [record for id, record in before.items() if record and id not in stored]:
+            redactor = Redactor(gone, [*stored.values()])
             results, items = redactor.results(results), redactor.items(items)
         files = files_of(folder.FinishedRun(results, items))
         files |= {
-            RECORDS: records_file.encode(dict.fromkeys(before) | held),
+            RECORDS: records_file.encode(dict.fromkeys(before) | stored),
             MEMORY: self.memory.encode(),
         }
         with changing(self.path) as staged:

@@ -164,7 +164,7 @@ class Run:
     def _perturbation(self, memory: Memory) -> dict[str, Metric]:
         """How far the untrained memory moves the logits, over the trial's reply tokens."""
         bare, now = self.trial.bare[memory.runner.path.name], self.trial.logits(memory)[0]
-        logs = [each.float().log_softmax(-1) for each in (now, bare)]
+        logs = [logits.float().log_softmax(-1) for logits in (now, bare)]
         kl = functional.kl_div(logs[0], logs[1], log_target=True, reduction="batchmean")
         return {
             "initial_logit_shift": Metric(float((now - bare).abs().max()), len(bare)),
@@ -184,7 +184,7 @@ class Run:
 
 def _room_for_answers(host: Host, world: World) -> int:
     """A cap that cut an answer short would score it wrong whatever the memory did."""
-    probes = {probe.expected: probe for own in world.probes.values() for probe in own}
+    probes = {probe.expected: probe for asked in world.probes.values() for probe in asked}
     size, answer = max((len(host.chat.literal(answer)), answer) for answer in probes)
     cap, probe, context = (
         max(REPLY_TOKENS, size + SPARE_TOKENS),
@@ -193,7 +193,7 @@ def _room_for_answers(host: Host, world: World) -> int:
     )
     if cap > REPLY_TOKENS and context:
         try:
-            questions = [each.question for own in world.probes.values() for each in own]
+            questions = [p.question for asked in world.probes.values() for p in asked]
             host.check_fits([max(questions, key=len)], cap)
         except TooLongError as error:
             if error.excess <= cap - REPLY_TOKENS:

@@ -78,10 +78,10 @@ class Cell:
         wanted |= {f"setting {k}": v for k, v in attrs.asdict(settings).items() if v is not None}
         if job.config.max_new_tokens is None:
             del wanted["max_new_tokens"]
-        found = fields_of(results.environment) | fields_of(results.config)
-        found |= {f"setting {name}": value for name, value in results.config.settings.items()}
-        wanted, found = json.loads(as_json([wanted, found]))
-        if other := [name for name, value in wanted.items() if found.get(name) != value]:
+        recorded = fields_of(results.environment) | fields_of(results.config)
+        recorded |= {f"setting {name}": value for name, value in results.config.settings.items()}
+        wanted, recorded = json.loads(as_json([wanted, recorded]))
+        if other := [name for name, value in wanted.items() if recorded.get(name) != value]:
             what = {"model_files": "version of the model's files"}.get(other[0], other[0])
             raise InputError(f"its folder holds a run with another {what}; move that away")
         if not results.outcome.valid:
@@ -154,8 +154,10 @@ def _cells(sweep: Sweep) -> Iterator[Cell]:
     if not isinstance(common := sweep.run.get("settings", {}), dict):
         raise InputError("'settings' must be a table")
     entries = [
-        build_settings(_Entry, each if isinstance(each, dict) else {"name": each}, "mechanism key")
-        for each in sweep.mechanisms
+        build_settings(
+            _Entry, entry if isinstance(entry, dict) else {"name": entry}, "mechanism key"
+        )
+        for entry in sweep.mechanisms
     ]
     for name, values in (pair for entry in entries for pair in entry.vary.items()):
         if not (isinstance(values, list) and values):
@@ -165,9 +167,9 @@ def _cells(sweep: Sweep) -> Iterator[Cell]:
         raise InputError(f"it has {count:,} cells, and the limit is {MOST_CELLS:,}")
     for model, seed, entry in product(sweep.models, sweep.seeds, entries):
         for chosen in product(*entry.vary.values()):
-            own = entry.settings | dict(zip(entry.vary, chosen, strict=True))
-            name = "-".join([entry.name, *(f"{key}={own[key]}" for key in sorted(own))])
-            values = sweep.run | {"model": model, "seed": seed, "settings": common | own}
+            settings = entry.settings | dict(zip(entry.vary, chosen, strict=True))
+            name = "-".join([entry.name, *(f"{key}={settings[key]}" for key in sorted(settings))])
+            values = sweep.run | {"model": model, "seed": seed, "settings": common | settings}
             yield Cell(
                 f"{_slug(model.replace('/', '--'))}/{_slug(name)}/seed-{seed}", entry.name, values
             )

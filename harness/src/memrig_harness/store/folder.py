@@ -51,11 +51,11 @@ class RunFolder:
         """These and the staged files take the place of any earlier run's."""
         for name, contents in files.items():
             self.stage(name, contents)
-        self._change.commit(removed=_held(self.path))
+        self._change.commit(removed=_run_files(self.path))
 
 
 def contents(path: Path) -> dict[str, bytes]:
-    return {name: (path / name).read_bytes() for name in _held(path)}
+    return {name: (path / name).read_bytes() for name in _run_files(path)}
 
 
 def checkpoint(epoch: int) -> str:
@@ -63,10 +63,10 @@ def checkpoint(epoch: int) -> str:
 
 
 def checkpoints(path: Path) -> list[str]:
-    return [each.name for each in path.glob("memory-*") if _CHECKPOINT.fullmatch(each.name)]
+    return [p.name for p in path.glob("memory-*") if _CHECKPOINT.fullmatch(p.name)]
 
 
-def _held(path: Path) -> list[str]:
+def _run_files(path: Path) -> list[str]:
     """The files of a run that are there."""
     return [name for name in (*OWNED, *checkpoints(path)) if (path / name).exists()]
 
@@ -80,7 +80,7 @@ def unused(path: Path) -> Path:
 def leftovers(path: Path) -> list[Path]:
     """A killed training's journal, and the drafts of a killed 0.3.0. Any can hold a record."""
     drafts = re.compile(rf"\.draft|\.({'|'.join(map(re.escape, OWNED))})\.[0-9a-f]+")
-    return [each for each in path.iterdir() if each.name == JOURNAL or drafts.fullmatch(each.name)]
+    return [p for p in path.iterdir() if p.name == JOURNAL or drafts.fullmatch(p.name)]
 
 
 def tidy(path: Path) -> None:
@@ -110,7 +110,7 @@ def claim(path: Path, *, overwrite: bool) -> Iterator[RunFolder]:
     """Hold the folder for one run. An earlier run's files stay until the new ones are whole."""
     with ExitStack() as cleanup:
         try:
-            for made in reversed([each for each in (path, *path.parents) if not each.exists()]):
+            for made in reversed([p for p in (path, *path.parents) if not p.exists()]):
                 made.mkdir(exist_ok=True)
                 cleanup.callback(_remove_if_empty, made)
         except OSError as error:
@@ -118,8 +118,8 @@ def claim(path: Path, *, overwrite: bool) -> Iterator[RunFolder]:
         if not path.is_dir():
             raise InputError(f"{path} is a file; --out takes a folder")
         cleanup.enter_context(locked(path))
-        if (held := _held(path)) and not overwrite:
-            raise InputError(f"{path} already holds {held[0]}; pass --overwrite, or another --out")
+        if (files := _run_files(path)) and not overwrite:
+            raise InputError(f"{path} already holds {files[0]}; pass --overwrite, or another --out")
         if _was_changed(path):
             raise InputError(
                 f"the memory in {path} has been changed by `harness write` or `harness forget`, "

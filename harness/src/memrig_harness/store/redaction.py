@@ -25,7 +25,7 @@ class Redactor:
         self._phrases = {*values, *(record.text for record in gone)}
         surviving = {words(record.triple.subject) for record in survivors if record.triple}
         subjects = (record.triple.subject for record in gone if record.triple)
-        self._phrases.update(each for each in subjects if words(each) not in surviving)
+        self._phrases.update(name for name in subjects if words(name) not in surviving)
 
     def items(self, items: Iterable[Item]) -> list[Item]:
         """Each keeps its place and its mark, so that the figures can still be recounted."""
@@ -38,15 +38,15 @@ class Redactor:
     def results(self, results: Results) -> Results:
         """The mechanism's diagnostics go, as do any tables and details that quote the record."""
         findings = {
-            name: attrs.evolve(each, text=self._finding(name, each.text))
-            for name, each in results.outcome.findings.items()
+            name: attrs.evolve(finding, text=self._finding(name, finding.text))
+            for name, finding in results.outcome.findings.items()
         }
         verdict = results.outcome.verdict
         verdict = attrs.evolve(verdict, text=self._prose(verdict.text))
         panels = {
-            name: own
-            for name, own in results.details.panels.items()
-            if not any(map(self._quotes, _strings(own, keys=True)))
+            name: details
+            for name, details in results.details.panels.items()
+            if not any(map(self._quotes, _strings(details, keys=True)))
         }
         tables = {
             title: table
@@ -73,10 +73,12 @@ class Redactor:
 
     def _taints(self, item: Item) -> bool:
         accesses = item.details.get("accesses", ())
-        read = [id for each in accesses for id in each.get("records", ())]
+        read = [id for access in accesses for id in access.get("records", ())]
         about = [item.id.partition("/")[0], *item.details.get("records", ())]
         # A reading that does not name its records may have been of any of them.
-        blind = any(each["status"] == Status.HIT and "records" not in each for each in accesses)
+        blind = any(
+            access["status"] == Status.HIT and "records" not in access for access in accesses
+        )
         texts = [item.prompt, item.expected, item.output, *_strings(item.details)]
         return (
             blind
@@ -104,5 +106,5 @@ def _strings(value: Any, *, keys: bool = False) -> Iterator[str]:
     elif isinstance(value, Mapping):
         yield from _strings([*value.values(), *(value if keys else ())], keys=keys)
     elif isinstance(value, list | tuple):
-        for each in value:
-            yield from _strings(each, keys=keys)
+        for part in value:
+            yield from _strings(part, keys=keys)

@@ -198,7 +198,9 @@ def read_items(path: Path) -> Iterator[Item]:
 def fields_of(value: Any) -> dict[str, Any]:
     """One of these classes' fields, as the file has them."""
     fields = attrs.asdict(
-        value, recurse=False, filter=lambda field, held: held or "omit_empty" not in field.metadata
+        value,
+        recurse=False,
+        filter=lambda field, content: content or "omit_empty" not in field.metadata,
     )
     if isinstance(value, Cost):
         fields |= fields.pop("measured")
