@@ -9,7 +9,7 @@ from textwrap import indent
 import attrs
 import pytest
 
-from memrig.conformance import CHECKS
+from memrig.conformance import CHECKS, check
 from memrig.discovery import MECHANISMS, providers
 from memrig_harness.report.pairing import gather
 from memrig_harness.run.config import plan
@@ -68,7 +68,7 @@ def test_the_tutorial_goes_from_nothing_to_a_row(harness, install, model_dir, mo
         install(group.replace(".", "-"), group, **points)
     assert "FAIL" not in next(steps)
     assert re.search(r"rare_words +0\.\d+ \[", [*follow(measure, harness, model_dir)][-1])
-    assert re.search(r"added_words +1 +12 ", [*follow(extend, harness, model_dir)][-1])
+    assert re.search(r"added_words +12\n", [*follow(extend, harness, model_dir)][-1])
     tests = runpy.run_path("rare_words/tests/test_rare_words.py")
     tests["test_it_reads_the_record_that_is_asked_about"]()
 
@@ -116,6 +116,28 @@ def test_every_run_setting_and_check_is_documented():
         n for n in attrs.fields_dict(RunConfig) if f"| `{n}` |" not in page("docs/harness.md")
     ] == []
     assert [name for name in CHECKS if f"| `{name}` |" not in page("docs/plugins.md")] == []
+
+
+def test_the_example_of_a_module_plugin_conforms():
+    defined = {"__name__": __name__}
+    exec(block("docs/plugins.md", "python"), defined)
+    for name in CHECKS.keys() - {"forget", "amend", "footprint"}:
+        check(name, defined["Bottleneck"])
+
+
+@pytest.mark.parametrize(
+    "path", [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")], ids=lambda p: p.stem
+)
+def test_every_link_leads_somewhere(path):
+    def anchors(target):
+        headings = re.findall(r"^#+ (.*)", page(target), re.MULTILINE)
+        return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+    for link in re.findall(r"\]\(([^) ]+)\)", page(path)):
+        name, _, anchor = link.partition("#")
+        target = path.parent / name if name else path
+        assert target.exists(), link
+        assert not anchor or anchor in anchors(target), link
 
 
 def test_ci_runs_the_readmes_test_command():
