@@ -22,17 +22,32 @@ __all__ = ["CHECKS", "ISOLATION", "NotApplicableError", "Trial", "as_pytest", "c
 def check(
     name: str, mechanism: str | type[Plugin], settings: Mapping[str, Any] | None = None
 ) -> None:
-    """Raises a `MemrigError` that says what to mend, or `NotApplicableError`."""
+    """Run one check on a tiny model.
+
+    Args:
+        name: A key of `CHECKS`.
+        mechanism: An installed mechanism's name, or a `Plugin` subclass.
+        settings: Overrides of the mechanism's settings.
+
+    Raises:
+        MemrigError: The check failed. The message says what to fix.
+        NotApplicableError: The mechanism lacks the ability that the check is about.
+    """
     if name not in CHECKS:
         raise unknown("check", name, CHECKS)
-    # A model for each check, since a broken mechanism may leave its model changed.
+    # A fresh model for each check, since a broken mechanism may leave its model changed.
     CHECKS[name](Trial(tiny_host(), mechanism, settings or {}, RECORDS, epochs=2))
 
 
 def as_pytest(
     mechanism: str | type[Plugin], settings: Mapping[str, Any] | None = None
 ) -> Callable[[str], None]:
-    """A test function with one case for each check."""
+    """A pytest function with one case for each check. Checks that do not apply are skipped.
+
+    Args:
+        mechanism: An installed mechanism's name, or a `Plugin` subclass.
+        settings: Overrides of the mechanism's settings.
+    """
     import pytest
 
     @pytest.mark.parametrize("name", CHECKS)

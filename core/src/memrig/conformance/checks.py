@@ -26,7 +26,7 @@ def signatures(trial: Trial) -> None:
         memory.generate(
             [example.question for example in trial.examples], max_new_tokens=2, trace=True
         )
-        _state(memory)
+        _state_digest(memory)
         memory.diagnostics()
 
 
@@ -91,9 +91,10 @@ def base_unchanged(trial: Trial) -> None:
 def read_only(trial: Trial) -> None:
     """address and read leave the memory unchanged."""
     with trial.randomised() as memory:
-        before = _state(memory)
+        before = _state_digest(memory)
         _require(
-            torch.equal(trial.logits(memory), trial.logits(memory)) and _state(memory) == before,
+            torch.equal(trial.logits(memory), trial.logits(memory))
+            and _state_digest(memory) == before,
             "asking changed the memory; change it only in write, and keep a row's state in a carry",
         )
 
@@ -137,10 +138,10 @@ def paths(trial: Trial) -> None:
 def seed(trial: Trial) -> None:
     """The same seed gives the same memory."""
     with trial.written() as memory:
-        state, logits = _state(memory), trial.logits(memory)
+        state, logits = _state_digest(memory), trial.logits(memory)
     with trial.written() as memory:
         _require(
-            _state(memory) == state and torch.equal(trial.logits(memory), logits),
+            _state_digest(memory) == state and torch.equal(trial.logits(memory), logits),
             "two memories with one seed differ; draw all randomness from attach's seed",
         )
 
@@ -150,12 +151,12 @@ def save_load(trial: Trial) -> None:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "memory.safetensors")
         with trial.randomised() as memory:
-            _needs(memory, "restore")
-            state, logits = _state(memory), trial.logits(memory)
+            _skip_without(memory, "restore")
+            state, logits = _state_digest(memory), trial.logits(memory)
             memory.save(path)
         with Memory.load(trial.host, path, type(memory.plugin)) as loaded:
             _require(
-                _state(loaded) == state and torch.equal(trial.logits(loaded), logits),
+                _state_digest(loaded) == state and torch.equal(trial.logits(loaded), logits),
                 "the loaded memory differs from the saved one; state must return all that reading "
                 "depends on, and restore must take all of it back",
             )
@@ -163,30 +164,30 @@ def save_load(trial: Trial) -> None:
 
 def forget(trial: Trial) -> None:
     """Forgetting a record equals never having written it."""
-    for gone in trial.records:
+    for record in trial.records:
         with trial.written() as memory:
-            _needs(memory, "forget")
-            memory.forget([gone.id])
-            state, logits = _state(memory), trial.logits(memory)
-        with trial.written([record for record in trial.records if record is not gone]) as memory:
+            _skip_without(memory, "forget")
+            memory.forget([record.id])
+            state, logits = _state_digest(memory), trial.logits(memory)
+        with trial.written([other for other in trial.records if other is not record]) as memory:
             _require(
-                _state(memory) == state and torch.equal(trial.logits(memory), logits),
-                f"forgetting {gone.id} differs from writing only the others; remove every trace of "
-                "it, and bring back any value that it had updated",
+                _state_digest(memory) == state and torch.equal(trial.logits(memory), logits),
+                f"forgetting {record.id} differs from writing only the others; remove every trace "
+                "of it, and bring back any value that it had updated",
             )
 
 
 def amend(trial: Trial) -> None:
     """Amending a record equals having written the new one in its place."""
-    for place, old in enumerate(trial.records):
-        new = attrs.evolve(trial.records[place - 1], id=old.id)
+    for index, old in enumerate(trial.records):
+        new = attrs.evolve(trial.records[index - 1], id=old.id)
         with trial.written() as memory:
-            _needs(memory, "amend")
+            _skip_without(memory, "amend")
             memory.amend(new)
-            state, logits = _state(memory), trial.logits(memory)
-        with trial.written([new if each is old else each for each in trial.records]) as memory:
+            state, logits = _state_digest(memory), trial.logits(memory)
+        with trial.written([new if r is old else r for r in trial.records]) as memory:
             _require(
-                _state(memory) == state and torch.equal(trial.logits(memory), logits),
+                _state_digest(memory) == state and torch.equal(trial.logits(memory), logits),
                 f"amending {old.id} differs from writing the new record in its place; keep the "
                 "order, and remove every trace of the old one",
             )
@@ -195,7 +196,7 @@ def amend(trial: Trial) -> None:
 def footprint(trial: Trial) -> None:
     """A read uses no softmax, matrix product or float that it says it is free of."""
     with trial.randomised() as memory:
-        _needs(memory, "footprint")
+        _skip_without(memory, "footprint")
         declared = memory.footprint()
         with observed(memory) as seen:
             trial.logits(memory)
@@ -206,18 +207,18 @@ def footprint(trial: Trial) -> None:
         )
 
 
-def _state(memory: Memory) -> str | None:
+def _state_digest(memory: Memory) -> str | None:
     return digest(memory.state()) if memory.offers("state") else None
 
 
-def _needs(memory: Memory, hook: str) -> None:
+def _skip_without(memory: Memory, hook: str) -> None:
     if not memory.offers(hook):
         raise NotApplicableError(f"it does not offer {hook!r}")
 
 
-def _require(holds: bool, otherwise: str) -> None:
-    if not holds:
-        raise CheckError(otherwise)
+def _require(condition: bool, message: str) -> None:
+    if not condition:
+        raise CheckError(message)
 
 
 CHECKS: dict[str, Callable[[Trial], None]] = {

@@ -1,4 +1,4 @@
-"""Watching which kinds of arithmetic a mechanism asks torch for. numpy and Python go unseen."""
+"""Recording which kinds of torch operation a mechanism calls. numpy and Python are not seen."""
 
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager
@@ -14,7 +14,7 @@ _PRODUCTS = {"mm", "bmm", "addmm", "baddbmm", "mv", "addmv", "dot", "int_mm", "c
 _SELECTIONS = {"topk", "sort", "argmax", "embedding_bag", "embedding_bag_forward_only"}
 
 
-class _Watcher(TorchDispatchMode):
+class _OperationRecorder(TorchDispatchMode):
     def __init__(self) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         self.seen: dict[str, str] = {}
@@ -24,7 +24,7 @@ class _Watcher(TorchDispatchMode):
         attends = "attention" in name
         softmax = attends or "softmax" in name or name == "logsumexp"
         product = attends or name in _PRODUCTS
-        in_floats = any(isinstance(each, Tensor) and each.is_floating_point() for each in args)
+        in_floats = any(isinstance(arg, Tensor) and arg.is_floating_point() for arg in args)
         kinds = {
             "softmax": softmax,
             "matrix_products": product,
@@ -43,10 +43,10 @@ class _Watcher(TorchDispatchMode):
 
 @contextmanager
 def observed(memory: Memory) -> Iterator[dict[str, str]]:
-    """For each field of `Footprint` that a read uses meanwhile, an operation that shows it."""
-    watcher = _Watcher()
-    memory.manager.register(watcher)
+    """Maps each `Footprint` field that reads in this block use to one operation that uses it."""
+    recorder = _OperationRecorder()
+    memory.manager.register(recorder)
     try:
-        yield watcher.seen
+        yield recorder.seen
     finally:
-        memory.manager.unregister(watcher)
+        memory.manager.unregister(recorder)

@@ -32,7 +32,7 @@ RECURRENT: dict[str, dict[str, Any]] = {
         "mamba_chunk_size": 16,
     },
 }
-"""What the recurrent families need besides, to be tiny."""
+"""Extra configuration that makes each recurrent family tiny."""
 RECURRENT["qwen3_5_moe_text"] = RECURRENT["qwen3_5_text"] | {
     "num_experts": 4,
     "num_experts_per_tok": 2,
@@ -65,7 +65,15 @@ RECORDS = tuple(
 def tiny_host(
     family: str = "llama", *, template: bool = True, tuned: bool = True, seed: int = 0, **shape: Any
 ) -> Host:
-    """`family` is a transformers model type, and `shape` overrides its configuration."""
+    """A random four-layer model with a byte tokenizer. It needs no download.
+
+    Args:
+        family: A transformers model type.
+        template: Whether the tokenizer has a chat template.
+        tuned: Use the fast path if it supports the model.
+        seed: The seed of the weights.
+        **shape: Overrides of the model's configuration.
+    """
     alphabet = sorted(pre_tokenizers.ByteLevel.alphabet())
     backend = Tokenizer(models.BPE({piece: index for index, piece in enumerate(alphabet)}, []))
     backend.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)

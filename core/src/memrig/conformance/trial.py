@@ -1,4 +1,4 @@
-"""A mechanism under test: fresh memories on demand, and the bare logits to hold them to."""
+"""A mechanism under test: fresh memories on demand, and the bare logits to compare them with."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -18,13 +18,13 @@ from memrig.plugin import Plugin
 from memrig.spec.records import Example, Record
 
 FLIPPED_SHARE = 0.02
-"""The most that rounding may change of the slots that a row selects."""
+"""The largest share of a row's selected slots that rounding may change."""
 ROWS_PER_FLIP = 5
-"""Rounding may upset one selection for this many rows. A fault upsets one in most rows."""
+"""Rounding may change one selection per this many rows. A bug changes one in most rows."""
 
 
 @attrs.frozen
-class _Answers:
+class _Outputs:
     rows: list[Tensor]
     slots: list[NDArray[np.int64]]
     """For each row, every slot that it selected, in order."""
@@ -34,10 +34,10 @@ class _Answers:
     def logits(self) -> Tensor:
         return torch.stack(torch.cat(self.rows).chunk(self.passes))
 
-    def beside(self, other: "_Answers", tolerance: float) -> tuple[Tensor, Tensor]:
-        """Both sets of logits, less any that differ because a near-tie selected another slot.
+    def beside(self, other: "_Outputs", tolerance: float) -> tuple[Tensor, Tensor]:
+        """Both sets of logits, with rows made equal where a near-tie selected another slot.
 
-        Taking the best k is not continuous, so rounding can move such a row's logits by any amount.
+        Top-k is not continuous, so rounding can move such a row's logits by any amount.
         """
         first, second = torch.cat(self.rows), torch.cat(other.rows)
         limit, flips = tolerance * first.abs().max(), set()
@@ -57,11 +57,11 @@ class _Answers:
 def _slots(accesses: Sequence[Access]) -> NDArray[np.int64]:
     # One pass gives them site by site, and decoding gives them token by token.
     ordered = sorted(accesses, key=lambda access: (access.site, access.hop))
-    return np.concatenate([[0], *(each.slots for each in ordered if each.slots is not None)])
+    return np.concatenate([[0], *(a.slots for a in ordered if a.slots is not None)])
 
 
 class Trial:
-    """Build it before any memory is attached to the host."""
+    """A mechanism under test. Build it before any memory is attached to the host."""
 
     def __init__(
         self,
@@ -103,15 +103,15 @@ class Trial:
 
         The second makes sure that something is read, however poor the memory's own addressing.
         """
-        return self._ask(memory, **way).logits
+        return self._run(memory, **way).logits
 
     def gives_bare(self, memory: Memory) -> bool:
         return bool((self.logits(memory) == self.bare[memory.runner.path.name]).all())
 
     def agree(self, memory: Memory, ways: Sequence[Mapping[str, Any]]) -> bool:
-        """Whether these ways of asking give the same logits, but for rounding."""
-        reference, *others = (self._ask(memory, **way) for way in ways)
-        return all(self._close(*reference.beside(each, self.host.tolerance)) for each in others)
+        """Whether these ways (keywords of `_run`) give the same logits, up to rounding."""
+        reference, *others = (self._run(memory, **way) for way in ways)
+        return all(self._close(*reference.beside(other, self.host.tolerance)) for other in others)
 
     def paths_agree(self, memory: Memory, *, stepwise: bool = False) -> bool:
         """Whether the memory's path gives the plain path's logits.
@@ -119,11 +119,11 @@ class Trial:
         Sharp addressing magnifies rounding past the host's tolerance. How far it does is measured
         between two layouts of the plain path, and the paths may differ by ten times that.
         """
-        plain = self._ask(memory, path=self.host.plain)
-        pair = plain.beside(self._ask(memory, stepwise=stepwise), self.host.tolerance)
+        plain = self._run(memory, path=self.host.plain)
+        pair = plain.beside(self._run(memory, stepwise=stepwise), self.host.tolerance)
         if self._close(*pair):
             return True
-        alone = self._ask(memory, path=self.host.plain, batch_size=1)
+        alone = self._run(memory, path=self.host.plain, batch_size=1)
         layouts = plain.beside(alone, self.host.tolerance)
         return bool(torch.sub(*pair).float().norm() <= 10 * torch.sub(*layouts).float().norm())
 
@@ -134,19 +134,20 @@ class Trial:
     def weights_are_unchanged(self) -> bool:
         return self.host.take_fingerprint() == self.fingerprint
 
-    def _ask(
+    def _run(
         self, memory: Memory, *, stepwise: bool = False, flipped: bool = False, **runner: Any
-    ) -> "_Answers":
-        """`runner` overrides the path or the batch size. `flipped` asks in reverse order."""
+    ) -> "_Outputs":
+        """`runner` overrides the path or the batch size. `flipped` reverses the questions."""
         order = -1 if flipped else 1
         addresses: list[Any] = [] if memory.plugin.uses_gold else [None]
-        addresses += [self._known[::order]] * memory.offers("locate")
+        if memory.offers("locate"):
+            addresses.append(self._known[::order])
         rows, slots = [], []
         for known in addresses or [self._known[::order]]:
             traced, tracer = attrs.evolve(memory.runner, **runner).tracing(True)
             rows += traced.logits(self.examples[::order], known, stepwise=stepwise)[::order]
             slots += [_slots(tracer.accesses[row]) for row in range(len(self.examples))][::order]
-        return _Answers(rows, slots, len(rows) // len(self.examples))
+        return _Outputs(rows, slots, len(rows) // len(self.examples))
 
     def _close(self, first: Tensor, second: Tensor) -> bool:
         return bool((first - second).abs().max() <= self.host.tolerance * first.abs().max())

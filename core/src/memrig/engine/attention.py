@@ -1,4 +1,4 @@
-"""Attention for the tuned path. The model sees one row of N tokens; these say who sees whom.
+"""Attention for the tuned path. The model sees one row of N tokens, masked here by prefix.
 
 Queries are [1, H, N, d], keys and values [1, G, N, d] for G groups of heads, outputs [1, N, H, d].
 """
@@ -13,14 +13,14 @@ from torch.nn import functional
 from memrig.engine.tree import BLOCK, Tree
 from memrig.spec.sites import ModelState
 
-_SPARE = 16
+_SPARE_COLUMNS = 16
 """Columns by which a cache grows, so that it is not copied at every step."""
 
 
 class TreeAttention:
-    """The first pass over a tree. With `keep`, it also fills a cache to decode from.
+    """Prefill over a tree. With `keep`, it also fills a cache to decode from.
 
-    Every node also sees `state`, which is read where it lies and never copied for each row.
+    Every node also attends to `state`, which all rows share without a copy for each.
     """
 
     def __init__(self, tree: Tree, state: ModelState | None, *, keep: bool = False) -> None:
@@ -28,19 +28,19 @@ class TreeAttention:
         self.caches: list[_LayerCache] = []
 
     def __call__(self, layer: int, q: Tensor, k: Tensor, v: Tensor, scale: float) -> Tensor:
-        blocks, held = self.tree.blocks, 0
+        blocks, offset = self.tree.blocks, 0
         if self._state:
-            k, v, held = _after(self._state, layer, k, v)
-            first = torch.arange(held, device=q.device)
+            k, v, offset = _prepend_state(self._state, layer, k, v)
+            first = torch.arange(offset, device=q.device)
             blocks = [
-                (torch.cat([first, seen + held]), functional.pad(mask, (held, 0), value=True))
+                (torch.cat([first, seen + offset]), functional.pad(mask, (offset, 0), value=True))
                 for seen, mask in blocks
             ]
         if self._keep:
             trunk = self.tree.trunk
             both = torch.cat([k, v])  # [2, G, N, d]
-            own = both[:, :, held + self.tree.nodes[:, trunk:]].transpose(1, 2)
-            self.caches.append(_LayerCache(both[:, :, : held + trunk].clone(), _widened(own)))
+            suffix = both[:, :, offset + self.tree.nodes[:, trunk:]].transpose(1, 2)
+            self.caches.append(_LayerCache(both[:, :, : offset + trunk].clone(), _widened(suffix)))
         outputs = [
             functional.scaled_dot_product_attention(
                 queries,
@@ -55,7 +55,9 @@ class TreeAttention:
         return torch.cat(outputs, dim=1)
 
 
-def _after(state: ModelState, layer: int, k: Tensor, v: Tensor) -> tuple[Tensor, Tensor, int]:
+def _prepend_state(
+    state: ModelState, layer: int, k: Tensor, v: Tensor
+) -> tuple[Tensor, Tensor, int]:
     """The state's visible keys and values followed by these, and how many are the state's."""
     cached: Any = state.cache.layers[layer]
     keys, values = cached.keys, cached.values
@@ -68,11 +70,11 @@ def _after(state: ModelState, layer: int, k: Tensor, v: Tensor) -> tuple[Tensor,
 @define
 class _LayerCache:
     trunk: Tensor  # [2, G, P, d] keys and values of the prefix that all rows share, held once
-    own: Tensor  # [2, B, G, S, d] the rest of each row, with spare columns
+    suffix: Tensor  # [2, B, G, S, d] the rest of each row, with spare columns
 
 
 class StepAttention:
-    """One new token for each row, attending to the shared trunk and to the row's own past."""
+    """One new token for each row, attending to the shared trunk and to the row's suffix."""
 
     def __init__(self, first: TreeAttention) -> None:
         self._caches = first.caches
@@ -80,42 +82,42 @@ class StepAttention:
         lengths = tree.positions[tree.nodes[:, -1]] + 1
         width = tree.nodes.shape[1]
         columns = torch.arange(tree.trunk, width, device=lengths.device)
-        # Rows end at the same column, so a shorter one has padding or trunk before its own tokens.
-        self._hidden = columns < (width - lengths + tree.trunk)[:, None]  # [B, S]
+        # Rows end at the same column, so a shorter one has padding or trunk before its suffix.
+        self._masked = columns < (width - lengths + tree.trunk)[:, None]  # [B, S]
 
     def advance(self, kept: Tensor) -> None:
         """Keep these rows, moving only those that change place, and open the next column."""
         moved = (kept != torch.arange(len(kept), device=kept.device)).nonzero()[:, 0]
-        self._hidden = functional.pad(self._hidden[kept], (0, 1), value=False)
+        self._masked = functional.pad(self._masked[kept], (0, 1), value=False)
         for cache in self._caches:
             if len(moved):
-                cache.own[:, moved] = cache.own[:, kept[moved]]
-            cache.own = cache.own[:, : len(kept)]
-            if cache.own.shape[3] < self._hidden.shape[1]:
-                cache.own = _widened(cache.own)
+                cache.suffix[:, moved] = cache.suffix[:, kept[moved]]
+            cache.suffix = cache.suffix[:, : len(kept)]
+            if cache.suffix.shape[3] < self._masked.shape[1]:
+                cache.suffix = _widened(cache.suffix)
 
     def __call__(self, layer: int, q: Tensor, k: Tensor, v: Tensor, scale: float) -> Tensor:
-        cache, (rows, width) = self._caches[layer], self._hidden.shape
+        cache, (rows, width) = self._caches[layer], self._masked.shape
         groups, trunk, size = cache.trunk.shape[1:]
-        own = cache.own[:, :, :, :width]
-        own[0, :, :, -1], own[1, :, :, -1] = k[0].transpose(0, 1), v[0].transpose(0, 1)
+        suffix = cache.suffix[:, :, :, :width]
+        suffix[0, :, :, -1], suffix[1, :, :, -1] = k[0].transpose(0, 1), v[0].transpose(0, 1)
         q = (q[0].transpose(0, 1) * scale).reshape(rows, groups, -1, size)  # [B, G, H/G, d]
         scores = torch.cat(
             [
                 torch.einsum("bghd,gpd->bghp", q, cache.trunk[0]),
-                (q @ own[0].mT).masked_fill_(self._hidden[:, None, None], -torch.inf),
+                (q @ suffix[0].mT).masked_fill_(self._masked[:, None, None], -torch.inf),
             ],
             dim=-1,
         )
         weights = scores.softmax(-1, dtype=torch.float32).to(q.dtype)
-        output = weights[..., trunk:] @ own[1]
+        output = weights[..., trunk:] @ suffix[1]
         output += torch.einsum("bghp,gpd->bghd", weights[..., :trunk], cache.trunk[1])
         return output.reshape(1, rows, -1, size)
 
 
-def _widened(own: Tensor) -> Tensor:
+def _widened(suffix: Tensor) -> Tensor:
     """The spare columns are left unset: each is written before it is read."""
-    *outer, width, size = own.shape
-    wider = own.new_empty(*outer, width + _SPARE, size)
-    wider[..., :width, :] = own
+    *outer, width, size = suffix.shape
+    wider = suffix.new_empty(*outer, width + _SPARE_COLUMNS, size)
+    wider[..., :width, :] = suffix
     return wider

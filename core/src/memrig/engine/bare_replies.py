@@ -1,6 +1,6 @@
-"""The bare model's replies, kept on disk: they depend on no mechanism.
+"""A disk cache of the bare model's replies, which depend on no mechanism.
 
-The questions are not kept. A reply's tokens may still echo one, so forgetting clears this cache.
+Questions are not stored, but a reply may repeat one, so forgetting clears this cache.
 """
 
 import json
@@ -23,9 +23,9 @@ BARE_REPLIES = Cache("bare", private=True)
 def bare_replies(
     host: Host, questions: Sequence[str], max_new_tokens: int, chat: Chat | None = None
 ) -> list[Reply]:
-    """What the model says alone. `chat` is another mode of the host's format."""
+    """The model's replies with no memory. `chat` selects another mode, such as thinking."""
     runner = attrs.evolve(host.bare(), chat=chat or host.chat)
-    # A reply's low bits depend on its whole batch, so a list of questions is one entry.
+    # Rounding depends on the whole batch, so the list of questions is one cache entry.
     key = [
         host.fingerprint,
         host.model.config.to_json_string(),
@@ -37,7 +37,7 @@ def bare_replies(
         [torch.__version__, transformers.__version__],
         source_digest("memrig.engine"),
         # Processors and kernels round differently, in more ways than could be listed here. This
-        # also keeps a model that a faulty mechanism has changed from spoiling what is kept.
+        # also keeps a model that a faulty mechanism has changed from corrupting the cache.
         hash_tensors({"logits": runner.logits([Example("Which?", "This.")])[0]}),
     ]
 

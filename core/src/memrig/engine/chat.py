@@ -13,8 +13,8 @@ from memrig.engine.template import DATE, common_length, common_start, frames
 from memrig.errors import InputError
 
 _PLAIN_STOPS = ("\n\n", "\nQuestion:", "\nAnswer:")
-# When a prompt is searched as text, each control token is one character of a private plane. So
-# what a user has typed is never taken for the template.
+# When a prompt is searched as text, each control token becomes one private-use character, so that
+# a user's text is never mistaken for the template.
 _CONTROL, _START = re.compile("[\U00100000-\U0010fffd]"), "\U00100000"
 
 
@@ -23,13 +23,26 @@ class UserTurn(NamedTuple):
     tokens: list[int]
     """For each character, the index of its last token."""
     reply_start: int | None
-    """The index of the reply's first token. None if the format's opening of one is not there."""
+    """The index of the reply's first token. None if the template's reply prefix is missing."""
     lead: tuple[int, ...]
-    """What a reply must begin with, for the rest to be an answer and not a thinking trace."""
+    """The tokens that a reply must begin with to skip the thinking trace and answer directly."""
 
 
 class Chat:
-    """A model's chat template, or `Question: … Answer: …` lines where it has none."""
+    """A model's chat template, or `Question: … Answer: …` lines where it has none.
+
+    Args:
+        tokenizer: The model's fast tokenizer.
+        end_tokens: More token ids that end a reply, besides the template's and end-of-text.
+        thinks: Use the template's thinking mode, if it has one.
+
+    Example:
+        >>> chat = Chat(tokenizer)  # a mechanism uses `host.chat`
+        >>> chat.question(chat.prompt("Why?"))[0]
+        'Why?'
+        >>> chat.text(chat.reply("Why?", "Because."))
+        'Because.'
+    """
 
     def __init__(
         self, tokenizer: Any, end_tokens: Iterable[int] = (), *, thinks: bool = False
@@ -39,23 +52,23 @@ class Chat:
         direct, self._thinking = frames(tokenizer)
         self.frame = frame = (thinks and self._thinking) or direct
         self.date = DATE.date().isoformat() if frame.dated else None
-        """The day that the template prints, if it prints one."""
+        """The date that the template prints, if any."""
         self._controls = {
             index: chr(ord(_START) + 1 + index % 0xFFF0)
             for index, token in tokenizer.added_tokens_decoder.items()
             if token.special or (token.content.strip() and token.content in self._template())
         }
-        openers = (self._plain(each.lstrip())[:1] for each in (frame.closing, frame.between))
+        openers = (self._tokenise(text.lstrip())[:1] for text in (frame.closing, frame.between))
         closers = [token for first in openers for token in first if token in self._controls]
         self.end: int = closers[0] if closers else tokenizer.eos_token_id
         """The token that ends a trained reply."""
         if self.end is None:
             raise InputError("the model's tokenizer has no end-of-text token, so no reply can end")
         self._ends = {*closers, tokenizer.eos_token_id, *end_tokens} - {None}
-        self.stops = frozenset(self._ends - set(self._plain(frame.trace_span) if thinks else ()))
-        """The tokens that end a generated reply. One that only ends its trace is not among them."""
+        self.stops = frozenset(self._ends - set(self._tokenise(frame.trace_span) if thinks else ()))
+        """The tokens that end a generated reply, except any that only ends the thinking trace."""
         self.stop_texts = () if self.templated else _PLAIN_STOPS
-        """The texts that do."""
+        """The texts that end a generated reply."""
 
     @cached_property
     def fingerprint(self) -> str:
@@ -71,13 +84,13 @@ class Chat:
         return Chat(self.tokenizer, self._ends, thinks=True)
 
     def reframed(self, **parts: Any) -> "Chat":
-        """With other parts of its frame and no stop texts, for text that is laid out already."""
+        """A copy with these frame parts replaced and no stop texts, for preformatted text."""
         other = Chat(self.tokenizer, self._ends)
         other.frame, other.stop_texts = evolve(self.frame, **parts), ()
         return other
 
     def prompt(self, question: str, *, follows: bool = False) -> list[int]:
-        """The tokens up to the reply. `follows` continues from an earlier reply's last word."""
+        """The tokens up to the reply. With `follows`, as a turn after an earlier reply."""
         return self._encode(question, None, follows)
 
     def reply(self, question: str, reply: str, *, follows: bool = False) -> list[int]:
@@ -93,8 +106,8 @@ class Chat:
         return [*self._lead, *self.continuation(space + reply), self.end]
 
     def literal(self, text: str) -> list[int]:
-        """Tokens that spell the text, and hold no control token that it happens to name."""
-        tokens = self._plain(text)
+        """Tokenise as plain text, even where the text contains a control token's name."""
+        tokens = self._tokenise(text)
         if len(text) < 2 or self._controls.keys().isdisjoint(tokens):
             return tokens
         return self.literal(text[: len(text) // 2]) + self.continuation(text[len(text) // 2 :])
@@ -102,18 +115,19 @@ class Chat:
     def continuation(self, text: str) -> list[int]:
         """As `literal`, without the space that some vocabularies put before a text's start."""
         for before in ("a", "\n"):
-            lead, tokens = self._plain(before), self._plain(before + text)
+            lead, tokens = self._tokenise(before), self._tokenise(before + text)
             if tokens[: len(lead)] == lead and self._controls.keys().isdisjoint(tokens):
                 return tokens[len(lead) :]
         return self.literal(text)
 
     def decode(self, reply: Sequence[int]) -> str:
-        """All that a reply says, a thinking trace included."""
+        """A reply's full text, including any thinking trace."""
         tokens = [token for token in reply if token not in self.stops]
-        # After the prompt's last token, since a decoder may strip the space that opens a text.
+        # Decode after the prompt's last token, since a decoder may strip a leading space.
+        last = self._sample_prompt[-1]
         before, text = (
-            str(self.tokenizer.decode([self._frame[-1], *own], clean_up_tokenization_spaces=False))
-            for own in ([], tokens)
+            str(self.tokenizer.decode([last, *ids], clean_up_tokenization_spaces=False))
+            for ids in ([], tokens)
         )
         return text.removeprefix(before)
 
@@ -126,7 +140,7 @@ class Chat:
         return "", text
 
     def text(self, reply: Sequence[int]) -> str:
-        """The answer that a reply gives."""
+        """A reply's answer, without the thinking trace and cut at the first stop text."""
         return until(self.split(reply)[1], self.stop_texts).strip()
 
     def question(self, prompt: Sequence[int]) -> tuple[str, list[int]]:
@@ -135,87 +149,88 @@ class Chat:
 
     def last_turn(self, tokens: Sequence[int]) -> UserTurn:
         """The user's last turn in any conversation. Text in no known format is all one turn."""
-        skipped = (
-            self._preamble if list(tokens[: self._preamble]) == self._frame[: self._preamble] else 0
-        )
-        text, owners = self._as_text(tokens, skipped)
+        has_preamble = list(tokens[: self._preamble]) == self._sample_prompt[: self._preamble]
+        skipped = self._preamble if has_preamble else 0
+        text, token_at = self._as_text(tokens, skipped)
         tails = ((text.rfind(tail), tail) for tail in self._tails)
-        found = [(place + len(tail), len(tail), tail) for place, tail in tails if place >= 0]
-        end, width, tail = max(found, default=(len(text), 0, ""))
-        places = ((text.rfind(each, 0, end - width), len(each)) for each in self._openings)
+        matches = [(place + len(tail), len(tail), tail) for place, tail in tails if place >= 0]
+        end, width, tail = max(matches, default=(len(text), 0, ""))
+        places = ((text.rfind(head, 0, end - width), len(head)) for head in self._openings)
         start = max((place + length for place, length in places if place >= 0), default=1)
-        said = _CONTROL.sub(" ", text[start : end - width])
-        reply_start = owners[end - 1] + 1 if found else None
-        return UserTurn(said, owners[start : end - width], reply_start, self._tails.get(tail, ()))
+        question = _CONTROL.sub(" ", text[start : end - width])
+        reply_start = token_at[end - 1] + 1 if matches else None
+        return UserTurn(
+            question, token_at[start : end - width], reply_start, self._tails.get(tail, ())
+        )
 
     def _as_text(self, tokens: Sequence[int], skipped: int = 0) -> tuple[str, list[int]]:
-        """Tokens merge across the template's edges, so its parts are looked for in text."""
+        """The text and each character's token index. Tokens can span a template part's edge."""
         stream, backend = DecodeStream(skip_special_tokens=False), self.tokenizer.backend_tokenizer
-        pieces, owners = [_START], [skipped]
+        pieces, token_at = [_START], [skipped]
         for index in range(skipped, len(tokens)):
-            piece = stream.step(backend, tokens[index]) or ""  # none yet, inside a character
+            piece = stream.step(backend, tokens[index]) or ""  # None inside a multi-byte character
             pieces.append(self._controls.get(tokens[index], piece))
-            owners += [index] * len(pieces[-1])
-        return "".join(pieces), owners
+            token_at += [index] * len(pieces[-1])
+        return "".join(pieces), token_at
 
     @cached_property
-    def _frame(self) -> list[int]:
+    def _sample_prompt(self) -> list[int]:
         return self.prompt("a")
 
     @cached_property
     def _preamble(self) -> int:
         """How many tokens come before the control token that opens the first turn."""
-        head = self._frame[: common_length(self._frame, self.prompt("b"))]
+        head = self._sample_prompt[: common_length(self._sample_prompt, self.prompt("b"))]
         return max((n for n, token in enumerate(head) if token in self._controls), default=0)
 
     @cached_property
     def _tails(self) -> dict[str, tuple[int, ...]]:
-        """Each way in which a prompt can end, with the lead that its reply then needs."""
-        ways: list[tuple[str, tuple[int, ...]]]
-        ways = [(self.frame.usual_tail, ())] if self.templated else []
-        ways += [(each.frame.tail, each._lead) for each in (self, self.thinking) if each]
+        """Each possible ending of a prompt, with the tokens that its reply must begin with."""
+        endings: list[tuple[str, tuple[int, ...]]]
+        endings = [(self.frame.usual_tail, ())] if self.templated else []
+        endings += [(chat.frame.tail, chat._lead) for chat in (self, self.thinking) if chat]
         return {
-            _common_end(*(self._as_text(self._plain(each + tail))[0] for each in "ab")): lead
-            for tail, lead in ways
+            _common_end(*(self._as_text(self._tokenise(c + tail))[0] for c in "ab")): lead
+            for tail, lead in endings
         }
 
     @cached_property
     def _openings(self) -> list[str]:
-        """What comes before a first turn and before a later one, from its last control token."""
+        """The text before a first user turn and before a later one, from the last control token."""
         before = (
-            common_start(*(self._as_text(self.prompt(each, follows=follows))[0] for each in "ab"))
+            common_start(*(self._as_text(self.prompt(c, follows=follows))[0] for c in "ab"))
             for follows in (False, True)
         )
         first, later = (text[[*_CONTROL.finditer(text)][-1].start() :] for text in before)
-        # After a system prompt of the caller's own, only what the two share is there.
+        # After a caller's own system prompt, only the common suffix of the two appears.
         shared = [_common_end(first, later)] if self.templated else []
-        return [each for each in (first, later.removeprefix(_START), *shared) if each.strip()]
+        return [text for text in (first, later.removeprefix(_START), *shared) if text.strip()]
 
     @cached_property
     def _lead(self) -> tuple[int, ...]:
-        return tuple(self._plain(self.frame.lead)) if self.frame.in_trace else ()
+        return tuple(self._tokenise(self.frame.lead)) if self.frame.in_trace else ()
 
     def _encode(self, question: str, reply: str | None, follows: bool) -> list[int]:
         frame = self.frame
         head = frame.between if follows else frame.head
         question = question.strip() if frame.trims else question
         text = head + question + frame.tail
-        theirs = [range(len(head), len(head) + len(question))]
+        user_spans = [range(len(head), len(head) + len(question))]
         if reply is not None:
             text += frame.lead + reply
-            theirs.append(range(len(text) - len(reply), len(text)))
+            user_spans.append(range(len(text) - len(reply), len(text)))
         encoded = self.tokenizer(text, add_special_tokens=False, return_offsets_mapping=True)
-        tokens = [] if self.templated or follows else self._opening()
+        tokens = [] if self.templated or follows else self._bos()
         for token, (start, end) in zip(encoded.input_ids, encoded.offset_mapping, strict=True):
-            # The middle, because some control tokens swallow the spaces around them.
-            typed = token in self._controls and any((start + end) // 2 in span for span in theirs)
+            # Test the midpoint, because some control tokens swallow the spaces around them.
+            typed = token in self._controls and any((start + end) // 2 in s for s in user_spans)
             tokens += self.literal(text[start:end]) if typed else [token]
         return tokens
 
-    def _plain(self, text: str) -> list[int]:
+    def _tokenise(self, text: str) -> list[int]:
         return list(self.tokenizer.encode(text, add_special_tokens=False))
 
-    def _opening(self) -> list[int]:
+    def _bos(self) -> list[int]:
         """The beginning-of-text token, if this tokenizer adds one."""
         bos = self.tokenizer.bos_token_id
         return [bos] if self.tokenizer.encode("a")[0] == bos else []
@@ -229,6 +244,6 @@ def _common_end(first: str, second: str) -> str:
 
 
 def until(text: str, stops: Iterable[str]) -> str:
-    """The text before the first of these."""
+    """The text before the first stop string."""
     places = (text.find(stop) for stop in stops if stop)
     return text[: min((place for place in places if place >= 0), default=len(text))]

@@ -16,21 +16,35 @@ from memrig.errors import CheckError
 
 @frozen
 class Reply:
+    """One generated reply.
+
+    Args:
+        text: The answer, without any thinking trace.
+        tokens: All generated token ids.
+        truncated: True if it stopped at `max_new_tokens`.
+        margin: The smallest gap between the top two logits at any step, relative to the top one.
+        prompt: The model's input, with the template and any text that the memory added.
+        accesses: The memory accesses, if generated with `trace=True`.
+        thought: The thinking trace, if any.
+
+    Example:
+        >>> with Memory(host, "none") as memory:
+        ...     (reply,) = memory.generate(["Why?"], max_new_tokens=1)
+        >>> len(reply.tokens), "Why?" in reply.prompt
+        (1, True)
+    """
+
     text: str
-    """The answer, without any thinking trace."""
     tokens: tuple[int, ...]
     truncated: bool
-    """True if the token cap ended it."""
     margin: float
-    """The least lead of a chosen token over the runner-up, as a share of that step's top logit."""
     prompt: str = ""
-    """What the model was given, with the template and any text that the memory put there."""
     accesses: tuple[Access, ...] = field(default=(), repr=False)
     thought: str = ""
 
 
 Sampler = Callable[[Tensor], Tensor]
-"""From [B, V] logits to scores whose best is the token to take."""
+"""Maps [B, V] logits to scores whose argmax is the next token."""
 
 
 class Decoded(NamedTuple):
@@ -39,30 +53,32 @@ class Decoded(NamedTuple):
     ended: bool
 
 
-def free(
+def generate(
     path: Path,
     stream: Stream,
     ends: Callable[[list[int]], bool],
     limit: int,
     sampler: Sampler | None,
 ) -> dict[int, Decoded]:
-    """By row index. Finished rows leave the batch."""
+    """Generate each row's reply, keyed by row index. Finished rows leave the batch."""
     rows = {row.index: Decoded([], float("inf"), False) for row in stream.rows}
     with closing(path.decode(stream)) as steps:
         for count, scores in enumerate(steps, start=1):
-            chosen, leads = _choose(sampler(scores) if sampler else scores)
-            for row, token, lead in zip(stream.rows, chosen.tolist(), leads.tolist(), strict=True):
+            chosen, gaps = _choose(sampler(scores) if sampler else scores)
+            for row, token, gap in zip(stream.rows, chosen.tolist(), gaps.tolist(), strict=True):
                 tokens, margin, _ = rows[row.index]
                 tokens.append(token)
-                rows[row.index] = Decoded(tokens, min(margin, lead), ends(tokens))
+                rows[row.index] = Decoded(tokens, min(margin, gap), ends(tokens))
             alive = [not rows[row.index].ended for row in stream.rows]
             if count == limit or not any(alive):
                 break
-            stream.advance(_survivors(alive), chosen)
+            stream.advance(_rows_to_keep(alive), chosen)
     return rows
 
 
-def forced(path: Path, stream: Stream, replies: dict[int, tuple[int, ...]]) -> dict[int, Tensor]:
+def teacher_forced(
+    path: Path, stream: Stream, replies: dict[int, tuple[int, ...]]
+) -> dict[int, Tensor]:
     """Each row's logits, [R, V], when its reply is fed one token at a time."""
     logits: dict[int, list[Tensor]] = {row.index: [] for row in stream.rows}
     with closing(path.decode(stream)) as steps:
@@ -72,14 +88,14 @@ def forced(path: Path, stream: Stream, replies: dict[int, tuple[int, ...]]) -> d
             alive = [count < len(replies[row.index]) for row in stream.rows]
             if not any(alive):
                 break
-            given = [replies[row.index][count - 1] for row in stream.rows]
-            stream.advance(_survivors(alive), stream.tokens.new_tensor(given))
+            tokens = [replies[row.index][count - 1] for row in stream.rows]
+            stream.advance(_rows_to_keep(alive), stream.tokens.new_tensor(tokens))
     return {index: torch.stack(rows) for index, rows in logits.items()}
 
 
 def _choose(scores: Tensor) -> tuple[Tensor, Tensor]:
-    """The best token and its lead. It overwrites `scores`, which are too large to copy."""
-    best, chosen = scores.max(-1)  # the first of equals, as argmax and `generate` take
+    """The top token and its margin. Overwrites `scores`, which are too large to copy."""
+    best, chosen = scores.max(-1)  # ties go to the first, as in argmax and transformers
     if not best.isfinite().all():
         raise CheckError("the model's logits are not finite, so its replies would mean nothing")
     second = scores.scatter_(1, chosen[:, None], -torch.inf).amax(-1)
@@ -87,12 +103,12 @@ def _choose(scores: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def jittered(scores: Tensor, generator: torch.Generator) -> Tensor:
-    """Gumbel noise: the best of these is a draw from the softmax. The generator is a CPU's."""
-    waits = torch.empty(scores.shape).exponential_(generator=generator).clamp(min=1e-30)
-    return scores.float() - waits.log().to(scores.device)
+    """Add Gumbel noise, so that the argmax is a sample of the softmax. Needs a CPU generator."""
+    noise = torch.empty(scores.shape).exponential_(generator=generator).clamp(min=1e-30)
+    return scores.float() - noise.log().to(scores.device)
 
 
-def _survivors(alive: list[bool]) -> list[int]:
+def _rows_to_keep(alive: list[bool]) -> list[int]:
     """The live rows, with those from the end filling the gaps, so that few caches have to move."""
     count = sum(alive)
     spare = (index for index in range(count, len(alive)) if alive[index])

@@ -15,7 +15,7 @@ from memrig.engine.chat import Chat
 from memrig.engine.path import Path
 from memrig.engine.plain import PlainPath
 from memrig.engine.runner import Runner
-from memrig.engine.tuned import TunedPath, serves
+from memrig.engine.tuned import TunedPath, supports
 from memrig.engine.twin import lock_of
 from memrig.errors import InputError, MechanismError, unknown
 from memrig.spec.sites import MlpSite, ResidualSite, Site, WeightsSite
@@ -23,7 +23,19 @@ from memrig.storage.memory_file import hash_tensors
 
 
 class Host:
-    """Freezes `model` and puts it in evaluation mode. Its weights must not change from here on."""
+    """A frozen model and its chat format, for memories to attach to.
+
+    Args:
+        model: A transformers causal language model. It is frozen and put in evaluation mode, and
+            its weights must not change afterwards.
+        tokenizer: Its tokenizer.
+        tuned: Use the fast path, which computes shared prefixes once, if it supports the model.
+        batch_size: The most questions in one batch.
+
+    Example:
+        >>> Host(model, tokenizer).hidden(["Who?", "Where?"], layer=1).shape
+        torch.Size([2, 32])
+    """
 
     def __init__(
         self, model: Any, tokenizer: Any, *, tuned: bool = True, batch_size: int = 128
@@ -44,7 +56,7 @@ class Host:
         ends = model.generation_config.eos_token_id
         self.chat = Chat(tokenizer, [ends] if isinstance(ends, int) else ends or ())
         self.plain: Path = PlainPath(model)
-        self.path: Path = TunedPath(model) if tuned and serves(model) else self.plain
+        self.path: Path = TunedPath(model) if tuned and supports(model) else self.plain
 
     def bare(self, path: Path | None = None) -> Runner:
         """The model with no memory."""
@@ -72,14 +84,14 @@ class Host:
 
     @cached_property
     def fingerprint(self) -> str:
-        """What `take_fingerprint` gave when it was first needed."""
+        """`take_fingerprint`, cached at first use."""
         return self.take_fingerprint()
 
     def take_fingerprint(self) -> str:
         """A SHA-256 of the weights as they are now.
 
         The configuration is left out: transformers rewrites it between versions, and a saved
-        memory must outlive them.
+        memory must still load.
         """
         return hash_tensors(self.model.state_dict())
 
@@ -92,8 +104,8 @@ class Host:
 
     def owns(self, tensors: Iterable[Tensor]) -> bool:
         """Whether any of these shares its storage with a weight of the model."""
-        own = {weight.untyped_storage().data_ptr() for weight in self.model.parameters()}
-        return any(tensor.untyped_storage().data_ptr() in own for tensor in tensors)
+        pointers = {weight.untyped_storage().data_ptr() for weight in self.model.parameters()}
+        return any(tensor.untyped_storage().data_ptr() in pointers for tensor in tensors)
 
     def check_sites(self, sites: Sequence[Site]) -> None:
         if not isinstance(sites, Sequence) or not all(isinstance(site, Site) for site in sites):

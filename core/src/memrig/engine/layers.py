@@ -26,7 +26,7 @@ def module_at(model: Any, site: ResidualSite | MlpSite) -> nn.Module:
     return mlp
 
 
-def untouched(site: Site, depth: int) -> int:
+def unaffected_layers(site: Site, depth: int) -> int:
     """How many of the first layers give the same output with a memory at this site as without."""
     if isinstance(site, ResidualSite):
         return site.layer + 1

@@ -14,11 +14,11 @@ from torch import Tensor, nn
 from transformers.pytorch_utils import Conv1D
 
 PACKED_BYTES = 4 * 2**30
-"""A packed weight is a second copy, so larger models are multiplied as they lie."""
+"""A packed weight is a second copy, so larger models are left unpacked."""
 
 
 def accelerate(model: Any) -> bool:
-    """Reroute the model's projections where oneDNN serves them, and say whether it does."""
+    """Route the model's projections through oneDNN. Returns False where that is unsupported."""
     if not (
         model.device.type == "cpu"
         and model.dtype == torch.float32

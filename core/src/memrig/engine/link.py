@@ -1,4 +1,4 @@
-"""The host's side of an access: it calls `address`, then `read`, and holds both to the spec."""
+"""The host's side of an access: it calls `address`, then `read`, and validates the results."""
 
 from __future__ import annotations
 
@@ -47,15 +47,15 @@ class Link:
         value, addresses = reading.value, [address]
         while reading.follow_up is not None and reading.follow_up.mask.any():
             if len(addresses) == MAX_HOPS:
-                raise self._broken(f"a reading may take at most {MAX_HOPS} hops; end the chain")
+                raise self._error(f"a reading may take at most {MAX_HOPS} hops; end the chain")
             follow_up = attrs.evolve(reading.follow_up, hop=len(addresses))
             if follow_up.site != query.site or follow_up.mask.shape != query.mask.shape:
-                raise self._broken("a follow-up must keep its query's site and its mask's shape")
+                raise self._error("a follow-up must keep its query's site and its mask's shape")
             address, reading = self._access(follow_up, None)
             value = self._merge(follow_up, value, reading.value)
             addresses.append(address)
         if _versions(query) != before:
-            raise self._broken("it changed a query's hidden or scores in place; clone them first")
+            raise self._error("it changed a query's hidden or scores in place; clone them first")
         return value, addresses
 
     def _access(
@@ -68,28 +68,28 @@ class Link:
         else:
             raise InputError(f"{self.name} does not offer 'locate'")
         if not isinstance(address, Address):
-            raise self._broken(f"address gave {address!r}; return an Address, `Address()` to miss")
+            raise self._error(f"address gave {address!r}; return an Address, `Address()` to miss")
         if address.weights is not None and address.weights.shape[:-1] != query.mask.shape:
-            raise self._broken("an address's weights must be [B, T, K], like its query's mask")
+            raise self._error("an address's weights must be [B, T, K], like its query's mask")
         if address.slots is not None and address.slots.shape != getattr(
             address.weights, "shape", 0
         ):
-            raise self._broken("an address's slots must be [B, T, K], like its weights")
+            raise self._error("an address's slots must be [B, T, K], like its weights")
         if address.keys is not None and not _is_grid(address.keys, query):
-            raise self._broken(f"an address's keys must be {_grid(query)}")
-        if any(each.shape != query.mask.shape for each in address.measures.values()):
-            raise self._broken("an address's measures must be [B, T], like its query's mask")
+            raise self._error(f"an address's keys must be {_grid_shape(query)}")
+        if any(measure.shape != query.mask.shape for measure in address.measures.values()):
+            raise self._error("an address's measures must be [B, T], like its query's mask")
         if address.carry is not None and len(address.carry) != len(query.mask):
-            raise self._broken("a carry must have one entry for each row")
+            raise self._error("a carry must have one entry for each row")
         reading = self.read(address=address, query=query)
         if not isinstance(reading, Reading):
-            raise self._broken(f"read gave {reading!r}; return a Reading, `Reading()` for nothing")
+            raise self._error(f"read gave {reading!r}; return a Reading, `Reading()` for nothing")
         if not (isinstance(reading.status, Status) or _is_grid(reading.status, query)):
-            raise self._broken(f"a reading's status must be one Status, or {_grid(query)}")
+            raise self._error(f"a reading's status must be one Status, or {_grid_shape(query)}")
         if reading.records is not None and not _is_grid(reading.records, query):
-            raise self._broken(f"a reading's records must be {_grid(query)}")
-        if reading.value is not None and (wanted := _misfit(query, reading.value)):
-            raise self._broken(f"a reading at the {query.site} site must be {wanted}")
+            raise self._error(f"a reading's records must be {_grid_shape(query)}")
+        if reading.value is not None and (wanted := _mismatch(query, reading.value)):
+            raise self._error(f"a reading at the {query.site} site must be {wanted}")
         if self.tracer:
             self.tracer.record(query, address, reading, self.gate)
         return address, reading
@@ -100,13 +100,13 @@ class Link:
             return later
         if isinstance(site, TokenSite):
             if isinstance(site, MlpSite) and site.replace and (earlier is None or later is None):
-                raise self._broken("in an MLP's place, every hop must read a value")
-            earlier, later = (0.0 if each is None else each.to_dense() for each in (earlier, later))
+                raise self._error("in an MLP's place, every hop must read a value")
+            earlier, later = (0.0 if r is None else r.to_dense() for r in (earlier, later))
             return torch.where(mask[..., None], later, earlier)
         earlier, later = (value or [None] * len(mask) for value in (earlier, later))
         return [later[b] if hopped else earlier[b] for b, hopped in enumerate(mask[:, 0].tolist())]
 
-    def _broken(self, message: str) -> MechanismError:
+    def _error(self, message: str) -> MechanismError:
         return MechanismError(f"{self.name}: {message}")
 
 
@@ -116,18 +116,18 @@ def _is_grid(rows: Any, query: Query) -> bool:
     return sized and all(isinstance(row, list | tuple) and len(row) == width for row in rows)
 
 
-def _grid(query: Query) -> str:
+def _grid_shape(query: Query) -> str:
     return "a list of {} rows with {} each, like its query's mask".format(*query.mask.shape)
 
 
 def _versions(query: Query) -> list[int]:
-    """torch counts each write to a tensor, except in inference mode."""
-    given = (each for each in (query.hidden, query.scores) if each is not None)
-    return [each._version for each in given if not each.is_inference()]
+    """torch's counters of in-place writes. Inference-mode tensors have none."""
+    tensors = (tensor for tensor in (query.hidden, query.scores) if tensor is not None)
+    return [tensor._version for tensor in tensors if not tensor.is_inference()]
 
 
-def _misfit(query: Query, value: Any) -> str | None:
-    """What the site wants, if the value is not that. Broadcasting would hide a wrong shape."""
+def _mismatch(query: Query, value: Any) -> str | None:
+    """What the site expects, or None if the value fits. Broadcasting would hide a wrong shape."""
     site = query.site
     if isinstance(site, TokenSite):
         like = query.hidden if query.scores is None else query.scores

@@ -37,6 +37,23 @@ def load_host(
     tuned: bool = True,
     batch_size: int = 128,
 ) -> Host:
+    """Load a causal language model and its tokenizer as a `Host`.
+
+    Args:
+        model: A Hugging Face id or a folder, with safetensors weights.
+        revision: A branch, tag or commit on the hub.
+        device: "cpu", "cuda", "cuda:N", or "auto" for CUDA when it is present.
+        dtype: The name of a torch dtype, such as "bfloat16".
+        attention: transformers' `attn_implementation`, such as "eager". None uses its default.
+        tuned: Use the fast path if it supports the model.
+        batch_size: The most questions in one batch.
+
+    Example:
+        >>> model.save_pretrained("tiny")
+        >>> _ = tokenizer.save_pretrained("tiny")
+        >>> load_host("tiny", device="cpu").depth
+        4
+    """
     target = pick_device(device)
     try:
         _require_safetensors(model, revision)
@@ -60,7 +77,7 @@ def load_host(
         tokenizer = AutoTokenizer.from_pretrained(model, revision=revision, trust_remote_code=False)
     except Exception as error:
         raise no_tokenizer from error
-    # transformers fills both of these gaps with made-up contents, and carries on.
+    # transformers does not fail on these: it makes up random weights or an empty tokenizer.
     if missing := sorted(report["missing_keys"]):
         raise InputError(f"model {model!r} lacks {len(missing)} weights, such as {missing[0]}")
     if tokenizer is None or not tokenizer.encode("a", add_special_tokens=False):
@@ -69,7 +86,7 @@ def load_host(
 
 
 def _require_safetensors(model: str, revision: str | None) -> None:
-    """Without them, transformers would load a stranger's conversion, or ask a service for one."""
+    """Without them, transformers would load a third party's conversion, or request one."""
     quietly = {"revision": revision, "_raise_exceptions_for_missing_entries": False}
     if any(cached_file(model, name, **quietly) for name in _WEIGHTS):
         return

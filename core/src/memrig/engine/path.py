@@ -19,10 +19,10 @@ class LowerStates:
 
     depth: int
     rows: dict[int, tuple[Tensor, Tensor]]
-    """By row index: states that several rows share, [N, D], and which of them are this row's."""
+    """By row index: [N, D] states that several rows share, and the indices of this row's."""
 
 
-class _ReachedError(Exception):
+class _EarlyExitError(Exception):
     """Ends a forward pass at the last layer that is needed."""
 
     def __init__(self, hidden: Tensor) -> None:
@@ -32,9 +32,9 @@ class _ReachedError(Exception):
 class Path(ABC):
     name: ClassVar[str]
     kernel = "torch"
-    """What multiplies its matrices."""
+    """The backend for matrix products."""
     shares_states = False
-    """Whether rows of any lengths can continue one copy of a `ModelState`."""
+    """Whether rows of different lengths can share one copy of a `ModelState`."""
     model: Any
 
     @abstractmethod
@@ -47,26 +47,26 @@ class Path(ABC):
 
     @abstractmethod
     def layout(self, stream: Stream) -> Layout:
-        """The arrangement of a first pass over these rows."""
+        """How these rows' tokens are packed for the prefill."""
 
     @abstractmethod
     def run_layers(self, stream: Stream, layout: Any) -> object:
-        """A first pass with no cache."""
+        """One forward pass that fills no cache."""
 
     def lower_states(self, rows: Sequence[Request], sites: Sequence[Site]) -> LowerStates | None:
         return None
 
     def run_until(self, stream: Stream, layer: int) -> tuple[Tensor, Layout]:
-        """The output of `layer`, as this path arranges it. The layers above are not run."""
+        """The output of `layer`, in this path's layout. The layers above are not run."""
 
         def stop(module: Any, inputs: Any, output: Any) -> None:
-            raise _ReachedError(main_output(output))
+            raise _EarlyExitError(main_output(output))
 
         layout = self.layout(stream)
         last = decoder_layers(self.model)[layer]
         try:
             with wired(self.model, stream, lambda: layout), last.register_forward_hook(stop):
                 self.run_layers(stream, layout)
-        except _ReachedError as reached:
+        except _EarlyExitError as reached:
             return reached.hidden, layout
         raise AssertionError(f"layer {layer} never ran")

@@ -53,8 +53,8 @@ class PlainPath(Path):
         if state := stream.state:
             visible = mask.new_tensor(state.mask or [True] * len(state.tokens))
             mask = torch.cat([visible.expand(len(mask), -1), mask], dim=1)
-            positions = positions + stream.held
-        # With no attention layer, a mask is laid over the new tokens, which are never padding.
+            positions = positions + stream.state_length
+        # A purely recurrent model masks only the new tokens, and those are never padding.
         recurrent = cache is not None and all(cache.is_linear)
         optional = {"position_ids": positions, "logits_to_keep": scored.shape[1]}
         final: list[Tensor] = []
@@ -67,7 +67,7 @@ class PlainPath(Path):
                 use_cache=use_cache or cache is not None,
                 **{name: value for name, value in optional.items() if name in self._accepts},
             )
-        scores, hidden = (each[:, -scored.shape[1] :][scored] for each in (output.logits, final[0]))
+        scores, hidden = (x[:, -scored.shape[1] :][scored] for x in (output.logits, final[0]))
         return stream.finish(scores, hidden), output.get("cache")
 
 

@@ -33,7 +33,7 @@ from memrig.spec.sites import (
 Known = Sequence[tuple[str, ...]]
 """For each question, the ids of the records whose address is substituted for the memory's own."""
 COPIED_TOKENS = 2**14
-"""The most that a batch holds of a state, where each row needs a copy of it."""
+"""The most state tokens in one batch, when each row needs its own copy of the state."""
 
 
 @attrs.frozen
@@ -53,7 +53,7 @@ class Runner:
 
     @property
     def context(self) -> int | None:
-        """The most tokens that the model takes."""
+        """The model's context length, in tokens."""
         return getattr(self.path.model.config.get_text_config(), "max_position_embeddings", None)
 
     @exclusive
@@ -68,11 +68,11 @@ class Runner:
         sampler: Sampler | None = None,
         stop_texts: Sequence[str] | None = None,
     ) -> list[Reply]:
-        """Greedy, unless a sampler is given. `stop_texts` take the place of the format's own."""
+        """Greedy, unless a sampler is given. `stop_texts` replace the chat format's."""
         if max_new_tokens < 1:
             raise InputError(f"max_new_tokens must be at least 1, not {max_new_tokens}")
         chat = self.chat
-        stops = [each for each in (chat.stop_texts if stop_texts is None else stop_texts) if each]
+        stops = [stop for stop in (chat.stop_texts if stop_texts is None else stop_texts) if stop]
 
         def ends(tokens: list[int]) -> bool:
             if tokens[-1] in chat.stops:
@@ -84,7 +84,7 @@ class Runner:
         rows = runner.rows(questions, known=known, room=max_new_tokens)
         decoded: dict[int, Decoded] = {}
         for stream in runner._streams(rows):
-            decoded |= decoding.free(self.path, stream, ends, max_new_tokens, sampler)
+            decoded |= decoding.generate(self.path, stream, ends, max_new_tokens, sampler)
         return [
             self.reply(row, decoded[row.index], stops, tracer.accesses[row.index]) for row in rows
         ]
@@ -109,17 +109,17 @@ class Runner:
         self, examples: Sequence[Example], known: Known | None = None, *, stepwise: bool = False
     ) -> list[Tensor]:
         """Each reply's teacher-forced logits, [R, V], from one pass or token by token."""
-        rows = self.rows([e.question for e in examples], [e.reply for e in examples], known=known)
-        found: dict[int, Tensor] = {}
+        rows = self.rows([x.question for x in examples], [x.reply for x in examples], known=known)
+        logits: dict[int, Tensor] = {}
         if stepwise:
             replies = {row.index: row.reply for row in rows}
             for stream in self._streams([attrs.evolve(row, reply=()) for row in rows]):
-                found |= decoding.forced(self.path, stream, replies)
+                logits |= decoding.teacher_forced(self.path, stream, replies)
         else:
             for stream in self._streams(rows):
                 parts = self.path.score(stream).split([len(row.reply) for row in stream.rows])
-                found |= {row.index: part for row, part in zip(stream.rows, parts, strict=True)}
-        return [found[row.index] for row in rows]
+                logits |= {row.index: part for row, part in zip(stream.rows, parts, strict=True)}
+        return [logits[row.index] for row in rows]
 
     @exclusive
     @torch.no_grad()
@@ -141,8 +141,8 @@ class Runner:
         """Each prompt's tokens, and their states after `layer`: a [T, D] view into its batch."""
         for stream in self._streams(self.rows(questions)):
             states, layout = self.path.run_until(stream, layer)
-            for row, own in zip(stream.rows, layout.to_rows(states), strict=True):
-                yield row.prompt, own[-len(row.prompt) :]
+            for row, row_states in zip(stream.rows, layout.to_rows(states), strict=True):
+                yield row.prompt, row_states[-len(row.prompt) :]
 
     def rows(
         self,
@@ -152,15 +152,15 @@ class Runner:
         known: Known | None = None,
         room: int = 0,
     ) -> list[Request]:
-        """Tokenise, after asking the sites that come before the model runs."""
+        """Read the prompt and state sites, then tokenise. `room` reserves tokens for a reply."""
         if isinstance(questions, str):
             raise InputError("give a list of questions, not one string")
         ids = [None] * len(questions) if known is None else known
         rows = [
-            Request(index, question, tuple(self.chat.prompt(question)), known=own)
-            for index, (question, own) in enumerate(zip(questions, ids, strict=True))
+            Request(index, question, tuple(self.chat.prompt(question)), known=row_ids)
+            for index, (question, row_ids) in enumerate(zip(questions, ids, strict=True))
         ]
-        texts, states = (self._ask(site, rows) for site in (PromptSite(), StateSite()))
+        texts, states = (self._read_site(site, rows) for site in (PromptSite(), StateSite()))
         for index, (row, (text, key), (state, _)) in enumerate(
             zip(rows, texts, states, strict=True)
         ):
@@ -178,21 +178,21 @@ class Runner:
     def stream(self, rows: Sequence[Request], progress: float | None = None) -> Stream:
         return Stream(rows, self.link, self.path.model.device, progress)
 
-    def _ask(self, site: Site, rows: Sequence[Request]) -> list[tuple[Any, Hashable | None]]:
+    def _read_site(self, site: Site, rows: Sequence[Request]) -> list[tuple[Any, Hashable | None]]:
         """Each row's value and key."""
         if site not in self.sites:
             return [(None, None)] * len(rows)
-        found: list[tuple[Any, Hashable | None]] = []
+        readings: list[tuple[Any, Hashable | None]] = []
         for stream in self._streams(rows):
             values = stream.read(site) or [None] * len(stream.rows)
             keys = stream.addresses[site].keys or [[None]] * len(stream.rows)
-            found += zip(values, (row[0] for row in keys), strict=True)
-        return found
+            readings += zip(values, (row[0] for row in keys), strict=True)
+        return readings
 
     def _streams(self, rows: Sequence[Request]) -> Iterator[Stream]:
         groups: dict[tuple[ModelState | None, int], list[Request]] = {}
         for row in rows:
-            # Padding after a state would pass through recurrent layers, so those rows go by length.
+            # Padding after a state would enter recurrent layers, so batch those rows by length.
             length = len(row.tokens) if row.state and not self.path.shares_states else 0
             groups.setdefault((row.state, length), []).append(row)
         for (state, length), group in groups.items():
@@ -203,14 +203,14 @@ class Runner:
                 yield self.stream(group[start : start + size])
 
     def _check_length(self, row: Request, room: int) -> None:
-        held = len(row.state.tokens) if row.state else 0
-        needed = len(row.tokens) + room + held
+        state_length = len(row.state.tokens) if row.state else 0
+        needed = len(row.tokens) + room + state_length
         if not self.context or needed <= self.context:
             return
-        own = len(self.chat.prompt(row.question, follows=bool(held)))
+        question = len(self.chat.prompt(row.question, follows=bool(state_length)))
         reply = room + len(row.tokens) - len(row.prompt)
-        parts = f"{own} for the question, {reply} for its reply"
-        if added := needed - own - reply:
+        parts = f"{question} for the question, {reply} for its reply"
+        if added := needed - question - reply:
             parts += f", {added} for what the memory puts before it"
         raise TooLongError(
             f"{row.question[:40]!r} needs {needed} tokens ({parts}), and the model's context "
@@ -219,7 +219,7 @@ class Runner:
         )
 
     def tracing(self, wanted: bool) -> tuple[Runner, Tracer]:
-        """This runner, with its accesses recorded if that is wanted."""
+        """A runner that records its accesses if `wanted`, and the tracer that receives them."""
         tracer = Tracer()
         if not wanted or self.link is None:
             return self, tracer

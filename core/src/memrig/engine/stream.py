@@ -1,4 +1,4 @@
-"""A batch of logical rows on its way through the model, however a path packs them."""
+"""The state of a batch during forward passes, independent of how a path packs its rows."""
 
 from __future__ import annotations
 
@@ -16,10 +16,10 @@ from memrig.spec.sites import LogitsSite, ModelState, PromptSite, Site, StateSit
 
 @frozen
 class Request:
-    """One question, tokenised, with what the sites before the model gave it."""
+    """One tokenised question, with the readings of the prompt and state sites."""
 
     index: int
-    """Its place among the caller's questions."""
+    """Its index among the caller's questions."""
     question: str
     prompt: tuple[int, ...]
     reply: tuple[int, ...] = ()
@@ -35,7 +35,7 @@ class Request:
 
 
 class Stream:
-    """Holds what queries are made of, and keeps it in step as rows grow and finish."""
+    """Builds a batch's queries, and updates its tensors as rows grow and finish."""
 
     def __init__(
         self,
@@ -48,8 +48,8 @@ class Stream:
         self.sites = link.sites if link else ()
         self.gate = link.gate if link else 0.0
         self.state = rows[0].state
-        """What all the rows continue from."""
-        self.held = len(self.state.tokens) if self.state else 0
+        """The cached state that all rows continue from."""
+        self.state_length = len(self.state.tokens) if self.state else 0
         width = max(len(row.tokens) for row in rows)
         pads = [width - len(row.tokens) for row in rows]
         padded = [(0,) * pad + row.tokens for pad, row in zip(pads, rows, strict=True)]
@@ -59,11 +59,11 @@ class Stream:
         self.token_mask = columns >= torch.tensor(pads, device=device)[:, None]  # [B, S]
         self.step = (columns - torch.tensor(last_prompt, device=device)).clamp(min=-1)  # [B, T]
         self.kept = torch.arange(len(rows), device=device)
-        """Which rows of the previous step these are."""
+        """Each row's index at the previous step."""
         self.penalties: list[Tensor] = []
         self._carries: dict[Site, Any] = {}
         self.addresses: dict[Site, Address] = {}
-        """The first hop at each site, in this forward pass."""
+        """The first hop's address at each site, in this forward pass."""
 
     @property
     def new(self) -> int:
@@ -79,7 +79,7 @@ class Stream:
         return self.tokens.new_tensor([token for row in self.rows for token in row.reply])
 
     def advance(self, keep: Sequence[int], tokens: Tensor) -> None:
-        """Go on with the rows in `keep`, in that order. `tokens` has an entry for each old row."""
+        """Continue with the rows in `keep`, in order. `tokens` has an entry for each old row."""
         self.kept = kept = self.tokens.new_tensor(keep)
         self.rows = [self.rows[index] for index in keep]
         self.tokens = torch.cat([self.tokens, tokens[:, None]], dim=1)[kept]
@@ -100,7 +100,7 @@ class Stream:
         step = self.step[:, -width:]
         if not isinstance(site, TokenSite):
             step = torch.zeros_like(step)
-        # Rows share the work on a common prefix, so no token may learn its row's later words.
+        # Rows share the work on a common prefix, so token sites must not see the whole question.
         asks_by_text = isinstance(site, PromptSite | StateSite)
         upstream: dict[Site, Address] = {
             s: a for s, a in self.addresses.items() if isinstance(s, TokenSite)
@@ -132,25 +132,26 @@ class Stream:
         return value
 
     def finish(self, scores: Tensor, hidden: Tensor) -> Tensor:
-        """Apply the logits site. Both are given at the scored positions only: [K, V] and [K, D].
+        """Apply the logits site. The inputs cover the scored positions only: [K, V] and [K, D].
 
         It may overwrite `scores`.
         """
         if LogitsSite() not in self.sites:
             return scores
         scored = self.scored
-        whole = scored.numel() == len(scores)  # as in decoding, where logits are too large to copy
+        # True in decoding, where the logits are too large to copy.
+        all_scored = scored.numel() == len(scores)
 
         def as_rows(flat: Tensor) -> Tensor:
-            if whole:
+            if all_scored:
                 return flat.view(*scored.shape, -1)
             return flat.new_zeros(*scored.shape, flat.shape[-1]).index_put((scored,), flat)
 
         value: Tensor | None = self.read(LogitsSite(), as_rows(hidden), as_rows(scores))
         if value is None:
             return scores
-        if value.is_sparse and whole and not scores.requires_grad:
+        if value.is_sparse and all_scored and not scores.requires_grad:
             as_rows(scores).add_(value.to(scores.dtype), alpha=self.gate)
             return scores
         value = value.to_dense().to(scores.dtype)
-        return scores.add(value.flatten(0, 1) if whole else value[scored], alpha=self.gate)
+        return scores.add(value.flatten(0, 1) if all_scored else value[scored], alpha=self.gate)

@@ -17,10 +17,10 @@ from attrs import evolve, frozen
 from memrig.errors import InputError, brief
 
 DATE = datetime(2025, 1, 1)
-"""What a template is told that today is, so that replies do not change from day to day."""
-# Stand-ins for the turns' text, so that the template never sees a user's.
+"""The fixed date given to templates, so that replies do not change from day to day."""
+# Placeholders for the turns' text, so that the template never sees user input.
 _FIRST, _ANSWER, _SECOND, _THOUGHT = "\ue000", "\ue001", "\ue002", "\ue003"
-# transformers lets no function be passed in, so a macro takes the place of its clock.
+# transformers accepts no custom template function, so a macro overrides its `strftime_now`.
 _CLOCK = (
     "{% macro strftime_now(format) %}{% set now = namespace(text=format) %}"
     "{% for code, value in memrig_date.items() %}{% set now.text = now.text.replace(code, value) %}"
@@ -41,11 +41,11 @@ class Frame:
     """What a reply opens with, if it chooses to think."""
     trace_end: str = ""
     trace_span: str = ""
-    """All that stands between a trace and its answer."""
+    """The full text between a trace and its answer."""
     in_trace: bool = False
-    """True if nothing that the model writes is an answer until `trace_end`."""
+    """True if the reply starts inside a thinking trace, so the answer follows `trace_end`."""
     usual_tail: str = ""
-    """The tail that a caller gets who does not say whether to think."""
+    """The tail when `enable_thinking` is not passed."""
     trims: bool = False
     """Whether the template strips the space around a question."""
     dated: bool = False
@@ -55,7 +55,16 @@ PLAIN = Frame(head="Question: ", tail="\nAnswer:", lead=" ", closing="", between
 
 
 def common_length(first: Sequence[object], second: Sequence[object]) -> int:
-    """The length of the prefix that both have."""
+    """The length of the longest common prefix.
+
+    Args:
+        first: A sequence, such as token ids.
+        second: Another.
+
+    Example:
+        >>> common_length([1, 2, 3], [1, 2, 9, 4])
+        2
+    """
     limit = min(len(first), len(second))
     return next((index for index in range(limit) if first[index] != second[index]), limit)
 
@@ -73,13 +82,13 @@ def frames(tokenizer: Any) -> tuple[Frame, Frame | None]:
     if markers and not markers[0] and not thinking.in_trace:
         thinking = evolve(thinking, lead=markers[1], in_trace=True)
     if markers:
-        start, end = (each.strip() for each in markers)
+        start, end = (marker.strip() for marker in markers)
         # With channels, a reply may skip the trace and open the final one at once.
         if thinking.in_trace and end.endswith(thinking.lead.strip()):
             end = thinking.lead.strip()
         direct, thinking = (
-            evolve(each, trace_start=start, trace_end=end, trace_span=markers[1])
-            for each in (direct, thinking)
+            evolve(frame, trace_start=start, trace_end=end, trace_span=markers[1])
+            for frame in (direct, thinking)
         )
     if direct.tail == thinking.tail:
         direct = evolve(direct, lead=thinking.lead, in_trace=thinking.in_trace)
@@ -131,16 +140,16 @@ def _has_switch(tokenizer: Any) -> bool:
 
 
 def _rendered_trace(tokenizer: Any, thinking: Frame) -> tuple[str, str] | None:
-    """What stands before a given trace, beyond the prompt, and what stands after it."""
+    """The text that the template puts before a trace (after the prompt), and after it."""
     traced = _after_question(tokenizer, True, [_ANSWER], thought=True).partition(_ANSWER)[0]
-    before, found, after = traced.partition(_THOUGHT)
-    if not found:
+    before, separator, after = traced.partition(_THOUGHT)
+    if not separator:
         return None
     return before.removeprefix(common_start(before, thinking.tail)).strip(), after
 
 
 def _tagged_trace(direct: Frame, thinking: Frame) -> tuple[str, str] | None:
-    """For a template that drops a given trace: from the one that it opens, or leaves empty."""
+    """The same for a template that drops traces, from the open or empty trace in its prompt."""
     if thinking.in_trace:
         return "", thinking.lead
     if direct.tail.startswith(thinking.tail):

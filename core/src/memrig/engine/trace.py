@@ -14,11 +14,31 @@ from memrig.spec.queries import Address, Query, Reading, Status
 
 @frozen(eq=False)
 class Access:
-    """One address and its reading, at one position of one row."""
+    """One traced address and its reading, at one position of one row.
+
+    Args:
+        site: The site's name, such as "residual:3".
+        step: 0 at the last prompt token, then 1, 2, … along the reply; -1 earlier in the prompt.
+            0 at sites that are queried once.
+        hop: 0, or the number of follow-up queries that led here.
+        slots: [K] the slots that were read, if the address has weights.
+        weights: [K] their weights.
+        key: The exact key, if the address has one.
+        status: The result of the lookup.
+        records: The ids of the records behind the reading, where the memory knows them.
+        measures: The address's `measures` at this position.
+        forced: True if a reading at the logits site changed the top token.
+
+    Example:
+        >>> with Memory(host, "context") as memory:
+        ...     memory.write([Record.of("Pell", "anthem", "Low Tide", id="a")])
+        ...     (reply,) = memory.generate(["Which anthem?"], max_new_tokens=1, trace=True)
+        >>> reply.accesses[0].site, reply.accesses[0].records
+        ('prompt', ('a',))
+    """
 
     site: str
     step: int
-    """0 at the last prompt token and at sites that are asked once; -1 earlier in the prompt."""
     hop: int
     slots: NDArray[np.int64] | None
     weights: NDArray[np.float32] | None
@@ -27,7 +47,6 @@ class Access:
     records: tuple[str, ...]
     measures: Mapping[str, float] = field(factory=dict)
     forced: bool = False
-    """True if a reading at the logits made another token the best than the model's own."""
 
     @property
     def top_slot(self) -> int | None:
@@ -40,7 +59,7 @@ class Tracer:
     def __init__(self) -> None:
         self.accesses: defaultdict[int, list[Access]] = defaultdict(list)
         self.rows: Sequence[int] = ()
-        """Which of the caller's questions each row is. Mechanisms are never told."""
+        """Each row's index among the caller's questions. Mechanisms never see it."""
 
     def record(self, query: Query, address: Address, reading: Reading, gate: float) -> None:
         slots = weights = None
@@ -50,7 +69,7 @@ class Tracer:
             if address.slots is not None:
                 slots = address.slots.cpu().numpy().copy()
         site, steps, status = str(query.site), query.step.tolist(), reading.status
-        measures = {name: each.tolist() for name, each in address.measures.items()}
+        measures = {name: values.tolist() for name, values in address.measures.items()}
         forced = None
         if query.scores is not None and reading.value is not None:
             changed = query.scores.add(reading.value.to(query.scores.dtype), alpha=gate)
@@ -65,7 +84,7 @@ class Tracer:
                 key=None if address.keys is None else address.keys[b][t],
                 status=status if isinstance(status, Status) else status[b][t],
                 records=() if reading.records is None else tuple(reading.records[b][t]),
-                measures={name: each[b][t] for name, each in measures.items()},
+                measures={name: values[b][t] for name, values in measures.items()},
                 forced=bool(forced and forced[b][t]),
             )
             self.accesses[self.rows[b]].append(access)

@@ -24,7 +24,7 @@ class Tree:
     def __init__(
         self, rows: Sequence[Request], device: torch.device, *, by_known: bool = False
     ) -> None:
-        """`by_known` keeps apart rows whose substituted addresses differ from the first token."""
+        """With `by_known`, rows with different substituted addresses share no nodes."""
         width = max(len(row.tokens) for row in rows)
         keyed = [_token_keys(row, by_known) for row in rows]
         grid: list[list[int]] = [[] for _ in rows]
@@ -47,7 +47,7 @@ class Tree:
         self.nodes = torch.tensor(grid, device=device)
         """[B, S] the node of each token; 0 on padding."""
         self.owners = torch.tensor(owners, device=device)
-        """[N] one place in the flattened rows where each node stands."""
+        """[N] for each node, the index of one of its tokens in the flattened rows."""
         self.positions = torch.tensor(positions, device=device)
         self.trunk = common_length(min(keyed), max(keyed))
         """How many nodes every row shares. They come first."""

@@ -15,7 +15,7 @@ from transformers import AttentionInterface, GPT2LMHeadModel, LlamaForCausalLM, 
 
 from memrig.engine import linear
 from memrig.engine.attention import StepAttention, TreeAttention
-from memrig.engine.layers import decoder_layers, untouched
+from memrig.engine.layers import decoder_layers, unaffected_layers
 from memrig.engine.path import LowerStates, Path
 from memrig.engine.stream import Request, Stream
 from memrig.engine.tree import Tree
@@ -24,12 +24,12 @@ from memrig.engine.wiring import Layout, wired
 from memrig.spec.sites import MlpSite, ResidualSite, Site
 
 LOWER_STATES_BYTES = 2**30
-"""Past this, the layers below a memory are recomputed at each step instead of kept."""
+"""Above this size, the layers below a memory are recomputed at each step instead of cached."""
 _LOWER_STATES_ROWS = 64
 
 
-def serves(model: Any) -> bool:
-    """True for the families that the tests hold to the plain path, with full attention."""
+def supports(model: Any) -> bool:
+    """True for full-attention models of the families that are tested against the plain path."""
     return (
         type(model) in (LlamaForCausalLM, Qwen3ForCausalLM, GPT2LMHeadModel)
         and "sliding_attention" not in (getattr(model.config, "layer_types", None) or ())
@@ -46,7 +46,7 @@ def _attend(
 AttentionInterface.register("memrig", _attend)
 
 
-class _OneEach:
+class _StepLayout:
     """The layout of a decoding step: [1, B, D] to the model is [B, 1, D] to a memory."""
 
     def to_rows(self, packed: Tensor) -> Tensor:
@@ -71,11 +71,13 @@ class TunedPath(Path):
         return Tree(stream.rows, self.model.device, by_known=in_layers)
 
     def run_layers(self, stream: Stream, layout: Tree) -> Tensor:
-        return self._first_pass(stream, TreeAttention(layout, stream.state))
+        return self._prefill(stream, TreeAttention(layout, stream.state))
 
     def lower_states(self, rows: Sequence[Request], sites: Sequence[Site]) -> LowerStates | None:
         config, device = self.model.config, self.model.device
-        depth = min((untouched(site, config.num_hidden_layers) for site in sites), default=0)
+        depth = min(
+            (unaffected_layers(site, config.num_hidden_layers) for site in sites), default=0
+        )
         size = sum(len(row.tokens) for row in rows) * config.hidden_size * self.model.dtype.itemsize
         if not depth or size > LOWER_STATES_BYTES:
             return None
@@ -100,18 +102,20 @@ class TunedPath(Path):
         first = TreeAttention(self.layout(stream), stream.state, keep=True)
         layout: Layout = first.tree
         with wired(self.model, stream, lambda: layout):
-            yield self._head(stream, self._first_pass(stream, first), first.tree)
-            layout, attention = _OneEach(), StepAttention(first)
+            yield self._head(stream, self._prefill(stream, first), first.tree)
+            layout, attention = _StepLayout(), StepAttention(first)
             while True:
                 attention.advance(stream.kept)
                 positions = stream.token_mask.sum(1) - 1
-                hidden = self._forward(stream.tokens[:, -1], positions + stream.held, attention)[0]
+                hidden = self._forward(
+                    stream.tokens[:, -1], positions + stream.state_length, attention
+                )[0]
                 yield stream.finish(self.model.lm_head(hidden), hidden)
 
-    def _first_pass(self, stream: Stream, attention: TreeAttention) -> Tensor:
+    def _prefill(self, stream: Stream, attention: TreeAttention) -> Tensor:
         tree = attention.tree
-        tokens, positions = tree.from_rows(stream.tokens)[0], tree.positions + stream.held
-        # Eager attention forms its weights outright, as a decoding step always does.
+        tokens, positions = tree.from_rows(stream.tokens)[0], tree.positions + stream.state_length
+        # Eager attention computes its weights explicitly, as a decoding step always does.
         with sdpa_kernel(SDPBackend.MATH) if self._eager else nullcontext():
             return self._forward(tokens, positions, attention)
 
@@ -134,7 +138,7 @@ class TunedPath(Path):
     def _skipping_lower_layers(
         self, lower: LowerStates | None, stream: Stream, tree: Tree
     ) -> Iterator[None]:
-        """Make the layers below the memory return their kept output."""
+        """Make the layers below the memory return their cached output."""
         if lower is None:
             yield
             return

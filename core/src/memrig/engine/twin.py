@@ -1,4 +1,4 @@
-"""Working on a model that others hold too: a twin that shares its weights, and one lock."""
+"""Sharing a model with the caller: a twin (a copy with the same weights), and one lock."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ def lock_of(model: nn.Module) -> threading.RLock:
 
 
 def exclusive(method: Callable[Concatenate[S, P], T]) -> Callable[Concatenate[S, P], T]:
-    """For a method of something with a `lock`.
+    """Decorate a method to run under `self.lock`.
 
     It also leaves the caller's inference mode, whose tensors could never be trained or changed.
     """
@@ -42,8 +42,8 @@ def exclusive(method: Callable[Concatenate[S, P], T]) -> Callable[Concatenate[S,
 
 @torch.inference_mode(False)
 def twin_of(model: Any) -> Any:
-    """Its modules, configuration and flags are its own, so freezing it leaves the model alone."""
-    shared: dict[int, Any] = {id(each): each for each in model.buffers()}
+    """A copy that shares only tensors, so freezing it leaves the original unchanged."""
+    shared: dict[int, Any] = {id(buffer): buffer for buffer in model.buffers()}
     for module in model.modules():
         for weight in module.parameters(recurse=False):
             if type(weight) is nn.Parameter:
@@ -51,8 +51,8 @@ def twin_of(model: Any) -> Any:
                 continue
             # A quantised layer moves its scales from its weight to its own state when it first
             # runs. With both shared, it does not matter which of the two layers does that.
-            state = (each for each in vars(module).values() if not isinstance(each, dict | set))
-            shared |= {id(each): each for each in (weight, *state) if not callable(each)}
+            state = (value for value in vars(module).values() if not isinstance(value, dict | set))
+            shared |= {id(value): value for value in (weight, *state) if not callable(value)}
     with lock_of(model):
         twin = copy.deepcopy(model, shared)
     _LOCKS[twin] = lock_of(model)

@@ -16,7 +16,7 @@ from memrig.spec.sites import LowRank, MlpSite, ResidualSite, WeightsSite
 
 
 class Layout(Protocol):
-    """How a path arranges tokens: to and from the logical rows, [B, T, D], that queries hold."""
+    """Converts between a path's packing of tokens and the [B, T, D] rows that queries use."""
 
     def to_rows(self, packed: Tensor) -> Tensor: ...
 
@@ -38,25 +38,25 @@ def wired(model: Any, stream: Stream, layout: Callable[[], Layout]) -> Iterator[
                 stack.enter_context(module_at(model, site).register_forward_hook(this_thread(hook)))
             elif isinstance(site, WeightsSite):
                 for name, factors in (stream.read(site) or {}).items():
-                    stack.enter_context(_adapted(model, name, factors, stream.gate))
+                    stack.enter_context(_low_rank_applied(model, name, factors, stream.gate))
         yield
 
 
 def this_thread(hook: Callable[..., Any]) -> Callable[..., Any]:
-    """Another thread may run part of the model without the lock, and must not meet the hook."""
+    """Run the hook in this thread only: another may use part of the model without the lock."""
     owner = threading.get_ident()
     return lambda *arguments: hook(*arguments) if threading.get_ident() == owner else None
 
 
 @contextmanager
-def _adapted(model: Any, name: str, factors: LowRank, gate: float) -> Iterator[None]:
+def _low_rank_applied(model: Any, name: str, factors: LowRank, gate: float) -> Iterator[None]:
     if factors.down.ndim == 2:
         hook = this_thread(partial(_at_weights, factors, gate))
         with model.get_submodule(name).register_forward_hook(hook):
             yield
         return
-    # Stacked experts have no input and output of their own to hook. The changed weights shadow the
-    # parameter as an attribute, and only while their layer runs, since they are a whole copy.
+    # Stacked experts have no input and output of their own to hook, so an attribute with the
+    # changed weights shadows the parameter. It is a full copy, so it lasts only for the layer.
     owner, _, attribute = name.rpartition(".")
     module, weight = model.get_submodule(owner), model.get_parameter(name)
 

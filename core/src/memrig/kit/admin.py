@@ -1,7 +1,7 @@
 """A small generated language of administrative records, in six domains.
 
-The deletion audit draws its records from it, and a model can be trained to speak it. It holds only
-what records show a mechanism anyway: the held-out phrasing stays in the harness.
+The deletion audit draws its records from it, and a model can be trained on it. It contains only
+what mechanisms see in records anyway: the held-out phrasing stays in the harness.
 """
 
 import random

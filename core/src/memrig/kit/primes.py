@@ -1,4 +1,4 @@
-"""A prime for each atom, so that a product of primes names a set of atoms exactly."""
+"""A prime for each atom, so that a product of primes identifies a set of atoms exactly."""
 
 from collections.abc import Hashable, Iterator
 from itertools import compress
@@ -6,7 +6,13 @@ from math import isqrt
 
 
 class PrimeRegistry:
-    """Gives out primes in ascending order, and never the same one twice."""
+    """Assigns each atom (any hashable, such as a word) its own prime, in ascending order.
+
+    Example:
+        >>> primes = PrimeRegistry()
+        >>> primes.register("river"), primes.register("Tull"), primes.find("Pell")
+        (2, 3, None)
+    """
 
     def __init__(self) -> None:
         self._primes: dict[Hashable, int] = {}
@@ -18,7 +24,7 @@ class PrimeRegistry:
         return prime
 
     def find(self, atom: Hashable) -> int | None:
-        """For queries, which must leave the registry as it is."""
+        """Look up without registering, since a query must not change the registry."""
         return self._primes.get(atom)
 
     def __len__(self) -> int:
@@ -26,7 +32,7 @@ class PrimeRegistry:
 
 
 def _all_primes() -> Iterator[int]:
-    """Eratosthenes, over a range that doubles whenever it runs out."""
+    """The sieve of Eratosthenes, over a range that doubles whenever it runs out."""
     start, stop = 2, 1024
     while True:
         is_prime = bytearray([1]) * stop

@@ -1,16 +1,24 @@
-"""Real English text that every Python has: the paragraphs of its own reference manual."""
+"""English text that needs no download: the paragraphs of Python's built-in reference manual."""
 
 from functools import cache
 from pydoc_data.topics import topics
 from typing import Literal
 
 Split = Literal["train", "tune", "test"]
-_TURNS: tuple[Split, ...] = ("train", "test", "train", "tune")
+_SPLITS: tuple[Split, ...] = ("train", "test", "train", "tune")
 
 
 def plain_text(split: Split) -> list[tuple[str, ...]]:
-    """Documents, as paragraphs. `test` is what runs are measured on: never learn from it."""
-    return [each for n, each in enumerate(_documents()) if _TURNS[n % len(_TURNS)] == split]
+    """English documents from Python's reference manual, each a tuple of paragraphs.
+
+    Args:
+        split: "train", "tune" or "test". Runs are measured on "test", so never train on it.
+
+    Example:
+        >>> plain_text("train")[0][0].endswith(".")
+        True
+    """
+    return [doc for n, doc in enumerate(_documents()) if _SPLITS[n % len(_SPLITS)] == split]
 
 
 @cache
@@ -20,7 +28,7 @@ def _documents() -> list[tuple[str, ...]]:
     documents = []
     for topic in sorted(topics.values(), key=lambda text: (len(text), text)):
         paragraphs = dict.fromkeys(" ".join(block.split()) for block in topic.split("\n\n"))
-        if new := tuple(each for each in paragraphs if _is_prose(each) and each not in seen):
+        if new := tuple(text for text in paragraphs if _is_prose(text) and text not in seen):
             seen.update(new)
             documents.append(new)
     return documents

@@ -19,13 +19,25 @@ from memrig.training.trainer import Trainer
 
 
 class ResidualMlp(ModulePlugin):
-    """The control for a mechanism of the same size. Its settings need epochs and learning_rate."""
+    """A base class for controls: one trained MLP with as many parameters as another mechanism.
+
+    Args:
+        settings: The subclass's `Settings`, which must have `epochs` and `learning_rate`.
+
+    Example:
+        >>> class Control(ResidualMlp):
+        ...     @hookimpl
+        ...     def attach(self, host, seed):
+        ...         return self.build(host, seed, layer=1, parameters=640)
+        >>> Memory(host, Control).footprint().touched
+        640
+    """
 
     module: nn.ParameterDict
     lists = "in one write"
 
     def build(self, host: Host, seed: int, layer: int, parameters: int) -> list[Site]:
-        """For a subclass's `attach` to return."""
+        """Create an MLP with about this many parameters. Returns the sites for `attach`."""
         size = host.hidden_size
         width = max(round(parameters / (2 * size)), 1)
         up = torch.randn(width, size, generator=torch.Generator().manual_seed(seed)) * size**-0.5

@@ -8,8 +8,20 @@ from attrs import frozen
 
 @frozen
 class SlotUse:
+    """How questions spread over slots, by each question's dominant (highest-weight) slot.
+
+    Args:
+        distinct: The number of slots that are dominant for some question.
+        top_count: The number of questions that share the most common dominant slot.
+        questions: The number of questions.
+
+    Example:
+        >>> use = SlotUse.of([3, 3, 3, 7])
+        >>> use.distinct, use.top_share
+        (2, 0.75)
+    """
+
     distinct: int
-    """How many slots are the dominant (heaviest) one of some question."""
     top_count: int
     questions: int
 

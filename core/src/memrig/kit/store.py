@@ -1,4 +1,4 @@
-"""The exact store: a key's current and previous values, and the chain of what was said about it."""
+"""An exact key-value store that keeps each key's current value and its recent history."""
 
 import hashlib
 from collections import deque
@@ -15,9 +15,18 @@ CHAIN = 8
 
 
 class View(StrEnum):
+    """Which of a key's values `RelationStore.read` returns.
+
+    Example:
+        >>> store = RelationStore()
+        >>> _ = store.write("river", "Tull", "a"), store.write("river", "Brannock", "b")
+        >>> store.read("river", View.PREVIOUS).assertion.value
+        'Tull'
+    """
+
     CURRENT = "current"
     PREVIOUS = "previous"  # the last value that differs from the current one
-    PREVIOUS_ASSERTION = "previous assertion"  # repeats count
+    PREVIOUS_ASSERTION = "previous assertion"  # the write before the last, even of the same value
     INITIAL = "initial"
 
 
@@ -26,11 +35,11 @@ class Assertion:
     value: str
     record: str
     version: int
-    """From 1. A repeat counts too."""
+    """Counts the key's writes from 1, including repeats of a value."""
     conflict: bool
-    """True if it changed the value without saying that it was a correction."""
+    """True if it changed the value without being marked as a correction."""
     beside: tuple["Assertion", ...] = ()
-    """The earlier ones that it adds to, where a key has a list of values."""
+    """The earlier assertions that it adds to, where a key has a list of values."""
 
     @property
     def all(self) -> tuple["Assertion", ...]:
@@ -39,6 +48,17 @@ class Assertion:
 
 @frozen
 class Register:
+    """The result of `RelationStore.read`.
+
+    Args:
+        status: `HIT`, `ABSENT` or `EVICTED`.
+        assertion: On a hit, the `value` with its `record` id and `version`.
+
+    Example:
+        >>> RelationStore().read("river") == Register(Status.ABSENT)
+        True
+    """
+
     status: Status
     assertion: Assertion | None = None
 
@@ -47,17 +67,28 @@ class Register:
 class _Entry:
     key: Hashable
     chain: deque[Assertion]
-    """The latest assertions, each after its predecessor."""
+    """The latest assertions, oldest first."""
     previous: Assertion | None = None
-    """Held apart from the chain, so that no run of repeats can push it out."""
+    """The last different value. Kept outside the chain, so that repeats cannot push it out."""
     written: int = 0
 
 
 class RelationStore:
-    """With a capacity, a key lies in one of two hashed slots or in a small stash.
+    """An exact key-value store with a history for each key. Reading changes nothing.
 
-    When all are taken, it displaces the less recently written of the two. Whole keys are compared,
-    so keys that collide are never confused. Reading changes nothing.
+    With a capacity, a key goes in one of two hashed slots or in a small overflow stash. When all
+    are taken, it evicts the less recently written of the two. Whole keys are compared, so keys that
+    collide are never confused.
+
+    Args:
+        capacity: The number of hashed slots. None is unbounded.
+        chain: How many of a key's latest writes are kept.
+
+    Example:
+        >>> store = RelationStore()
+        >>> _ = store.write(("Orvane", "river"), "Tull", record="a")
+        >>> store.read(("Orvane", "river")).assertion.value
+        'Tull'
     """
 
     def __init__(self, capacity: int | None = None, chain: int = CHAIN) -> None:
@@ -66,7 +97,7 @@ class RelationStore:
         self._slots: dict[int, _Entry] = {}
         self._stashed = self._writes = 0
         self.evicted: dict[Hashable, str] = {}
-        """The proof of each eviction: the record whose write displaced the key."""
+        """For each evicted key, the id of the record whose write evicted it."""
 
     def __len__(self) -> int:
         return len(self._entries)
@@ -82,13 +113,13 @@ class RelationStore:
     ) -> Assertion:
         entry = self._entries.get(key) or self._admit(key, record)
         last = entry.chain[-1] if entry.chain else None
-        held = last.all if last else ()
-        changed = not adds and any(not same_value(each.value, value) for each in held)
+        existing = last.all if last else ()
+        changed = not adds and any(not same_value(old.value, value) for old in existing)
         if changed:
             entry.previous = last
         version = last.version + 1 if last else 1
         conflict = changed and not correction
-        entry.chain.append(Assertion(value, record, version, conflict, held if adds else ()))
+        entry.chain.append(Assertion(value, record, version, conflict, existing if adds else ()))
         self._writes += 1
         entry.written = self._writes
         return entry.chain[-1]
@@ -105,7 +136,7 @@ class RelationStore:
         return Register(Status.HIT, entry.chain[wanted - entry.chain[0].version])
 
     def candidates(self, key: Hashable) -> tuple[int, int]:
-        """Python's own hash of a string changes from one process to the next."""
+        """The key's two slots. Uses BLAKE2, since `hash` of a string varies between processes."""
         assert self.capacity is not None
         digest = hashlib.blake2b(ascii(key).encode(), digest_size=16).digest()
         return int.from_bytes(digest[:8]) % self.capacity, int.from_bytes(

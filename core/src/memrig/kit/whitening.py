@@ -7,8 +7,15 @@ from torch import Tensor
 def whitener(covariance: Tensor, shrinkage: float, *, symmetric: bool = False) -> Tensor:
     """A float64 matrix W, [D, D], for which (x - mean)·W has about unit covariance.
 
-    `shrinkage` times the mean variance is added to each variance, so that noise is not magnified.
-    The result is in the principal axes (PCA), or with `symmetric` in the original ones (ZCA).
+    Args:
+        covariance: [D, D] the covariance of x.
+        shrinkage: The share of the mean variance added to each variance, so that noise is not
+            magnified.
+        symmetric: Whiten in the original axes (ZCA) instead of the principal ones (PCA).
+
+    Example:
+        >>> whitener(torch.diag(torch.tensor([4.0, 16.0])), 0, symmetric=True).diag().tolist()
+        [0.5, 0.25]
     """
     variances, axes = torch.linalg.eigh(covariance.double())
     scaled: Tensor = axes * (variances.clamp(min=0) + shrinkage * variances.mean()).rsqrt()

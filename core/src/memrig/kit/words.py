@@ -1,4 +1,4 @@
-"""Word atoms: what counts as one word, in any script."""
+"""Splitting text into words, in any script."""
 
 import unicodedata
 
@@ -20,17 +20,42 @@ _WORD = regex.compile(
 
 
 def words(text: str) -> Words:
-    """Normalised and case-folded. An apostrophe separates, so "Alex's" names Alex."""
+    """Split text into NFKC-normalised, case-folded words.
+
+    Args:
+        text: Text in any script. An apostrophe separates words, so "Alex's" contains "alex".
+
+    Example:
+        >>> words("Alex's 3.5 km")
+        ('alex', 's', '3.5', 'km')
+    """
     folded = unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", text).casefold())
     return tuple(_WORD.findall(folded.replace("\N{MINUS SIGN}", "-")))
 
 
 def names(text: str, name: str) -> bool:
-    """Whether the text holds the name as whole words."""
-    own = " ".join(words(name))
-    return bool(own) and f" {own} " in f" {' '.join(words(text))} "
+    """Whether the text contains the name as whole words, ignoring case.
+
+    Args:
+        text: The text to search.
+        name: One or more words.
+
+    Example:
+        >>> names("Alex's dog", "alex"), names("Alexandra's dog", "alex")
+        (True, False)
+    """
+    phrase = " ".join(words(name))
+    return bool(phrase) and f" {phrase} " in f" {' '.join(words(text))} "
 
 
 def word_spans(text: str) -> list[tuple[int, int]]:
-    """Where each word starts and ends in the text as it was typed."""
+    """The (start, end) character offsets of each word.
+
+    Args:
+        text: Text in any script. It is not normalised, so the offsets index it directly.
+
+    Example:
+        >>> word_spans("Low Tide!")
+        [(0, 3), (4, 8)]
+    """
     return [match.span() for match in _WORD.finditer(text)]
