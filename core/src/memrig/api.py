@@ -1,4 +1,4 @@
-"""A memory on a transformers model that the caller already holds."""
+"""Attaching a memory to a transformers model that the caller has already loaded."""
 
 import copy
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -23,14 +23,41 @@ Writable = Record | str | Sequence[str]
 def attach(
     model: Any, tokenizer: Any, mechanism: str | type[Plugin], *, seed: int = 0, **settings: Any
 ) -> "Attached":
-    """An empty memory on this model. Keywords are the mechanism's settings."""
+    """Attach an empty memory to a model.
+
+    Args:
+        model: A causal language model from transformers, or a PeftModel around one.
+        tokenizer: The model's tokenizer.
+        mechanism: The name of an installed mechanism, or a `Plugin` class.
+        seed: Seeds the mechanism's initialisation and training.
+        **settings: The mechanism's settings.
+
+    Example:
+        >>> with attach(model, tokenizer, "bm25") as memory:
+        ...     memory.write(["Ada lives in Oslo."])
+        ['record-1']
+    """
     return Attached(model, tokenizer, lambda host: Memory(host, mechanism, settings, seed=seed))
 
 
 def load(
     model: Any, tokenizer: Any, path: str | Path, mechanism: type[Plugin] | None = None
 ) -> "Attached":
-    """A saved memory on this model. Pass `mechanism` for a class that is not installed."""
+    """Attach a saved memory to the model that it was written on.
+
+    Args:
+        model: That model, in the same dtype.
+        tokenizer: The model's tokenizer.
+        path: A file from `save`, or a run's memory.safetensors.
+        mechanism: The memory's `Plugin` class, if it is not installed.
+
+    Example:
+        >>> with attach(model, tokenizer, "bm25") as memory:
+        ...     ids = memory.write(["Ada lives in Oslo."])
+        ...     memory.save("ada.safetensors")
+        >>> load(model, tokenizer, "ada.safetensors").records[0].text
+        'Ada lives in Oslo.'
+    """
     return Attached(model, tokenizer, lambda host: Memory.load(host, path, mechanism))
 
 
@@ -40,14 +67,27 @@ class Written(list[str]):
     superseded: dict[str, list[Record]]
     """By the id of each correction among them, the records whose values it replaced."""
     apart: list[Record]
-    """Those whose subject differs from another's only in case, and was taken as its own."""
+    """Records whose subject differs from another only in case, and was kept separate."""
 
 
 class Attached:
-    """Until it is detached, the model's own `generate` and forward pass read the memory too.
+    """A memory on the caller's model, as `attach` and `load` return it.
 
-    The model's weights must not change meanwhile. Calls from several threads take turns. As a
-    context manager, it detaches.
+    Until it is detached, the model's own `generate` and forward pass read the memory too, and the
+    model's weights must not change. Calls from several threads are serialised. As a context
+    manager, it detaches on exit.
+
+    Args:
+        model: A causal language model from transformers.
+        tokenizer: The model's tokenizer.
+        build: Makes the `Memory`, given a `Host` for the model.
+
+    Example:
+        >>> with attach(model, tokenizer, "bm25") as memory:
+        ...     ids = memory.write([("Ada", "city", "Oslo")])
+        ...     reply = memory.ask("What is the city of Ada?", max_new_tokens=4)
+        ...     memory.forget(subject="Ada")["passed"]
+        True
     """
 
     def __init__(self, model: Any, tokenizer: Any, build: Callable[[Host], Memory]) -> None:
@@ -62,11 +102,11 @@ class Attached:
         # A saved memory keeps no trace of a forgotten record, not even of its number.
         self._numbers = count(next_number(self.memory.records))
         self._keys: tuple[int, Keys] | None = None
-        """A revision of the memory, and the keys that it held then."""
+        """The memory's keys, cached with the revision that they belong to."""
 
     @property
     def gate(self) -> float:
-        """From 0, the bare model, to 1."""
+        """The strength of the memory, from 0 (the bare model) to 1."""
         return self.memory.gate
 
     @gate.setter
@@ -75,26 +115,32 @@ class Attached:
 
     @property
     def records(self) -> list[Record]:
-        """What it holds, in the order of writing. Corrected records are among them."""
+        """The stored records in the order of writing, including those since corrected."""
         return list(self.memory.written)
 
     def write(self, facts: Iterable[Writable], *, repeats: Repeats | None = None) -> Written:
-        """Returns their ids. A triple for a subject and relation that it holds is a correction.
+        """Store facts. A triple whose subject and relation are already stored is a correction.
 
-        Two values for one of them in one call need `repeats`: "update" if the later corrects the
-        earlier, or "keep" if both hold. "keep" also adds to the values of earlier calls.
+        Args:
+            facts: Statements, (subject, relation, object) triples or `Record`s.
+            repeats: Needed if this call gives a subject and relation two values: "update" if the
+                later corrects the earlier, or "keep" if both hold. "keep" also adds to the values
+                of earlier calls.
+
+        Returns:
+            The ids of the new records.
         """
         lone_triple = isinstance(facts, tuple) and len(facts) == 3 and _all_text(facts)
         if lone_triple or isinstance(facts, str | Mapping) or not isinstance(facts, Iterable):
             raise InputError("give a list of facts, not one fact")
         facts = list(facts)
-        explicit = {each.id: each for each in facts if isinstance(each, Record)}
+        explicit = {fact.id: fact for fact in facts if isinstance(fact, Record)}
         with self._lock:
             if repeats == "keep" and not self.memory.knows_its_records:
                 raise InputError("this memory was saved without its records, so none can be kept")
             taken = {*self.memory.records, *explicit}
             unused = (id for number in self._numbers if (id := f"record-{number}") not in taken)
-            records = [e if isinstance(e, Record) else _record(e, next(unused)) for e in facts]
+            records = [f if isinstance(f, Record) else _record(f, next(unused)) for f in facts]
             cached, self._keys = self._keys, None  # an error would leave them half updated
             is_current = cached and cached[0] == self.memory.revision
             keys = cached[1] if cached and is_current else Keys(self.memory.written)
@@ -103,7 +149,7 @@ class Attached:
                 repeats,
                 updates=explicit,
                 verbatim=explicit,
-                place=lambda record: f"facts[{[e.id for e in records].index(record.id)}]",
+                place=lambda record: f"facts[{[r.id for r in records].index(record.id)}]",
             )
             self.memory.write(assigned.records)
             self._keys = self.memory.revision, keys
@@ -112,7 +158,12 @@ class Attached:
         return written
 
     def ask(self, question: str, *, max_new_tokens: int = 48) -> str:
-        """The greedy reply, in the model's chat format."""
+        """Return the greedy reply to a question.
+
+        Args:
+            question: Plain text, which is put in the model's chat format.
+            max_new_tokens: The longest reply, in tokens.
+        """
         if not isinstance(question, str):
             raise InputError(f"a question is one text, not {repr(question)[:80]}")
         return self.memory.generate([question], max_new_tokens=max_new_tokens)[0].text
@@ -123,9 +174,14 @@ class Attached:
         *,
         subject: str | None = None,
     ) -> dict[str, Any]:
-        """Delete these records, and all with that subject or value. Returns the certificate.
+        """Delete records, and check the result against a memory that never had them.
 
-        Its `same_key` lists the records that still answer for a deleted one.
+        Args:
+            ids: One or more records, each as an id, a `Record` or its whole statement.
+            subject: Also delete every record with this subject or value.
+
+        Returns:
+            The certificate. Its `same_key` lists the records that still answer for a deleted one.
         """
         if ids is None and subject is None:
             raise InputError("give the ids of the records to forget, or a subject")
@@ -135,13 +191,18 @@ class Attached:
         named: list[Any] = [] if ids is None else [*cast(Any, ids)] if several else [ids]
         with self._lock:
             self._keys = None
-            return delete(self.memory, [str(getattr(each, "id", each)) for each in named], subject)
+            return delete(self.memory, [str(getattr(item, "id", item)) for item in named], subject)
 
     def certificate(self) -> dict[str, Any]:
-        """The comparison of this memory with one that was only ever given its present records."""
+        """Compare this memory with one that was only ever given its present records."""
         return self.memory.certificate()
 
     def save(self, path: str | Path) -> None:
+        """Save the memory and its records, for `load`.
+
+        Args:
+            path: The safetensors file to write or replace.
+        """
         self.memory.save(path)
 
     def detach(self) -> None:

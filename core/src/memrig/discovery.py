@@ -16,16 +16,16 @@ MODELS = "memrig.models"
 
 def providers(group: str) -> dict[str, list[str]]:
     """Each name in the group, with the distributions that provide it."""
-    found: dict[str, list[str]] = {}
+    distributions: dict[str, list[str]] = {}
     for point in sorted(entry_points(group=group), key=lambda point: point.name):
-        found.setdefault(point.name, []).append(_distribution(point))
-    return found
+        distributions.setdefault(point.name, []).append(_distribution(point))
+    return distributions
 
 
 def clash(name: str, distributions: list[str]) -> str:
-    """What to say when a name has several providers.
+    """The error message for a name that several distributions provide.
 
-    The bundle and its pieces own the same files, so removing only one would break the other.
+    The bundle and the separate packages share files, so removing only one would break the other.
     """
     return (
         f"{name!r} is installed more than once; run `pip uninstall {' '.join(distributions)}`, "
@@ -42,7 +42,7 @@ def load(group: str, name: str) -> Any:
         raise InputError(f"{kind} {clash(name, providers(group)[name])}")
     try:
         return points[0].load()
-    except Exception as error:  # importing a stranger's module can raise anything
+    except Exception as error:  # importing a third-party module can raise anything
         source = f"{kind} {name!r} from {_distribution(points[0])}"
         raise InputError(f"{source} failed to import: {brief(error)}") from error
 
@@ -51,10 +51,10 @@ def find_mechanism(mechanism: str | type[Plugin]) -> tuple[str, type[Plugin]]:
     """The name and class of an installed mechanism, or of a class that is given directly."""
     if not isinstance(mechanism, str):
         return mechanism.__name__, checked(mechanism, mechanism.__name__)
-    found = load(MECHANISMS, mechanism)
-    if not (isinstance(found, type) and issubclass(found, Plugin)):
+    plugin = load(MECHANISMS, mechanism)
+    if not (isinstance(plugin, type) and issubclass(plugin, Plugin)):
         raise InputError(f"the entry point of {mechanism!r} must name a subclass of memrig.Plugin")
-    return mechanism, checked(found, mechanism)
+    return mechanism, checked(plugin, mechanism)
 
 
 def summary_of(plugin: object) -> str:

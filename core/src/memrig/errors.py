@@ -4,11 +4,22 @@ from collections.abc import Iterable
 
 
 class MemrigError(Exception):
-    """A failure whose message is enough to act on, without a traceback."""
+    """The base of memrig's errors, whose messages are enough to act on without a traceback.
+
+    Example:
+        >>> issubclass(InputError, MemrigError)
+        True
+    """
 
 
 class InputError(MemrigError):
-    """The caller asked for something that does not exist or cannot be done."""
+    """The caller asked for something that does not exist or cannot be done.
+
+    Example:
+        >>> Memory(host, "bm25").forget(["r1"])
+        Traceback (most recent call last):
+        memrig.errors.InputError: the memory holds no record 'r1'
+    """
 
 
 class TooLongError(InputError):
@@ -20,11 +31,23 @@ class TooLongError(InputError):
 
 
 class MechanismError(MemrigError):
-    """A mechanism broke the hook spec."""
+    """A mechanism broke the hook spec.
+
+    Example:
+        >>> Memory(host, Plugin)
+        Traceback (most recent call last):
+        memrig.errors.MechanismError: Plugin has no 'address' hook; define it under @hookimpl
+    """
 
 
 class CheckError(MemrigError):
-    """A check failed, so what follows it cannot be trusted."""
+    """A check failed, so what follows it cannot be trusted.
+
+    Example:
+        >>> raise CheckError("training diverged")
+        Traceback (most recent call last):
+        memrig.errors.CheckError: training diverged
+    """
 
 
 def unknown(kind: str, name: object, choices: Iterable[str]) -> InputError:

@@ -34,7 +34,7 @@ class CoreHooks:
     def attach(self, host: Host, seed: int) -> Sequence[Site]:
         """Build an empty memory for this model and declare where it is read. Fires once, first.
 
-        Draw all randomness from `seed`. Leave the model alone: the host does the wiring.
+        Draw all randomness from `seed`. Do not modify the model: the host installs the hooks.
         """
 
     @hookspec
@@ -45,7 +45,7 @@ class CoreHooks:
     def address(self, query: Query) -> Address:
         """Turn what the model has seen into an address, leaving the memory unchanged.
 
-        The host calls it at each declared site while the gate is open. Return `Address()` for a
+        The host calls it at each declared site while the gate is above 0. Return `Address()` for a
         miss, never None.
         """
 
@@ -58,7 +58,7 @@ class CoreHooks:
 
     @hookspec
     def detach(self) -> None:
-        """Let go of the model, leaving it bit for bit as it was found. Fires once, last."""
+        """Release the model, leaving it bit for bit as it was before. Fires once, last."""
 
 
 class SavingHooks:
@@ -70,7 +70,7 @@ class SavingHooks:
 
     @hookspec
     def restore(self, snapshot: Snapshot) -> None:
-        """Become the memory whose `state` this is. Its tensors are on the CPU.
+        """Load a snapshot that `state` returned. Its tensors are on the CPU.
 
         Fires on loading, just after `attach`.
         """
@@ -89,7 +89,7 @@ class ForgettingHooks:
 
     @hookspec(firstresult=True)
     def certificate(self) -> Mapping[str, Any]:
-        """Compare the memory with one rebuilt from its records, and say how, as JSON can hold it.
+        """Compare the memory with one rebuilt from its records, and return a report that fits JSON.
 
         `passed` is the verdict, and `records` lists the ids that were rebuilt from, in order.
         Nothing in it may depend on what a forgotten record said. Without this hook, memrig writes
@@ -141,7 +141,7 @@ class DiagnosisHooks:
 
     @hookspec(firstresult=True)
     def footprint(self) -> Footprint:
-        """Say what a read uses. The `footprint` check holds it to what torch is asked to do."""
+        """Say what a read uses. The `footprint` check compares it with the torch calls made."""
 
     @hookspec(firstresult=True)
     def diagnostics(self) -> Mapping[str, Any]:
@@ -149,7 +149,13 @@ class DiagnosisHooks:
 
 
 class MemoryMechanism(CoreHooks, SavingHooks, ForgettingHooks, LearningHooks, DiagnosisHooks):
-    """Every hook. Mechanisms subclass `Plugin`, and pluggy holds their hooks to these."""
+    """The spec of every hook. Mechanisms subclass `Plugin`, and pluggy checks them against this.
+
+    Example:
+        >>> import inspect
+        >>> list(inspect.signature(MemoryMechanism.write).parameters)
+        ['self', 'records', 'trainer']
+    """
 
 
 def _hooks_of(*groups: type) -> tuple[str, ...]:

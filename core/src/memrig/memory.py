@@ -42,7 +42,21 @@ NOT_COVERED = (
 
 
 class Memory:
-    """Attaches an installed mechanism, or a `Plugin` class. As a context manager, it detaches."""
+    """A mechanism attached to a `Host`. As a context manager, it detaches on exit.
+
+    Args:
+        host: The frozen model.
+        mechanism: The name of an installed mechanism, or a `Plugin` class.
+        settings: The mechanism's settings, by name.
+        seed: Seeds the mechanism's initialisation and training.
+
+    Example:
+        >>> with Memory(host, "bm25") as memory:
+        ...     memory.write([Record.of("Ada", "city", "Oslo", id="r1")])
+        ...     [reply] = memory.generate(["What is the city of Ada?"], max_new_tokens=4)
+        ...     memory.records
+        ('r1',)
+    """
 
     def __init__(
         self,
@@ -60,7 +74,7 @@ class Memory:
         self._written: dict[str, Record | None] = {}
         """None where a saved file gave only the id."""
         self.revision = 0
-        """Rises whenever the memory may have changed, so that kept replies can be dropped."""
+        """Rises whenever the memory may have changed, so that cached replies can be dropped."""
         self.shared = Shared(host, cls)
         self._prepared = not self.offers("prepare")
         self._gate = 1.0
@@ -70,17 +84,25 @@ class Memory:
 
     @classmethod
     def load(cls, host: Host, path: str | Path, mechanism: type[Plugin] | None = None) -> Self:
-        """Attach a saved memory. Pass `mechanism` for a class that is not installed."""
+        """Attach a saved memory.
+
+        Args:
+            host: The model that it was written on, in the same dtype.
+            path: A file from `save`, or a run's memory.safetensors.
+            mechanism: The memory's `Plugin` class, if it is not installed.
+        """
         path = Path(path)
         manifest, snapshot, lines = memory_file.read_with_records(path)
         if manifest.base != host.fingerprint:
-            own = str(host.dtype).removeprefix("torch.")
+            loaded = str(host.dtype).removeprefix("torch.")
             if dtype := host.dtype_of(manifest.base):
                 raise InputError(
-                    f"{path} was written on this model in {dtype}, and it is loaded in {own}; "
+                    f"{path} was written on this model in {dtype}, and it is loaded in {loaded}; "
                     f'load it with dtype="{dtype}"'
                 )
-            raise InputError(f"{path} was written on another model, or in a dtype other than {own}")
+            raise InputError(
+                f"{path} was written on another model, or in a dtype other than {loaded}"
+            )
         if manifest.chat != host.chat.fingerprint:
             raise InputError(f"{path} was written with another tokenizer or chat template")
         if not lines and (beside := _run_records(path)):
@@ -88,43 +110,45 @@ class Memory:
         records = records_file.decode(lines, path)
         memory = cls(host, mechanism or manifest.mechanism, manifest.settings, seed=manifest.seed)
         memory._restored(snapshot, {id: records.get(id) for id in manifest.records})
-        # 0.3.0 marked a record as forgotten before it replaced the memory, and could be killed.
+        # A killed 0.3.0 deletion can leave a record marked as forgotten but still in the memory.
         if marked := [id for id in manifest.records if id in records and records[id] is None]:
             memory.forget(marked)
         return memory
 
     def empty(self, **settings: Any) -> Self:
-        """A new memory of this mechanism, with the same settings but for these."""
+        """A new memory of this mechanism, with these settings overriding the present ones."""
         return type(self)(self.host, self._mechanism, self.settings | settings, seed=self.seed)
 
     def blank(self) -> Self:
-        """A new, empty memory with this one's shared parts, which training might not repeat.
+        """A new, empty memory that reuses this one's shared parts, since retraining might differ.
 
-        They are taken to be the tensors that an empty memory has, in the shapes that it has them.
+        The shared parts are taken to be the tensors whose names and shapes an empty memory has too.
         """
         if not self.offers("prepare"):
             return self.empty()
         with self.empty() as untrained:
-            own, held = untrained._hook("state")(), self.state().tensors
-        alike = {
-            n: held[n] for n, t in own.tensors.items() if n in held and held[n].shape == t.shape
+            fresh, state = untrained._hook("state")(), self.state().tensors
+        shared = {
+            n: state[n]
+            for n, t in fresh.tensors.items()
+            if n in state and state[n].shape == t.shape
         }
-        blank = self._holding(Snapshot({**own.tensors, **alike}, own.data))
+        blank = self._from_snapshot(Snapshot({**fresh.tensors, **shared}, fresh.data))
         blank._written = {}
         return blank
 
     def copy(self, **settings: Any) -> Self:
         """A second memory with these contents. Change only settings that concern reading."""
-        return self._holding(self.state(), **settings)
+        return self._from_snapshot(self.state(), **settings)
 
     def edited(self, ids: Iterable[str]) -> Iterator[tuple[str, Self | None]]:
         """A second memory for each of the mechanism's inexact removals, or None where it is n/a.
 
         They are for auditing: each still holds the records, and is detached when the next comes.
         """
-        edits = self._hook("edits")(ids=self._held(ids)) if self.offers("edits") else {}
+        edits = self._hook("edits")(ids=self._checked_ids(ids)) if self.offers("edits") else {}
         for name, snapshot in edits.items():
-            with self._holding(snapshot) if snapshot else nullcontext() as memory:
+            with self._from_snapshot(snapshot) if snapshot else nullcontext() as memory:
                 yield name, memory
 
     @property
@@ -139,7 +163,7 @@ class Memory:
 
     @property
     def written(self) -> tuple[Record, ...]:
-        """Those records. One that a saved file did not hold has only its id."""
+        """The stored records. One that was missing from a saved file has only its id."""
         with self.lock:
             return tuple(record or Record(id, "") for id, record in self._written.items())
 
@@ -149,7 +173,7 @@ class Memory:
 
     @property
     def gate(self) -> float:
-        """From 0, the bare model, to 1."""
+        """The strength of the memory, from 0 (the bare model) to 1."""
         return self._gate
 
     @gate.setter
@@ -185,7 +209,14 @@ class Memory:
         max_epochs: int | None = None,
         journal: Path | None = None,
     ) -> None:
-        """A training that is given the `journal` of the same one, killed, goes on from there."""
+        """Store or learn records, in order.
+
+        Args:
+            records: Records whose ids are new to this memory.
+            on_epoch: Called before training and after each epoch, if the mechanism trains.
+            max_epochs: A cap on the mechanism's number of epochs.
+            journal: A folder for checkpoints. A killed training resumes from the same folder.
+        """
         records = tuple(records)
         counts = Counter(record.id for record in records)
         if repeated := [id for id, count in counts.items() if count > 1 or id in self._written]:
@@ -205,7 +236,7 @@ class Memory:
             try:
                 self._hook("write")(records=records, trainer=trainer)
             except BaseException:
-                self._written = {id: own for id, own in self._written.items() if id not in counts}
+                self._written = {id: r for id, r in self._written.items() if id not in counts}
                 raise
             self.revision += 1
 
@@ -223,21 +254,37 @@ class Memory:
         known: Known | None = None,
         trace: bool = False,
     ) -> list[Reply]:
-        """Greedy replies. `known` substitutes the address of each question's records."""
+        """Return the greedy reply to each question.
+
+        Args:
+            questions: Plain texts, which are put in the model's chat format.
+            max_new_tokens: The longest reply, in tokens.
+            known: The ids of each question's records, whose address replaces the memory's own.
+            trace: Whether each reply lists its accesses to the memory.
+        """
         return self.runner.generate(questions, max_new_tokens, known=known, trace=trace)
 
     @exclusive
     def forget(self, ids: Iterable[str]) -> None:
-        held = self._held(ids)
-        self._hook("forget")(ids=held)
-        for id in held:
+        """Remove records, as if they had never been written.
+
+        Args:
+            ids: The ids of stored records.
+        """
+        forgotten = self._checked_ids(ids)
+        self._hook("forget")(ids=forgotten)
+        for id in forgotten:
             del self._written[id]
         self.revision += 1
 
     @exclusive
     def amend(self, record: Record) -> None:
-        """Replace the record that has this one's id, leaving no trace of what it said."""
-        self._held([record.id])
+        """Replace a stored record, leaving no trace of what it said.
+
+        Args:
+            record: The replacement, with the id of the record to replace.
+        """
+        self._checked_ids([record.id])
         amended = [record if old.id == record.id else old for old in self.written]
         check_lists(self.name, self.plugin.lists, (), amended)
         self._hook("amend")(record=record)
@@ -253,19 +300,22 @@ class Memory:
 
     @exclusive
     def certificate(self) -> dict[str, Any]:
-        """The comparison of this memory with one rebuilt from the records that it holds.
+        """Compare this memory with one rebuilt from the records that it holds.
 
-        It is the mechanism's own, if it has one.
+        The mechanism's `certificate` hook does this, if it has one.
         """
         if not self.offers("certificate"):
             self._hook("forget")
             return self._compare_with_rebuild()
-        found = self._as_json("certificate")
-        if not isinstance(found.get("passed"), bool) or not isinstance(found.get("records"), list):
+        cert = self._as_json("certificate")
+        if not isinstance(cert.get("passed"), bool) or not isinstance(cert.get("records"), list):
             raise MechanismError(f"{self.name}: a certificate needs 'passed' and a list, 'records'")
         # A mechanism that forgot nothing would agree with its own rebuild.
-        right = found["records"] == list(self._written)
-        return found | {"passed": found["passed"] and right, "records_as_written": right}
+        as_written = cert["records"] == list(self._written)
+        return cert | {
+            "passed": cert["passed"] and as_written,
+            "records_as_written": as_written,
+        }
 
     @exclusive
     def state(self) -> Snapshot:
@@ -281,9 +331,9 @@ class Memory:
     def footprint(self) -> Footprint | None:
         if not self.offers("footprint"):
             return None
-        if not isinstance(found := self._hook("footprint")(), Footprint):
-            raise MechanismError(f"{self.name}: footprint must return a Footprint, not {found!r}")
-        return found
+        if not isinstance(result := self._hook("footprint")(), Footprint):
+            raise MechanismError(f"{self.name}: footprint must return a Footprint, not {result!r}")
+        return result
 
     def blame(self, record: Record, history: Sequence[Record], key: Hashable | None) -> str | None:
         if not self.offers("blame"):
@@ -295,7 +345,11 @@ class Memory:
 
     @exclusive
     def save(self, path: str | Path) -> None:
-        """One file, which holds the records too."""
+        """Save the memory and its records, for `load`.
+
+        Args:
+            path: The safetensors file to write or replace.
+        """
         if _run_records(path := Path(path)):
             raise InputError(
                 f"{path} belongs to a run, whose other files must change with it; save to another "
@@ -307,7 +361,7 @@ class Memory:
     @exclusive
     def encode(self, *, with_records: bool = False) -> bytes:
         """The contents of a saved file."""
-        self._hook("restore")  # a file that cannot be loaded is no save
+        self._hook("restore")  # refuse to save what could not be loaded
         bases = self._base, self.host.chat.fingerprint
         manifest = memory_file.Manifest(
             self.name, self.settings, self.seed, *bases, [*self._written]
@@ -333,7 +387,7 @@ class Memory:
             sites = self.manager.hook.attach(host=self.host, seed=self.seed)
             self.host.check_sites(sites)
         except BaseException:
-            with suppress(Exception):  # what is half attached may not detach, and is not the cause
+            with suppress(Exception):  # a failure to detach must not hide the original error
                 self.detach()
             raise
         return tuple(sites)
@@ -354,26 +408,26 @@ class Memory:
             "not_covered": list(NOT_COVERED),
         }
 
-    def _held(self, ids: Iterable[str]) -> tuple[str, ...]:
+    def _checked_ids(self, ids: Iterable[str]) -> tuple[str, ...]:
         if isinstance(ids, str):
             raise InputError("give a list of record ids, not one string")
-        held = tuple(dict.fromkeys(ids))
-        if missing := set(held).difference(self._written):
+        unique = tuple(dict.fromkeys(ids))
+        if missing := set(unique).difference(self._written):
             raise InputError(f"the memory holds no record {min(missing)!r}")
-        return held
+        return unique
 
     def _as_json(self, hook: str) -> dict[str, Any]:
-        found = dict(self._hook(hook)())
+        result = dict(self._hook(hook)())
         try:
-            json.dumps(found)
+            json.dumps(result)
         except (TypeError, ValueError) as error:
             raise MechanismError(
                 f"{self.name}: {hook} must fit JSON ({error}); use .item() or .tolist()"
             ) from error
-        return found
+        return result
 
     @exclusive
-    def _holding(self, snapshot: Snapshot, /, **settings: Any) -> Self:
+    def _from_snapshot(self, snapshot: Snapshot, /, **settings: Any) -> Self:
         tensors = {name: tensor.detach().cpu().clone() for name, tensor in snapshot.tensors.items()}
         contents = Snapshot(tensors, json.loads(json.dumps(snapshot.data)))
         return self.empty(**settings)._restored(contents, self._written)

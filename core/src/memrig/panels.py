@@ -32,7 +32,7 @@ class Probe:
     answer: str
     aliases: tuple[str, ...] = ()
     rivals: Collection[str] = ()
-    """The wrong answers: naming one of them as well spoils a reply."""
+    """The wrong answers: a reply that also names one of them is wrong."""
     records: tuple[str, ...] = ()
     """The ids of the records that answer it, hop by hop."""
     template: str = ""
@@ -58,7 +58,7 @@ class World:
     probes: Mapping[str, tuple[Probe, ...]]
     """The sets that are asked, by name: recall, paraphrase, composition, control and so on."""
     phrasings: tuple[Probe, ...]
-    """Every trained question, for reading addresses."""
+    """Every training question, for measuring the addresses that they form."""
     words: frozenset[str]
     """The invented words. One of them in a control reply is leakage."""
     development: bool = False
@@ -66,7 +66,7 @@ class World:
     invented: bool = True
     """False for facts from a file. The model may know those, and no seed changes them."""
     notes: tuple[str, ...] = ()
-    """How its file was read."""
+    """Notes for the user on how its file was read."""
 
     def history(self, id: str) -> tuple[Record, Sequence[Record]]:
         """A record, and every record with its key."""
@@ -77,7 +77,7 @@ class World:
         by_key = defaultdict(list)
         for record in self.records:
             by_key[record.key or record.id].append(record)
-        return {record.id: (record, own) for own in by_key.values() for record in own}
+        return {record.id: (record, history) for history in by_key.values() for record in history}
 
 
 @frozen
@@ -119,14 +119,14 @@ class Column:
     metric: str
     title: str
     table: str = ""
-    """Empty for a table of the panel's own."""
+    """Empty puts it in the panel's own table."""
     headline: str | None = None
-    """A few words on what it counts put it in the summary, beside `bare_METRIC` and
-    `chance_METRIC` where those are measured."""
+    """A few words on what it counts. If set, the metric appears in the summary, beside
+    `bare_METRIC` and `chance_METRIC` where those are measured."""
     paired_on: str = ""
-    """The set of items on which runs are tested against each other, question by question."""
+    """The set of items used for paired tests between runs."""
     new_per_seed: bool = False
-    """True for a rate whose questions each seed invents anew, so that their counts add up."""
+    """True for a rate whose questions differ by seed, so that counts can be pooled over seeds."""
     depends_on: tuple[str, ...] = ()
     """The panel's settings in which compared runs must agree."""
 
@@ -165,16 +165,16 @@ class Measurement:
 
 
 class Bench(Protocol):
-    """A world and a memory. Panels ask through it alone, so all get one decoder and scorer."""
+    """A world and a memory. Panels ask only through it, so all share a decoder and scorer."""
 
     world: World
     memory: Memory
     seed: int
     progress: Callable[[int, int], None]
-    """Tells the user how many of how many steps a long panel has done."""
+    """Reports a long panel's progress, as (steps done, total steps)."""
 
     def ask(self, name: str, *, again: bool = False, known: bool = False) -> Sequence[Reply]:
-        """The replies to a probe set, kept until the memory changes. `again` asks anew.
+        """The replies to a probe set, cached until the memory changes. `again` skips the cache.
 
         `known` substitutes the known-good address of each probe's records.
         """
@@ -197,7 +197,8 @@ class Bench(Protocol):
     ) -> list[Reply]:
         """Replies to any probes. They are greedy, or with `sample_seed` drawn at temperature 1.
 
-        `thinking` uses the model's thinking mode, if it has one. The cap defaults to the run's.
+        `thinking` uses the model's thinking mode, if it has one. The length limit defaults to the
+        run's.
         """
 
     def generate_bare(
@@ -240,11 +241,11 @@ class Panel:
     """Measures and returns data. Each run makes its own instance."""
 
     Settings: ClassVar[type] = NoSettings
-    """As a mechanism's. Users change them with `--set`."""
+    """An attrs class, as for a mechanism. Users change them with `--set`."""
     columns: ClassVar[Sequence[Column] | None] = None
     """None shows all its metrics in a table of its own, and pairs each set of its items."""
     settings: Any
-    """The run fills this in, before anything fires."""
+    """Set by the run before it calls any method."""
 
     def check(self, host: Host, world: World) -> None:
         """Fires before any long work. Raise an `InputError` for what could not be measured."""

@@ -1,7 +1,7 @@
-"""A memory under the caller's own model: its `generate`, and so `pipeline`, and its forward pass.
+"""Making the caller's model read a memory in `generate` (and so `pipeline`) and `forward`.
 
-Three methods are shadowed on the model object, and nothing else of it changes. memrig itself
-works on a twin, so its own passes never meet them.
+Three methods are overridden on the model instance, and nothing else of it changes. memrig itself
+runs a twin of the model, so its own passes never reach the overrides.
 """
 
 import inspect
@@ -21,8 +21,8 @@ from memrig.errors import InputError
 from memrig.memory import Memory
 from memrig.spec.sites import LogitsSite, extends_prompt
 
-FOLLOWED = ("greedy_search", "sample", "beam_search", "beam_sample")
-_SHADOWED = ("generate", "prepare_inputs_for_generation", "forward")
+SUPPORTED_MODES = ("greedy_search", "sample", "beam_search", "beam_sample")
+_OVERRIDDEN = ("generate", "prepare_inputs_for_generation", "forward")
 _CACHE_NAMES = ("cache", "past_key_values", "cache_params")
 
 
@@ -37,8 +37,8 @@ def causal_model(model: Any) -> Any:
     return model
 
 
-class _Shadow(partial[Any]):
-    """Stands in for one of the model's methods. A copy of the model gets the method itself."""
+class _Override(partial[Any]):
+    """Stands in for one of the model's methods. A copy of the model gets the original method."""
 
     original: tuple[Callable[..., Any], tuple[Any, ...]]
 
@@ -46,8 +46,8 @@ class _Shadow(partial[Any]):
         return self.original
 
 
-class _Trimmed:
-    """The caller's rows may have more padding on the left than the longest needs."""
+class _TrimmedLayout:
+    """Drops any left padding beyond what the caller's longest row needs."""
 
     def __init__(self, stream: Stream, width: int) -> None:
         self._extra = width - stream.new
@@ -60,63 +60,62 @@ class _Trimmed:
 
 
 class Patch:
-    """The shadows on one model, from building it until `remove`."""
+    """The method overrides on one model, in place from construction until `remove`."""
 
     @staticmethod
     def check(model: Any) -> None:
-        if isinstance(vars(model).get("generate"), _Shadow):
+        if isinstance(vars(model).get("generate"), _Override):
             raise InputError("the model already has a memory attached; detach that first")
 
     def __init__(self, model: Any, memory: Memory) -> None:
         self._model, self._memory = model, memory
-        self._found = {name: vars(model)[name] for name in _SHADOWED if name in vars(model)}
+        self._previous = {name: vars(model)[name] for name in _OVERRIDDEN if name in vars(model)}
         self._generating = False
         self._stream: Stream | None = None
         self._history: Tensor | None = None
-        self._ours: dict[str, Any] = {}
+        self._overrides: dict[str, Any] = {}
         handlers = self._generate, self._prepare, self._forward
-        for name, handler in zip(_SHADOWED, handlers, strict=True):
+        for name, handler in zip(_OVERRIDDEN, handlers, strict=True):
             # generate reads these methods' signatures.
-            own = getattr(model, name)
-            self._ours[name] = shadow = _Shadow(self._route, handler, own)
-            update_wrapper(shadow, own)
-            found = itemgetter(0), ((own,),)
-            shadow.original = found if name in self._found else (getattr, (model, name))
-        vars(model).update(self._ours)
+            method = getattr(model, name)
+            self._overrides[name] = override = _Override(self._route, handler, method)
+            update_wrapper(override, method)
+            as_is = itemgetter(0), ((method,),)
+            override.original = as_is if name in self._previous else (getattr, (model, name))
+        vars(model).update(self._overrides)
 
     def remove(self) -> None:
-        if self._ours:
-            for name in self._ours:
+        if self._overrides:
+            for name in self._overrides:
                 del vars(self._model)[name]
-            vars(self._model).update(self._found)
-            self._ours = {}
+            vars(self._model).update(self._previous)
+            self._overrides = {}
 
-    def _route(self, handler: Any, own: Any, /, *arguments: Any, **keywords: Any) -> Any:
+    def _route(self, handler: Any, method: Any, /, *arguments: Any, **keywords: Any) -> Any:
         with self._memory.lock:
-            return self._routed(handler, own, arguments, keywords)
+            return self._routed(handler, method, arguments, keywords)
 
-    def _routed(self, handler: Any, own: Any, arguments: Any, keywords: dict[str, Any]) -> Any:
-        """Someone may still hold one of these methods after the memory has gone."""
-        if not (self._ours and self._memory.gate and self._memory.sites):
-            return own(*arguments, **keywords)
+    def _routed(self, handler: Any, method: Any, arguments: Any, keywords: dict[str, Any]) -> Any:
+        """Falls back to the original, since a caller may still hold an override after `remove`."""
+        if not (self._overrides and self._memory.gate and self._memory.sites):
+            return method(*arguments, **keywords)
         if extends_prompt(self._memory.sites):
             raise InputError(
                 f"{self._memory.name} adds to the prompt, which the model's own methods cannot "
                 "follow; use the memory's ask, or set its gate to 0"
             )
-        bound = inspect.signature(own).bind(*arguments, **keywords)
-        given = dict(zip(bound.arguments, arguments, strict=False)) | keywords
-        return handler(own, given)
+        bound = inspect.signature(method).bind(*arguments, **keywords)
+        kwargs = dict(zip(bound.arguments, arguments, strict=False)) | keywords
+        return handler(method, kwargs)
 
-    def _generate(self, own: Callable[..., Any], given: dict[str, Any]) -> Any:
-        settings = {k: v for k, v in given.items() if hasattr(self._model.generation_config, k)}
-        config = self._model._prepare_generation_config(given.get("generation_config"), **settings)[
-            0
-        ]
-        mode = config.get_generation_mode(given.get("assistant_model")).value
+    def _generate(self, method: Callable[..., Any], kwargs: dict[str, Any]) -> Any:
+        settings = {k: v for k, v in kwargs.items() if hasattr(self._model.generation_config, k)}
+        base_config = kwargs.get("generation_config")
+        config = self._model._prepare_generation_config(base_config, **settings)[0]
+        mode = config.get_generation_mode(kwargs.get("assistant_model")).value
         refused = {
-            mode.replace("_", " "): mode not in FOLLOWED,
-            "a custom_generate": given.get("custom_generate"),
+            mode.replace("_", " "): mode not in SUPPORTED_MODES,
+            "a custom_generate": kwargs.get("custom_generate"),
             "classifier-free guidance": config.guidance_scale not in (None, 1),
             "a chunked prefill": config.prefill_chunk_size,
             "a paged cache": config.cache_implementation == "paged",
@@ -124,35 +123,35 @@ class Patch:
         self._refuse(refused)
         self._generating = True
         try:
-            return own(**given | {"use_cache": True, "disable_compile": True})
+            return method(**kwargs | {"use_cache": True, "disable_compile": True})
         finally:
             self._generating, self._stream, self._history = False, None, None
 
-    def _prepare(self, own: Callable[..., Any], given: dict[str, Any]) -> Any:
-        """This is where `generate` shows each row's whole history, and so how beams have moved."""
+    def _prepare(self, method: Callable[..., Any], kwargs: dict[str, Any]) -> Any:
+        """`generate` passes each row's whole history here, which shows how beams were reordered."""
         if self._generating:
-            tokens = given["input_ids"]
+            tokens = kwargs["input_ids"]
             if self._stream is None or self._history is None:
-                self._stream = self._opened(given, in_reply=False)
+                self._stream = self._open_stream(kwargs, in_reply=False)
             else:
                 parents = _parents(self._history, tokens[:, :-1])
                 self._stream.advance(parents, self._stream.tokens[:, -1])
                 self._stream.tokens[:, -1] = tokens[:, -1]
             self._history = tokens.clone()
-        return own(**given)
+        return method(**kwargs)
 
-    def _forward(self, own: Callable[..., Any], given: dict[str, Any]) -> Any:
-        stream = self._stream or self._opened(given, in_reply=True)
-        layout = _Trimmed(stream, given["input_ids"].shape[1])
+    def _forward(self, method: Callable[..., Any], kwargs: dict[str, Any]) -> Any:
+        stream = self._stream or self._open_stream(kwargs, in_reply=True)
+        layout = _TrimmedLayout(stream, kwargs["input_ids"].shape[1])
         if LogitsSite() not in stream.sites:
             with wired(self._model, stream, lambda: layout):
-                return own(**given)
+                return method(**kwargs)
         scored, final = stream.scored, list[Tensor]()
-        kept, reach = given.get("logits_to_keep", 0), scored.shape[1]
+        kept, reach = kwargs.get("logits_to_keep", 0), scored.shape[1]
         self._refuse(
             {
-                "labels": given.get("labels") is not None,
-                "return_dict=False": given.get("return_dict") is False,
+                "labels": kwargs.get("labels") is not None,
+                "return_dict=False": kwargs.get("return_dict") is False,
                 "that logits_to_keep": not isinstance(kept, int) or 0 < kept < reach,
             }
         )
@@ -161,19 +160,19 @@ class Patch:
             wired(self._model, stream, lambda: layout),
             head.register_forward_pre_hook(this_thread(lambda _, inputs: final.append(inputs[0]))),
         ):
-            output = own(**given)
+            output = method(**kwargs)
         output.logits = output.logits.clone()
         scores = output.logits[:, -reach:]
         scores[scored] = stream.finish(scores[scored], final[0][:, -reach:][scored])
         return output
 
-    def _opened(self, given: dict[str, Any], *, in_reply: bool) -> Stream:
-        """With `in_reply`, what follows the format's last opening of a reply is a forced reply."""
-        tokens, mask = given.get("input_ids"), given.get("attention_mask")
-        caches = [given[name] for name in _CACHE_NAMES if given.get(name) is not None]
+    def _open_stream(self, kwargs: dict[str, Any], *, in_reply: bool) -> Stream:
+        """With `in_reply`, the tokens after the last reply header are a teacher-forced reply."""
+        tokens, mask = kwargs.get("input_ids"), kwargs.get("attention_mask")
+        caches = [kwargs[name] for name in _CACHE_NAMES if kwargs.get(name) is not None]
         self._refuse(
             {
-                "inputs_embeds": tokens is None or given.get("inputs_embeds") is not None,
+                "inputs_embeds": tokens is None or kwargs.get("inputs_embeds") is not None,
                 "a cache that is already filled": any(map(_is_filled, caches)),
                 "a mask that is not [rows, tokens]": mask is not None and mask.ndim != 2,
             }
@@ -186,9 +185,9 @@ class Patch:
         for index, (row, length) in enumerate(
             zip(tokens.tolist(), mask.sum(1).tolist(), strict=True)
         ):
-            own = tuple(row[-length:])
-            start = (in_reply and self._memory.host.chat.last_turn(own).reply_start) or length
-            rows.append(Request(index, "", own[:start], (*own[start:], 0)))  # the last is never fed
+            ids = tuple(row[-length:])
+            start = (in_reply and self._memory.host.chat.last_turn(ids).reply_start) or length
+            rows.append(Request(index, "", ids[:start], (*ids[start:], 0)))  # the last is never fed
         return self._memory.runner.stream(rows)
 
     def _refuse(self, causes: dict[str, Any]) -> None:
@@ -203,7 +202,7 @@ def _is_filled(cache: Any) -> bool:
 
 
 def _parents(before: Tensor, now: Tensor) -> Sequence[int]:
-    """For each row, one that had its history. Rows with equal histories have equal carries."""
+    """For each row, the index of a previous row with its history. Any will do: carries match."""
     if torch.equal(before, now):
         return range(len(now))
     places = {tuple(row): index for index, row in enumerate(before.tolist())}

@@ -26,7 +26,20 @@ if TYPE_CHECKING:
 
 
 class Plugin:
-    """A memory mechanism. The first line of a subclass's docstring describes it to users."""
+    """The base class of memory mechanisms.
+
+    A subclass defines the hooks `attach`, `write`, `address` and `read` (see `MemoryMechanism`).
+    The first line of its docstring describes it to users.
+
+    Args:
+        settings: An instance of the class's `Settings`.
+
+    Example:
+        >>> class Notes(Plugin):
+        ...     @hookimpl
+        ...     def attach(self, host):
+        ...         return [ResidualSite(layer=2)]
+    """
 
     Settings: ClassVar[type] = NoSettings
     """An attrs class whose fields all have defaults. Users change them with `--set`."""
@@ -35,7 +48,7 @@ class Plugin:
     uses_gold: ClassVar[bool] = False
     """True asks the harness to `locate` each question's records. Its results are labelled so."""
     bounded_by: ClassVar[str | None] = None
-    """The setting that says how many facts it holds. The distance panel lowers it, to overflow."""
+    """The setting for its capacity in facts. The distance panel lowers it to cause overflow."""
     lists: ClassVar[Lists] = "never"
     """When it can hold several values for a key. Otherwise a record that `adds` is refused."""
 
@@ -45,7 +58,7 @@ class Plugin:
 
     @hookimpl
     def detach(self) -> None:
-        """The host does all the wiring, so most mechanisms have nothing to undo."""
+        """The host installs all the model's hooks, so most mechanisms have nothing to undo."""
 
 
 class _Saveable(Plugin):
@@ -74,7 +87,17 @@ class _Saveable(Plugin):
 
 
 class ModulePlugin(_Saveable):
-    """A mechanism whose tensors are all in `self.module`, which `attach` builds."""
+    """A mechanism whose tensors are all in `self.module`, which `attach` builds.
+
+    Args:
+        settings: An instance of the class's `Settings`.
+
+    Example:
+        >>> plugin = ModulePlugin(settings=None)
+        >>> plugin.module = torch.nn.Linear(4, 4)
+        >>> list(plugin.state().tensors)
+        ['weight', 'bias']
+    """
 
     module: nn.Module
 
@@ -105,14 +128,23 @@ Entry = TypeVar("Entry", bound=_HasId)
 
 
 class RecordPlugin(_Saveable, Generic[Entry]):
-    """A mechanism that follows from its records alone, so it forgets by rebuilding.
+    """A mechanism whose state depends only on its records, so it forgets by rebuilding.
 
     `address` and `read` may search `self.records` directly. To keep an index instead, override
     `clear` and `add`. To store less than whole records, override `entries` and `load_entry`.
+
+    Args:
+        settings: An instance of the class's `Settings`.
+
+    Example:
+        >>> memory = Memory(host, "bm25")  # a RecordPlugin
+        >>> memory.write([Record("r1", "Ada lives in Oslo.")])
+        >>> memory.plugin.records["r1"].text
+        'Ada lives in Oslo.'
     """
 
     records: dict[str, Entry]
-    """By id, in the order of writing. Corrected records are among them."""
+    """By id, in the order of writing, including those since corrected."""
 
     def clear(self) -> None:
         """Start an empty index. Fires after `attach`, and before each rebuild."""
@@ -125,7 +157,7 @@ class RecordPlugin(_Saveable, Generic[Entry]):
         return cast(Iterable[Entry], records)
 
     def dump_entry(self, entry: Entry) -> Any:
-        """An entry as JSON can hold it. The default serves named tuples and attrs classes."""
+        """An entry as JSON data. The default handles named tuples and attrs classes."""
         return entry if isinstance(entry, tuple) else cattrs.unstructure(entry)
 
     def load_entry(self, data: Any) -> Entry:

@@ -21,14 +21,14 @@ Key = tuple[str, ...]
 
 @frozen(kw_only=True)
 class Further:
-    """A question that needs a fact and something more. Any one of its wordings may pass."""
+    """A question that takes more than recalling one fact. It passes if any wording does."""
 
     questions: tuple[str, ...]
     answer: str
     aliases: tuple[str, ...] = ()
     outdated: tuple[str, ...] = ()
     set: str = "composition"
-    """Or "portability", for what is no chain of facts, or "recall", for a question about a turn."""
+    """Or "portability" if it is not a chain of facts, or "recall" if it asks about a chat turn."""
     hops: tuple[tuple[Key, str], ...] = ()
     """The key and answer of each step, written or not. By default, the fact that it comes with."""
 
@@ -47,7 +47,7 @@ class Fact:
     key: Key | None = None
     """A later fact with this key is an update."""
     kind: str = ""
-    """The answers of facts of one kind are each other's rivals."""
+    """Facts of the same kind supply each other's wrong answers (rivals)."""
     question: str = ""
     """It is trained on, and asked for recall."""
     paraphrases: tuple[str, ...] = ()
@@ -68,7 +68,7 @@ class Row:
         self.unread = set(self._fields)
 
     def get(self, name: str) -> Any:
-        """As it was parsed, or None."""
+        """The field's raw parsed value, or None."""
         self.unread.discard(name)
         return self._fields.get(name)
 
@@ -82,20 +82,20 @@ class Row:
 
     def texts(self, name: str) -> tuple[str, ...]:
         """One value, a list or lists of lists, without blanks and repeats."""
-        cleaned = (_clean(name, each) for each in _flat(self.get(name)))
+        cleaned = (_clean(name, value) for value in _flat(self.get(name)))
         return tuple(dict.fromkeys(filter(None, cleaned)))
 
     def rows(self, name: str) -> list[Row]:
         """One object, a list of them, or none."""
-        found = [each for each in _flat(self.get(name)) if each]
-        if not all(isinstance(each, Mapping) for each in found):
+        objects = [item for item in _flat(self.get(name)) if item]
+        if not all(isinstance(item, Mapping) for item in objects):
             raise InputError(f"{name!r} must hold objects, not text")
-        return [Row(each, self._notes) for each in found]
+        return [Row(item, self._notes) for item in objects]
 
     def row(self, name: str) -> Row:
-        if len(found := self.rows(name)) != 1:
-            raise InputError(f"{name!r} must hold one object, not {len(found)}")
-        return found[0]
+        if len(rows := self.rows(name)) != 1:
+            raise InputError(f"{name!r} must hold one object, not {len(rows)}")
+        return rows[0]
 
     def beside(self, fields: Mapping[str, Any]) -> Row:
         """Another row, whose notes are counted with this one's."""
@@ -121,7 +121,7 @@ class Reader:
         raise NotImplementedError
 
     def recognises(self, fields: frozenset[str]) -> bool:
-        """Whether rows with these fields are its own. Otherwise users must choose it by name."""
+        """Whether it reads rows with these fields. If not, users must choose it by name."""
         return False
 
     def facts(self, row: Row) -> Iterable[Fact]:
@@ -135,8 +135,8 @@ def field_name(typed: str) -> str:
 
 def _flat(value: Any) -> Iterator[Any]:
     if isinstance(value, list):
-        for each in value:
-            yield from _flat(each)
+        for item in value:
+            yield from _flat(item)
     else:
         yield value
 

@@ -15,7 +15,7 @@ _NEEDS = {"restore": "state", "forget": "state", "amend": "state", "edits": "res
 
 
 def checked(plugin: type[Plugin], name: str) -> type[Plugin]:
-    """The class, if its settings and constructor are of the kind that the host can build."""
+    """Return the class, after checking that the host can build its settings and construct it."""
     settings = plugin.Settings
     if not attrs.has(settings) or any(
         field.default is attrs.NOTHING or field.name not in get_type_hints(settings)

@@ -1,18 +1,30 @@
-"""What the trainer announces as it goes."""
+"""The trainer's progress reports."""
 
 from attrs import frozen
 
 
 @frozen
 class Epoch:
+    """The report on one epoch of training.
+
+    Args:
+        number: From 1. Epoch 0 is reported before the first step, and has no loss.
+        of: The number of epochs planned.
+        loss: Mean cross-entropy per reply token, without the penalty.
+        penalty: The addresses' penalty, averaged over steps.
+        seconds: The time spent training.
+        resumed: True if it was restored from the checkpoints of a killed run.
+        journal_seconds: The time spent on its checkpoint, which is not part of `seconds`.
+
+    Example:
+        >>> Epoch(0, of=3).loss is None
+        True
+    """
+
     number: int
-    """From 1. Epoch 0 is announced before the first step, and has no loss."""
     of: int
     loss: float | None = None
-    """Mean cross-entropy per reply token, without the penalty."""
     penalty: float | None = None
     seconds: float = 0.0
     resumed: bool = False
-    """True if an earlier run trained it, and was killed."""
     journal_seconds: float = 0.0
-    """Spent on keeping it, which is no part of what training costs."""

@@ -1,7 +1,7 @@
 """When two records have one key, and whether the later one corrects the earlier or adds to it.
 
-This is the one rule, for files and for Python. Keys ignore case and spacing. But if one write gives
-Apple and apple two values for the very same relation, and no `repeats`, they are two subjects.
+The rule is the same for files and for Python. Keys ignore case and spacing. But if one write gives
+Apple and apple different values for the same relation, and no `repeats`, they are two subjects.
 """
 
 import unicodedata
@@ -41,18 +41,18 @@ class Assigned:
     superseded: dict[str, list[Record]] = field(factory=dict)
     """By the id of each correction, the records whose values it replaces."""
     apart: list[Record] = field(factory=list)
-    """Those whose subject differs from another's only in case."""
+    """Records whose subject differs from another only in case, and was kept separate."""
 
 
 class Keys:
     """The keys of a memory's records. After an error it must be built anew."""
 
-    def __init__(self, held: Iterable[Record] = ()) -> None:
+    def __init__(self, written: Iterable[Record] = ()) -> None:
         self._standing: dict[Key, list[Record]] = {}
-        self._spellings: dict[Key, list[Key]] = defaultdict(list)
+        self._variants: dict[Key, list[Key]] = defaultdict(list)
         self._by_question: dict[Key, Key] = {}
-        for record in held:
-            self._hold(record)
+        for record in written:
+            self._add(record)
 
     def assign(
         self,
@@ -63,9 +63,9 @@ class Keys:
         verbatim: Container[str] = (),
         place: Callable[[Record], str] = lambda record: record.id,
     ) -> Assigned:
-        """One write's records. Two values for a key among them are refused, without `repeats`.
+        """Give one write's records their keys. Two values for a key in it need `repeats`.
 
-        `updates` are the ids that mean a correction in any case, and `verbatim` those whose keys
+        `updates` are the ids that are always corrections, and `verbatim` those whose keys
         are to be compared exactly. `place` says where a record came from.
         """
         if repeats not in (None, *get_args(Repeats)):
@@ -75,41 +75,41 @@ class Keys:
             if (given := record.key) is not None:
                 key = given if record.id in verbatim else self._find(record, given, place)
                 corrects = repeats == "update" or record.id in updates
-                if key in fresh and not (repeats or corrects) and _spelt_apart(fresh[key], record):
+                if key in fresh and not (repeats or corrects) and _case_clash(fresh[key], record):
                     key = given
                     assigned.apart.append(record)
                 standing = self._standing.get(key, [])
-                # Also for a key's first value, or forgetting that would leave a trace in the next.
+                # Set on a key's first value too, or forgetting it would leave a trace in the next.
                 adds = record.adds or repeats == "keep"
                 if key != given or adds != record.adds:
                     record = evolve(record, key=key, adds=adds)
-                if not adds and (others := [e for e in standing if not _agree(e, record)]):
+                if not adds and (others := [r for r in standing if not _agree(r, record)]):
                     if key in fresh and not corrects:
                         raise _ambiguous(fresh[key], record, place)
                     assigned.superseded[record.id] = others
                 fresh[key] = record
-                self._hold(record)
+                self._add(record)
             assigned.records.append(record)
         return assigned
 
     def _find(self, record: Record, given: Key, place: Callable[[Record], str]) -> Key:
         if given in self._standing:
             return given
-        known = self._spellings.get(tuple(map(folded, given)), [])
+        known = self._variants.get(tuple(map(folded, given)), [])
         if len(known) > 1:
-            spelt = [key for key in known if key[0].split() == given[0].split()]
-            if not spelt:
+            exact = [key for key in known if key[0].split() == given[0].split()]
+            if not exact:
                 choices = " or ".join(repr(key[0]) for key in known)
                 raise InputError(f"{place(record)}: {given[0]!r} could be {choices}; spell it so")
-            return spelt[0]
-        asked = (self._by_question.get(each) for each in _questions(record))
+            return exact[0]
+        asked = (self._by_question.get(question) for question in _questions(record))
         return known[0] if known else next(filter(None, asked), given)
 
-    def _hold(self, record: Record) -> None:
+    def _add(self, record: Record) -> None:
         if (key := record.key) is None:
             return
         if key not in self._standing:
-            self._spellings[tuple(folded(str(part)) for part in key)].append(key)
+            self._variants[tuple(folded(str(part)) for part in key)].append(key)
         if record.adds:
             self._standing.setdefault(key, []).append(record)
         else:
@@ -118,12 +118,12 @@ class Keys:
 
 
 def check_lists(
-    mechanism: str, lists: Lists, held: Iterable[Record], records: Sequence[Record]
+    mechanism: str, lists: Lists, written: Iterable[Record], records: Sequence[Record]
 ) -> None:
     """Refuse a second value for a key, if the mechanism would lose the first."""
     if lists == "always" or not any(record.adds for record in records):
         return
-    keys = {record.key for record in held}
+    keys = {record.key for record in written}
     for record in records:
         if record.adds and record.key in keys:
             cause = "holds one value" if lists == "never" else "learns all its values together"
@@ -140,7 +140,7 @@ def _questions(record: Record) -> list[Key]:
     """Where the data names no relation, a subject's equal questions have one key."""
     if not record.triple or record.triple.relation:
         return []
-    return [(folded(record.triple.subject), folded(each.question)) for each in record.examples]
+    return [(folded(record.triple.subject), folded(ex.question)) for ex in record.examples]
 
 
 def _value(record: Record) -> str:
@@ -153,11 +153,11 @@ def _agree(first: Record, second: Record) -> bool:
     return same_value(_value(first), _value(second))
 
 
-def _spelt_apart(first: Record, second: Record) -> bool:
-    ours, theirs = first.triple, second.triple
-    if not (ours and theirs and ours.relation) or ours.relation != theirs.relation:
+def _case_clash(first: Record, second: Record) -> bool:
+    a, b = first.triple, second.triple
+    if not (a and b and a.relation) or a.relation != b.relation:
         return False
-    one, other = (unicodedata.normalize("NFC", e.subject).split() for e in (ours, theirs))
+    one, other = (unicodedata.normalize("NFC", fact.subject).split() for fact in (a, b))
     return one != other and not _agree(first, second)
 
 

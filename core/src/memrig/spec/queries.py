@@ -24,6 +24,13 @@ ABSTENTION = "I do not know"
 
 
 class Status(StrEnum):
+    """The outcome of a lookup.
+
+    Example:
+        >>> Reading().status
+        <Status.NONE: 'none'>
+    """
+
     NONE = "none"  # nothing was looked up
     HIT = "hit"
     ABSENT = "absent"  # never written
@@ -32,67 +39,93 @@ class Status(StrEnum):
 
 @frozen(eq=False, kw_only=True)
 class Query:
-    """What the model has seen. An address may depend on its own row's past, and on nothing else.
+    """What the model has seen, as the hooks `address` and `read` receive it.
 
-    Its tensors may be the model's own, so a mechanism never changes them in place.
+    An address may depend on its own row's past, and on nothing else. The tensors may be the
+    model's own, so never change them in place. Shapes are B rows, S tokens so far, the last T of
+    them asked about, hidden size D and vocabulary size V.
+
+    Args:
+        site: Where the memory is being read.
+        tokens: [B, S] token history.
+        token_mask: [B, S] False on padding.
+        mask: [B, T] the positions to address. What is read elsewhere is ignored.
+        step: [B, T] 0 at the last prompt token, then 1, 2, … along the reply; -1 before it.
+        hidden: [B, T, D] a layer's output, an MLP's input or the output head's input, by site.
+        scores: [B, T, V] the model's own logits, at the logits site.
+        questions: Each row's question, at the prompt and state sites.
+        carry: The carry that `address` last returned at this site, for these rows. None at first.
+        upstream: The addresses that earlier token sites formed in this forward pass. The logits
+            site also gets the keys that the prompt site formed.
+        hop: 0, or the number of follow-ups that led here.
+        progress: The share of training steps done, from 0 to 1. None outside training.
+
+    Example:
+        >>> site, ids, step = LogitsSite(), torch.tensor([[5, 6, 7]]), torch.tensor([[-1, 0, 1]])
+        >>> query = Query(site=site, tokens=ids, token_mask=ids > 0, mask=step >= 0, step=step)
+        >>> query.tokens[query.mask]
+        tensor([6, 7])
     """
 
     site: Site
     tokens: Tensor
-    """[B, S] token history."""
     token_mask: Tensor
-    """[B, S] False on padding."""
     mask: Tensor
-    """[B, T] the positions to address. What is read elsewhere is ignored."""
     step: Tensor
-    """[B, T] 0 at the last prompt token, then 1, 2, … along the reply; -1 before it."""
     hidden: Tensor | None = None
-    """[B, T, D] a layer's output, an MLP's input or the output head's input, as the site has it."""
     scores: Tensor | None = None
-    """[B, T, V] the model's own logits, at the logits site."""
     questions: tuple[str, ...] = ()
-    """Each row's question, at the prompt and state sites."""
     carry: Carry | None = None
-    """What `address` last returned as its carry at this site, for these rows. None at first."""
     upstream: Mapping[Site, Address] = field(factory=dict)
-    """The addresses that earlier token sites formed in this forward pass.
-
-    The logits site also gets the keys that the prompt site formed.
-    """
     hop: int = 0
-    """0, or the number of follow-ups that led here."""
     progress: float | None = None
-    """The share of training steps done, from 0 to 1. None outside training."""
 
 
 @frozen(eq=False, kw_only=True)
 class Address:
-    """Weighted slots or exact keys. `Address()` is a miss for every row."""
+    """Where to read: weighted slots or exact keys. `Address()` is a miss for every row.
+
+    Args:
+        weights: [B, T, K] how much each slot is read.
+        slots: [B, T, K] the slots that `weights` refers to. None means 0 … K - 1.
+        keys: [B][T] exact keys, None for a miss.
+        carry: Per-sequence state, as a tensor or a sequence indexed by row. The host reorders it
+            with the rows.
+        penalty: A scalar that the trainer adds to the loss.
+        measures: Named [B, T] figures to trace beside the address, such as a query's norm.
+
+    Example:
+        >>> soft = Address(weights=torch.randn(2, 1, 16).softmax(-1))
+        >>> exact = Address(keys=[[("Ada", "city")], [None]])  # the second row misses
+    """
 
     weights: Tensor | None = None
-    """[B, T, K] how much each slot is read."""
     slots: Tensor | None = None
-    """[B, T, K] the slots that `weights` refers to. None means 0 … K - 1."""
     keys: Sequence[Sequence[Hashable | None]] | None = None
-    """[B][T] exact keys, None for a miss."""
     carry: Carry | None = None
-    """Per-sequence state: a tensor or a sequence, indexed by row. The host keeps it in step."""
     penalty: Tensor | None = None
-    """A scalar that the trainer adds to the loss."""
     measures: Mapping[str, Tensor] = field(factory=dict)
-    """[B, T] each: figures to trace beside the address, such as a query's norm."""
 
 
 @frozen(eq=False)
 class Reading:
+    """What a memory returns for an address.
+
+    Args:
+        value: What the site applies, as its class describes. None leaves the model alone.
+        status: One for all positions, or [B][T]. By default HIT, or NONE without a value.
+        records: [B][T] ids of the records behind the value, where the memory knows them.
+        follow_up: A further hop. Where its mask is set, what it reads replaces this reading.
+
+    Example:
+        >>> Reading(torch.zeros(1, 1, host.hidden_size), records=[[("r1",)]]).status
+        <Status.HIT: 'hit'>
+    """
+
     value: Any = None
-    """What the site applies (see `memrig.sites`). None leaves the model alone."""
     status: Status | Sequence[Sequence[Status]] = field(kw_only=True)
-    """One for all positions, or [B][T]."""
     records: Sequence[Sequence[tuple[str, ...]]] | None = field(default=None, kw_only=True)
-    """[B][T] ids of the records behind the value, where the memory knows them."""
     follow_up: Query | None = field(default=None, kw_only=True)
-    """A further hop. Where its mask is set, what it reads replaces this reading."""
 
     @status.default
     def _from_value(self) -> Status:
@@ -101,20 +134,36 @@ class Reading:
 
 @frozen(eq=False)
 class Snapshot:
-    """Everything that a memory holds, in a form that is saved without pickle."""
+    """Everything that a memory holds, in a form that is saved without pickle.
+
+    Args:
+        tensors: Tensors by name.
+        data: Anything that JSON can hold. Tuples are loaded as lists.
+
+    Example:
+        >>> snapshot = Snapshot({"values": torch.zeros(16, 4)}, data={"slots_used": 3})
+    """
 
     tensors: Mapping[str, Tensor] = field(factory=dict)
     data: Any = None
-    """Anything that JSON can hold. It comes back as JSON gives it: tuples as lists."""
 
 
 @frozen(kw_only=True)
 class Footprint:
-    """What `address` and `read` use at one token, with the applying of what they read."""
+    """What one token's lookup uses: `address`, `read`, and applying the reading.
+
+    Args:
+        touched: The most parameters that take part.
+        softmax: Whether it takes a softmax.
+        matrix_products: Whether it multiplies matrices.
+        floats: Whether it uses floating point. Rounding the model's state on the way in, and
+            scaling the result, do not count.
+
+    Example:
+        >>> dense = Footprint(touched=4096, softmax=True, matrix_products=True, floats=True)
+    """
 
     touched: int
-    """The most parameters that take part."""
     softmax: bool
     matrix_products: bool
     floats: bool
-    """Rounding the model's state on the way in, and scaling the result, do not count."""

@@ -10,7 +10,16 @@ from memrig.errors import InputError
 
 @frozen
 class Example:
-    """A question and the reply that should follow it."""
+    """A training example.
+
+    Args:
+        question: The user's turn.
+        reply: The reply that should follow it.
+
+    Example:
+        >>> Record.of("Ada", "city", "Oslo", id="r1").examples
+        (Example(question='What is the city of Ada?', reply='Oslo.'),)
+    """
 
     question: str
     reply: str
@@ -18,24 +27,47 @@ class Example:
 
 @frozen
 class Triple:
+    """A fact in structured form.
+
+    Args:
+        subject: What the fact is about.
+        relation: Empty where the data does not name it.
+        object: The relation's value.
+
+    Example:
+        >>> Record("r1", "Ada lives in Oslo.", triple=Triple("Ada", "city", "Oslo")).key
+        ('Ada', 'city')
+    """
+
     subject: str
     relation: str
-    """Empty where the data does not name it."""
     object: str
 
 
 @frozen
 class Record:
-    """One thing to remember: a statement, with training phrasings where the data has them."""
+    """One thing to remember: a statement, with training phrasings where the data has them.
+
+    Args:
+        id: Unique within a memory.
+        text: The statement.
+        examples: Questions and replies to train on.
+        triple: The same fact as subject, relation and object.
+        key: What it is about, by default subject and relation. A later record with the same key
+            is an update.
+        adds: True if it adds a value to its key instead of updating it, such as a second child.
+
+    Example:
+        >>> Record.of("Ada", "city", "Oslo", id="r1").text
+        'The city of Ada is Oslo.'
+    """
 
     id: str
     text: str
     examples: tuple[Example, ...] = ()
     triple: Triple | None = None
     key: tuple[str, ...] | None = field()
-    """What it is about, by default subject and relation. A later record for it is an update."""
     adds: bool = field(default=False, kw_only=True)
-    """True if it is no update, but one more value for its key: a second child, or allergy."""
 
     @key.default
     def _from_triple(self) -> tuple[str, ...] | None:
@@ -54,39 +86,87 @@ class Record:
 
 
 def as_sentence(text: str) -> str:
+    """End a text with a full stop, unless it already ends a sentence.
+
+    Args:
+        text: A statement or a reply.
+
+    Example:
+        >>> as_sentence("Oslo"), as_sentence("Oslo!")
+        ('Oslo.', 'Oslo!')
+    """
     return text if text.endswith((".", "!", "?", "。")) else f"{text}."
 
 
 def next_number(ids: Iterable[str]) -> int:
-    """The one after the last of record-1, record-2, …"""
+    """The number after the highest among the ids record-1, record-2, …"""
     numbers = (id.removeprefix("record-") for id in ids)
-    return 1 + max((int(each) for each in numbers if each.isdecimal()), default=0)
+    return 1 + max((int(number) for number in numbers if number.isdecimal()), default=0)
 
 
 def standing(records: Iterable[Record]) -> list[list[Record]]:
-    """For each key, the records that no later one updates. There are several if it has a list."""
-    found: dict[tuple[str, ...] | str, list[Record]] = {}
+    """Group by key the records that no later one updates.
+
+    Args:
+        records: In the order of writing.
+
+    Returns:
+        One list for each key. It has several records where they add values to the key.
+
+    Example:
+        >>> first = Record("r1", "Ada has a son.", key=("Ada", "child"))
+        >>> second = Record("r2", "Ada has a daughter.", key=("Ada", "child"), adds=True)
+        >>> standing([first, second]) == [[first, second]]
+        True
+    """
+    groups: dict[tuple[str, ...] | str, list[Record]] = {}
     for record in records:
         if record.adds:
-            found.setdefault(record.key or record.id, []).append(record)
+            groups.setdefault(record.key or record.id, []).append(record)
         else:
-            found[record.key or record.id] = [record]
-    return list(found.values())
+            groups[record.key or record.id] = [record]
+    return list(groups.values())
 
 
 def current(records: Iterable[Record]) -> list[Record]:
-    """The records that no later one updates."""
+    """Return the records that no later one updates.
+
+    Args:
+        records: In the order of writing.
+
+    Example:
+        >>> moves = [Record.of("Ada", "city", city, id=city) for city in ("Oslo", "Rome")]
+        >>> [record.text for record in current(moves)]
+        ['The city of Ada is Rome.']
+    """
     return [record for group in standing(records) for record in group]
 
 
 def as_list(values: Iterable[str]) -> str:
+    """Join values with commas, as a reply lists them.
+
+    Args:
+        values: In order. Repeats are dropped.
+
+    Example:
+        >>> as_list(["nuts", "eggs", "nuts"])
+        'nuts, eggs'
+    """
     return ", ".join(dict.fromkeys(values))
 
 
 def training_examples(records: Iterable[Record]) -> list[Example]:
-    """Those of the current records, and any others that earlier records gave the same replies.
+    """Collect the current records' examples, and earlier ones whose replies still hold.
 
     A question that a key's records answer with several values gets one reply that lists them.
+
+    Args:
+        records: In the order of writing. Each current one must have examples.
+
+    Example:
+        >>> moves = [Record.of("Ada", "city", city, id=city) for city in ("Oslo", "Rome")]
+        >>> training_examples(moves)
+        [Example(question='What is the city of Ada?', reply='Rome.')]
     """
     records = list(records)
     if bare := [record.id for record in current(records) if not record.examples]:
@@ -99,7 +179,7 @@ def training_examples(records: Iterable[Record]) -> list[Example]:
         for example in record.examples
         if not others
         and example not in latest.examples
-        and any(example.reply == each.reply for each in latest.examples)
+        and any(example.reply == newer.reply for newer in latest.examples)
     }
     return [*(example for group in groups.values() for example in _merged(group)), *repeats]
 
@@ -108,6 +188,6 @@ def _merged(group: Sequence[Record]) -> Sequence[Example]:
     if len(group) == 1:
         return group[0].examples
     replies = defaultdict(list)
-    for example in (each for record in group for each in record.examples):
+    for example in (example for record in group for example in record.examples):
         replies[example.question].append(example.reply.removesuffix("."))
-    return [Example(question, as_sentence(as_list(own))) for question, own in replies.items()]
+    return [Example(question, as_sentence(as_list(values))) for question, values in replies.items()]

@@ -1,4 +1,4 @@
-"""Building settings classes from what users type, without changing a value in silence."""
+"""Building settings classes from what users type, without silently coercing a value."""
 
 import math
 from collections.abc import Mapping
@@ -32,7 +32,21 @@ for _kind in (bool, int, float, str):
 
 
 def setting(default: Any, help: str, *validators: Any) -> Any:
-    """An attrs field with a line of help for `harness list NAME`."""
+    """Declare a field of a mechanism's or a panel's `Settings`.
+
+    Args:
+        default: The value unless the user sets another.
+        help: One line, shown by `harness list NAME`.
+        *validators: attrs validators. They are skipped for None.
+
+    Example:
+        >>> import attrs
+        >>> @attrs.frozen
+        ... class Settings:
+        ...     slots: int = setting(64, "How many facts it holds.", attrs.validators.gt(0))
+        >>> Settings()
+        Settings(slots=64)
+    """
     validator = attrs.validators.optional(list(validators))
     return attrs.field(default=default, validator=validator, metadata={"help": help})
 
@@ -56,7 +70,7 @@ def build_settings(cls: type[T], values: Mapping[str, Any], kind: str = "setting
 
 
 def _parsed(value: Any, hint: Any) -> Any:
-    """A list may be typed as a,b and a table of texts as a=x,b=y."""
+    """A list may be typed as a,b and a dict of strings as a=x,b=y."""
     if not isinstance(value, str):
         return value
     items = [item.strip() for item in value.split(",")]

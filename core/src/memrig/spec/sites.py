@@ -1,4 +1,4 @@
-"""The places where a memory is read, and how a reading r is applied there under the gate g."""
+"""The places where a memory is read, and how a reading is applied there under the gate."""
 
 from __future__ import annotations
 
@@ -14,7 +14,14 @@ if TYPE_CHECKING:
 
 @frozen
 class PromptSite:
-    """r is a string or None for each row, put directly before its question. g is 0 or 1."""
+    """Puts text directly before each question.
+
+    The reading is a string or None for each row. The gate is 0 or 1.
+
+    Example:
+        >>> Memory(host, "bm25").sites
+        (PromptSite(),)
+    """
 
     def __str__(self) -> str:
         return "prompt"
@@ -22,7 +29,14 @@ class PromptSite:
 
 @frozen
 class StateSite:
-    """r is a `ModelState` or None for each row, to continue from. g is 0 or 1."""
+    """Continues each row from a stored cache of the model.
+
+    The reading is a `ModelState` or None for each row. The gate is 0 or 1.
+
+    Example:
+        >>> str(StateSite())
+        'state'
+    """
 
     def __str__(self) -> str:
         return "state"
@@ -30,7 +44,15 @@ class StateSite:
 
 @frozen
 class ResidualSite:
-    """h + g·r after a layer, counted from 0. r is [B, T, D]."""
+    """Adds gate · reading to the residual stream. The reading is [B, T, D].
+
+    Args:
+        layer: The layer whose output is changed, counted from 0.
+
+    Example:
+        >>> ResidualSite(2).apply(torch.ones(1), reading=torch.tensor([4.0]), gate=0.5)
+        tensor([3.])
+    """
 
     layer: int
 
@@ -43,7 +65,16 @@ class ResidualSite:
 
 @frozen
 class MlpSite:
-    """mlp + g·r beside a layer's MLP, or (1 - g)·mlp + g·r in its place. r is [B, T, D]."""
+    """Adds gate · reading to the output of a layer's MLP. The reading is [B, T, D].
+
+    Args:
+        layer: Counted from 0.
+        replace: Also scale the MLP's output by 1 - gate, so that the reading takes its place.
+
+    Example:
+        >>> MlpSite(2, replace=True).apply(torch.ones(1), reading=torch.tensor([4.0]), gate=1.0)
+        tensor([4.])
+    """
 
     layer: int
     replace: bool = False
@@ -57,9 +88,14 @@ class MlpSite:
 
 @frozen
 class LogitsSite:
-    """scores + g·r, only where a token of the reply is predicted. r is [B, T, V].
+    """Adds gate · reading to the logits, only where a token of the reply is predicted.
 
-    It may be a sparse COO tensor, which costs far less where it changes few tokens.
+    The reading is [B, T, V]. It may be a sparse COO tensor, which costs far less where it changes
+    few tokens.
+
+    Example:
+        >>> str(LogitsSite())
+        'logits'
     """
 
     def __str__(self) -> str:
@@ -68,9 +104,17 @@ class LogitsSite:
 
 @frozen
 class WeightsSite:
-    """W + g·up·down on the named projections. r maps each name to its `LowRank`, for all rows.
+    """Adds gate · up · down to the weights of projections.
 
-    A name may also be that of a mixture's stacked expert weights, whose factors are stacked too.
+    The reading maps each name to its `LowRank`, for all rows.
+
+    Args:
+        modules: The projections' names. A name may also be that of a mixture's stacked expert
+            weights, whose factors are stacked too.
+
+    Example:
+        >>> site = WeightsSite(("model.layers.0.self_attn.q_proj",))
+        >>> host.check_sites([site])
     """
 
     modules: tuple[str, ...]
@@ -91,15 +135,36 @@ def extends_prompt(sites: Iterable[Site]) -> bool:
 
 @frozen(eq=False)
 class ModelState:
-    """The model's cache after one unpadded sequence. The host continues from a copy."""
+    """The model's cache after one unpadded sequence. The host continues from a copy.
+
+    Args:
+        cache: A transformers cache with one row.
+        tokens: The tokens that filled it.
+        mask: False hides a cached token from attention, and leaves positions as they are.
+
+    Example:
+        >>> output = model(torch.tensor([[5, 6, 7]]), use_cache=True)
+        >>> state = ModelState(output.past_key_values, tokens=(5, 6, 7))
+    """
 
     cache: Cache
     tokens: tuple[int, ...]
     mask: tuple[bool, ...] | None = None
-    """False hides a cached token from attention, and leaves positions as they are."""
 
 
 @frozen(eq=False)
 class LowRank:
-    down: Tensor  # [rank, in], or [experts, rank, columns]
-    up: Tensor  # [out, rank], or [experts, rows, rank]
+    """The factors of a low-rank weight update, read at a `WeightsSite`.
+
+    Args:
+        down: [rank, in], or [experts, rank, columns].
+        up: [out, rank], or [experts, rows, rank].
+
+    Example:
+        >>> update = LowRank(down=torch.randn(4, 32), up=torch.zeros(64, 4))
+        >>> (update.up @ update.down).shape
+        torch.Size([64, 32])
+    """
+
+    down: Tensor
+    up: Tensor

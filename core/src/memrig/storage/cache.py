@@ -16,7 +16,7 @@ from filelock import FileLock
 from memrig.storage.files import write_atomically
 
 KEY_DIGITS = 12
-"""Of a hash that names a folder. Windows allows a path only 260 characters."""
+"""The length of a hash that names a folder. Windows allows a path only 260 characters."""
 
 
 @frozen
@@ -85,7 +85,7 @@ class Cache:
 
 @cache
 def source_digest(name: str) -> str:
-    """Of an imported package or module. A version does not change when a checkout is edited."""
+    """A hash of an imported package's or module's source. Unlike a version, it tracks edits."""
     module = sys.modules[name]
     files = [file for top in getattr(module, "__path__", ()) for file in Path(top).rglob("*.py")]
     if not files and module.__dict__.get("__file__"):

@@ -1,4 +1,4 @@
-"""Writing a file in one step, and keeping its mode."""
+"""Atomic file writes that keep the file's mode."""
 
 import glob
 import os
@@ -10,7 +10,7 @@ from pathlib import Path
 
 @contextmanager
 def naming(path: Path) -> Iterator[None]:
-    """An OSError names this path. On a full disk it would name none, or else a draft."""
+    """Make an OSError name this path, instead of a temporary file or, on a full disk, none."""
     try:
         yield
     except OSError as error:
@@ -18,7 +18,7 @@ def naming(path: Path) -> Iterator[None]:
 
 
 def write_new(path: Path, contents: bytes, like: Path | None = None) -> None:
-    """A new file, on the disk. It takes the mode and group of `like`, if that exists, first."""
+    """Create a file and fsync it. It first takes the mode and group of `like`, if that exists."""
     with path.open("xb") as file:
         if like and like.exists():
             shutil.copymode(like, path)
@@ -44,7 +44,7 @@ def write_atomically(path: Path, contents: bytes) -> None:
 
 
 def remove_drafts(path: Path) -> None:
-    """Those that a killed `write_atomically` left, which may hold what has since been forgotten."""
+    """Delete a killed `write_atomically`'s temporary files, which may hold forgotten records."""
     path = Path(os.path.realpath(path))
     for digits in (8, 32):  # 0.3.0 gave them longer names
         for draft in path.parent.glob(f".{glob.escape(path.name)}.{'[0-9a-f]' * digits}"):

@@ -45,11 +45,11 @@ def difference(first: Snapshot, second: Snapshot) -> float:
 
     It is at least 1 if their data or their tensors' names or shapes differ.
     """
-    ours, theirs = first.tensors, second.tensors
-    alike = [name for name in ours if name in theirs and ours[name].shape == theirs[name].shape]
-    same = len(alike) == len(ours) == len(theirs)
+    left, right = first.tensors, second.tensors
+    alike = [name for name in left if name in right and left[name].shape == right[name].shape]
+    same = len(alike) == len(left) == len(right)
     gaps = [0.0 if same and json.dumps(first.data) == json.dumps(second.data) else 1.0]
-    for one, other in ((ours[name], theirs[name]) for name in alike):
+    for one, other in ((left[name], right[name]) for name in alike):
         if not torch.equal(one, other):
             gap = (one.double() - other.double()).abs().nan_to_num(1, 1).max()
             gaps.append(gap.item() or 1.0)  # integers past 2**53 can differ by less than a double
@@ -67,7 +67,7 @@ def encode(manifest: Manifest, snapshot: Snapshot, records: bytes = b"") -> byte
 
 
 def _with_metadata(contents: bytes, metadata: Mapping[str, str]) -> bytes:
-    """safetensors would write it in an order that changes from call to call."""
+    """Add metadata in a fixed order. safetensors' own order changes from call to call."""
     end = 8 + int.from_bytes(contents[:8], "little")
     fields = {"__metadata__": metadata} | json.loads(contents[8:end])
     header = json.dumps(fields, separators=(",", ":")).encode()
@@ -93,14 +93,14 @@ def read_with_records(path: Path) -> tuple[Manifest, Snapshot, bytes]:
     if "manifest" not in metadata:
         raise InputError(f"{path} is not a memory that memrig saved")
     if metadata.get("format") not in FORMATS:
-        found, known = metadata.get("format"), " and ".join(FORMATS)
-        raise InputError(f"{path} has format {found}, and this memrig reads {known}; upgrade it")
+        version, known = metadata.get("format"), " and ".join(FORMATS)
+        raise InputError(f"{path} has format {version}, and this memrig reads {known}; upgrade it")
     if metadata.get("checksum") != hash_tensors(tensors, metadata["manifest"]):
         raise InputError(f"{path} is damaged: its contents do not match its checksum")
     data = json.loads(tensors.pop("data").numpy().tobytes())
     records = tensors.pop("records").numpy().tobytes() if "records" in tensors else b""
-    own = {name.removeprefix("tensors/"): tensor for name, tensor in tensors.items()}
-    return Manifest(**json.loads(metadata["manifest"])), Snapshot(own, data), records
+    state = {name.removeprefix("tensors/"): tensor for name, tensor in tensors.items()}
+    return Manifest(**json.loads(metadata["manifest"])), Snapshot(state, data), records
 
 
 def _flatten(snapshot: Snapshot) -> dict[str, Tensor]:

@@ -28,20 +28,33 @@ Read = Callable[[Query], Any]
 
 
 class Shared:
-    """Handed to `prepare`."""
+    """Trains and caches the parts that every memory on a base model shares. `prepare` gets one.
+
+    Args:
+        host: The frozen model.
+        plugin: The mechanism's class. Its package's source is part of each cache key.
+
+    Example:
+        >>> shared = Shared(host, Plugin)
+        >>> shared.get("probe", {"width": 2}, lambda: {"weight": torch.ones(2)})
+        {'weight': tensor([1., 1.])}
+    """
 
     def __init__(self, host: Host, plugin: type) -> None:
         self.host, self._package = host, package_of(plugin)
         self.seconds: dict[str, float] = {}
-        """What each part took to train, on whichever day that was."""
+        """Each part's training time, also when it came from the cache."""
 
     def get(
         self, name: str, recipe: Mapping[str, Any], train: Callable[[], Mapping[str, Tensor]]
     ) -> Mapping[str, Tensor]:
-        """What `train` returns, from the cache if it is there. The tensors are on the CPU.
+        """Return a part's tensors, on the CPU, training it only if it is not in the cache.
 
-        `recipe` must hold every setting that `train` depends on. The model, its chat format and
-        the source of the plugin and of memrig are part of the key already.
+        Args:
+            name: The part's name.
+            recipe: Every setting that `train` depends on. The model, its chat format and the
+                source of the plugin and of memrig are part of the key already.
+            train: Trains the part and returns its tensors.
         """
         host = self.host
         model = host.fingerprint, host.chat.fingerprint, host.config.to_json_string()
@@ -59,11 +72,22 @@ class Shared:
         return tensors
 
     def trainer(self, sites: Sequence[Site], read: Read, *, seed: int = 0) -> Trainer:
-        """A trainer that applies `read(query)` at these sites, with no memory behind it."""
+        """Return a trainer for the model with `read` applied, and no memory behind it.
+
+        Args:
+            sites: Where `read` is applied.
+            read: From a query to what its site applies, or None.
+            seed: Seeds the order of the examples.
+        """
         return Trainer(self.host, self.runner(sites, read), seed)
 
     def runner(self, sites: Sequence[Site], read: Read) -> Runner:
-        """The model with `read(query)` applied at these sites, to `generate` training data."""
+        """Return the model with `read` applied, to `generate` training data.
+
+        Args:
+            sites: Where `read` is applied.
+            read: From a query to what its site applies, or None.
+        """
         self.host.check_sites(sites)
         link = Link(
             "a shared part",

@@ -26,16 +26,31 @@ from memrig.training.journal import Journal
 
 @frozen
 class Trainer:
-    """Handed to `write`. It differentiates through the memory's own `address` and `read`."""
+    """Trains a memory through its own `address` and `read`. The `write` hook gets one.
+
+    Args:
+        host: The frozen model.
+        runner: The model with the memory applied.
+        seed: Seeds the order of the examples.
+        announce: Called before training and after each epoch.
+        max_epochs: A cap for the checks, which need a memory that has changed, not a good one.
+        journal: A folder for each epoch's checkpoint, so that a killed run can resume.
+
+    Example:
+        >>> bias = torch.zeros(host.hidden_size, requires_grad=True)
+        >>> shared = Shared(host, Plugin)
+        >>> trainer = shared.trainer([ResidualSite(1)], lambda q: bias.expand_as(q.hidden))
+        >>> trainer.fit([bias], [Example("Where?", "Oslo.")], epochs=1, learning_rate=0.1)
+        >>> bool(bias.any())
+        True
+    """
 
     host: Host
     runner: Runner
     seed: int
     announce: Callable[[Epoch], None] = lambda epoch: None
     max_epochs: int | None = None
-    """A cap that the checks set, since they need a memory that has moved, not one that is good."""
     journal: Path | None = None
-    """A folder in which each epoch is kept, so that a killed run can go on."""
 
     def fit(
         self,
@@ -53,11 +68,18 @@ class Trainer:
     ) -> None:
         """Minimise the replies' cross-entropy plus the addresses' penalties, with AdamW.
 
-        Gradients are clipped to norm 1. Over the last `cooldown` share of the steps the learning
-        rate falls linearly to zero. `after_epoch` stops the training by returning True.
-
-        `tables` are further parameters, whose gradients are sparse. A step changes only the rows
-        that it read, by SparseAdam, unclipped.
+        Args:
+            parameters: The tensors to train. Their gradients are clipped to norm 1.
+            examples: Questions and their replies.
+            epochs: Passes over the examples.
+            learning_rate: AdamW's learning rate.
+            batch_size: Examples per step.
+            weight_decay: AdamW's weight decay.
+            cooldown: The final share of the steps, over which the rate falls linearly to zero.
+            tables: Further parameters, whose gradients are sparse. A step changes only the rows
+                that it read, by SparseAdam, unclipped.
+            table_learning_rate: SparseAdam's learning rate, by default `learning_rate`.
+            after_epoch: Stops the training by returning True.
         """
         parameters = list(parameters)
         self._check([*parameters, *tables], examples)
@@ -66,7 +88,7 @@ class Trainer:
         if not epochs:
             return
         started = time.perf_counter()
-        rows = self.runner.rows([e.question for e in examples], [e.reply for e in examples])
+        rows = self.runner.rows([x.question for x in examples], [x.reply for x in examples])
         lower = self.runner.path.lower_states(rows, self.runner.sites)
         optimizers: list[torch.optim.Optimizer] = [
             torch.optim.AdamW(parameters, lr=learning_rate, weight_decay=weight_decay, fused=True)
@@ -76,7 +98,7 @@ class Trainer:
         generator = torch.Generator().manual_seed(self.seed)
         steps = math.ceil(len(rows) / batch_size)
 
-        def learn(number: int, order: Tensor) -> Epoch:
+        def train_epoch(number: int, order: Tensor) -> Epoch:
             losses = penalties = 0.0
             for step, batch in enumerate(order.split(batch_size), start=(number - 1) * steps):
                 progress = step / (epochs * steps)
@@ -86,7 +108,7 @@ class Trainer:
                     scores = self.runner.path.score(stream, lower)
                     loss = functional.cross_entropy(scores.float(), targets)
                     penalty = sum(stream.penalties, start=torch.zeros_like(loss))
-                    _descend(loss + penalty, parameters, tables, optimizers)
+                    _optimizer_step(loss + penalty, parameters, tables, optimizers)
                 for scheduler in schedulers:
                     scheduler.step()
                 losses += loss.item() * len(targets)
@@ -98,25 +120,25 @@ class Trainer:
         journal = None
         if self.journal:
             trained = [*parameters, *tables]
-            recipe = [epochs, batch_size, cooldown, [each.defaults for each in optimizers], rows]
+            recipe = [epochs, batch_size, cooldown, [opt.defaults for opt in optimizers], rows]
             key = hash_tensors({str(n): t.detach() for n, t in enumerate(trained)}, repr(recipe))
             journal = Journal(self.journal / key[:KEY_DIGITS], trained, optimizers)
-        kept = journal.resume() if journal else 0
+        saved_epochs = journal.resume() if journal else 0
 
-        def cooled(step: int) -> float:
-            progress = (kept * steps + step) / (epochs * steps)
+        def lr_factor(step: int) -> float:
+            progress = (saved_epochs * steps + step) / (epochs * steps)
             return min(1.0, (1 - progress) / cooldown) if cooldown else 1.0
 
-        schedulers = [LambdaLR(optimizer, cooled) for optimizer in optimizers]
+        schedulers = [LambdaLR(optimizer, lr_factor) for optimizer in optimizers]
         for number in range(1, epochs + 1):
             order = torch.randperm(len(rows), generator=generator)
-            if journal and number <= kept:
-                epoch = evolve(Epoch(*journal.go_to(number)), resumed=True)
+            if journal and number <= saved_epochs:
+                epoch = evolve(Epoch(*journal.load_epoch(number)), resumed=True)
             else:
-                epoch = learn(number, order)
+                epoch = train_epoch(number, order)
                 if journal:
                     started = time.perf_counter()
-                    journal.keep(number, astuple(epoch))
+                    journal.save_epoch(number, astuple(epoch))
                     epoch = evolve(epoch, journal_seconds=time.perf_counter() - started)
             stop = after_epoch(epoch)
             self.announce(epoch)
@@ -138,7 +160,7 @@ class Trainer:
             raise MechanismError("the base model is frozen; train only the memory's own tensors")
 
 
-def _descend(
+def _optimizer_step(
     loss: Tensor,
     parameters: list[Tensor],
     tables: Sequence[Tensor],
