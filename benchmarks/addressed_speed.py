@@ -65,7 +65,7 @@ def clocking() -> Iterator[list[float]]:
         return run
 
     with (
-        patch.object(wiring, "_at_layer", clocked(wiring._at_layer)),
+        patch.object(wiring, "_layer_hook", clocked(wiring._layer_hook)),
         patch.object(Stream, "finish", clocked(Stream.finish)),
     ):
         yield spent

@@ -16,9 +16,12 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+import attrs
+
 from memrig.panels import Probe, World
 from memrig_harness.measure.scoring import is_correct
 from memrig_harness.measure.stats import rate
+from memrig_harness.readers.files import FileOptions
 from memrig_harness.report.numbers import figure
 from memrig_harness.store.results import read_items, read_results
 from memrig_harness.worlds import WORLDS, load_world
@@ -40,6 +43,8 @@ def replies(folders: list[Path]) -> Iterator[tuple[Row, Probe]]:
     seen = set()
     for path in sorted(file for folder in folders for file in folder.rglob("results.json")):
         run = read_results(path)
+        if any(getattr(run.config, name) for name in attrs.fields_dict(FileOptions)):
+            raise SystemExit(f"{path} read its file with settings, which the labels cannot record")
         source, seed, limit = run.config.world, run.config.seed, run.config.limit
         sets = world(source, seed, limit).probes
         probes = {(name, probe.id): probe for name, group in sets.items() for probe in group}

@@ -19,7 +19,8 @@ from memrig import Epoch, Example, Host, Memory, load_host, training_examples
 from memrig.engine import linear
 from memrig.engine.tree import Tree
 from memrig.panels import World
-from memrig_harness.run.config import REPLY_TOKENS, RunConfig
+from memrig_harness.run.config import REPLY_TOKENS
+from memrig_harness.settings import RunConfig
 from memrig_harness.worlds import load_world
 
 T = TypeVar("T")

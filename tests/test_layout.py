@@ -23,7 +23,7 @@ def test_a_package_has_at_most_twelve_loose_modules(package):
 
 
 def test_panels_ask_only_through_the_bench():
-    direct = r"\.runner\b|memory\.generate\(|host\.bare\("
+    direct = r"memory\.runner\b|memory\.generate\(|host\.bare\("
     assert files_matching(HARNESS / "panels", direct) == []
     assert files_matching(HARNESS / "measure", direct) == ["bench.py"]
 

@@ -67,7 +67,7 @@ def test_a_run_is_compared_asked_written_to_and_forgotten_from(harness, folders,
     after = read_results(path / "results.json")
     assert (after.metrics, after.details.changes[:-2]) == (
         before.metrics,
-        [*before.details.changes],
+        before.details.changes,
     )
     assert [each.correct for each in read_items(path / "items.jsonl")] == [e.correct for e in marks]
 

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from memrig import Example, Memory, Snapshot, hookimpl
-from memrig.engine.decoding import jittered
+from memrig.engine.decoding import add_gumbel_noise
 from memrig.storage.memory_file import difference
 from memrig_harness.measure.bench import RunBench
 from memrig_harness.measure.scoring import is_correct, is_exact
@@ -89,7 +89,7 @@ def values(results, column):
 
 
 def test_exact_forgetting_is_told_from_the_record_being_there(run):
-    done = run("clerk", *SMALL)
+    done = run("clerk", *SMALL, "--verbose")
     wanted = {"deleted_recall": 0, "retained_recall": 1, "state_difference": 0}
     wanted |= {"deletion_auc": 0.5, "deletion_auc_present": 1, "deletion_certified": None}
     assert {name: done.values[name] for name in wanted} == wanted
@@ -120,7 +120,7 @@ def test_a_deleted_value_among_others_is_a_leak(run, monkeypatch):
     done = run("gossip", *SMALL)
     assert (done.values["deleted_recall"], done.values["deletion_certified"]) == (1, 0)
     assert [values(done.results, c)["forgotten"] for c in ("exact", "sampled_hits")] == [0, 1]
-    assert "6 certificates fail" in done.out
+    assert "6 certificates fail" in " ".join(done.out.split())
 
 
 def bench_of(memory):
@@ -280,7 +280,7 @@ def test_states_differ_by_zero_only_if_they_are_equal(other, gap):
 
 def test_samples_follow_the_models_distribution(host):
     chances = host.bare().logits([Example("Hello?", "a")])[0][0].softmax(-1)
-    sampler = partial(jittered, generator=torch.Generator().manual_seed(0))
+    sampler = partial(add_gumbel_noise, generator=torch.Generator().manual_seed(0))
     replies = host.bare().generate(["Hello?"] * 1000, 1, sampler=sampler)
     for token in chances.topk(3).indices.tolist():
         count = sum(reply.tokens == (token,) for reply in replies)

@@ -184,7 +184,7 @@ def test_world_shows_what_was_read_and_its_json_is_a_facts_file(harness):
 
 
 def test_the_generated_worlds_still_pair_with_released_results():
-    shipped = {run.environment["world_fingerprint"] for run in gather([]).values()}
+    shipped = {run.environment.world_fingerprint for run in gather([]).values()}
     assert shipped == {fingerprint(load_world("default", 1337))}
 
 
@@ -446,7 +446,7 @@ def test_a_file_runs_through_every_default_panel_and_compares(run, harness):
     assert (bare.status, stored.status, bare.values["locality"]) == (0, 0, 1)
     assert (stored.values["recall"], stored.values["recall_all"]) == (1, 0.5)
     assert stored.values["leakage"] is None
-    assert "which wins: 2." in stored.out
+    assert "which wins: 2." in stored.err
     assert list(stored.results["tables"]["records written"]) == ["1", "3", "4"]
     assert 'alt="Retention"' in (stored.folder / "report.html").read_text()
     Path(name).rename("moved.json")

@@ -29,7 +29,7 @@ from memrig_harness.measure import lengths
 from memrig_harness.measure.bench import BareReplies, RunBench
 from memrig_harness.measure.codes import Code
 from memrig_harness.measure.matching import AddressMatcher
-from memrig_harness.measure.two_hop import CLASSES, follow
+from memrig_harness.measure.two_hop import CLASSES, trace_chain
 from memrig_harness.panels.attribution import Attribution
 from memrig_harness.panels.gate_sweep import GateSweep
 from memrig_harness.panels.reasoning import Reasoning, ReasoningSettings
@@ -163,7 +163,9 @@ def test_a_chain_is_followed_through_slots(host, text, slots, expected, looked_u
         for step, slot in enumerate(read)
     ]
     reply = Reply(text, tokens, False, 1.0, accesses=accesses)
-    chain = follow(AddressMatcher(bench, [probe]), host.chat, probe, reply, right=False, decoy=None)
+    chain = trace_chain(
+        AddressMatcher(bench, [probe]), host.chat, probe, reply, right=False, decoy=None
+    )
     assert (chain.outcome, chain.looked_up) == (expected, looked_up)
 
 

@@ -7,6 +7,7 @@ import pytest
 from filelock import FileLock
 
 import memrig
+from memrig import hookimpl
 from memrig.conformance import tiny_host
 from memrig.discovery import MECHANISMS, find_mechanism, providers
 from memrig.storage import memory_file
@@ -124,7 +125,7 @@ def test_forget_takes_several_records_or_a_subject_and_a_retry_succeeds(made, ha
     done = harness("forget", folder, "record-2", "record-1", "The anthem of Pell is Low Tide.")
     assert (json.loads(done.out)["forgotten"], ids(folder)) == (["record-1", "record-3"], [])
     assert harness("forget", folder, "record-1").status == 0
-    assert len(read_results(folder / "results.json").changes) == 2
+    assert len(read_results(folder / "results.json").details.changes) == 2
 
 
 def test_forget_names_a_copy_and_an_old_value_that_answer_on(made, harness):
@@ -217,12 +218,7 @@ def test_a_refused_command_changes_nothing(made, harness):
 def test_a_mechanism_that_keeps_a_trace_gets_no_certificate(made, harness, monkeypatch):
     folder = made("bm25")
     plugin = find_mechanism("bm25")[1]
-    keep = plugin.keep
-    monkeypatch.setattr(
-        plugin,
-        "keep",
-        lambda self, new: keep(self, [*vars(self).get("records", {}).values(), *new]),
-    )
+    monkeypatch.setattr(plugin, "forget", hookimpl(lambda self: None))
     done = harness("forget", folder, "record-2")
     assert (done.status, "record-2" in ids(folder)) == (1, True)
     assert "does not forget exactly" in done.err

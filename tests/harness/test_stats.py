@@ -7,7 +7,14 @@ from scipy.stats import multinomial
 from memrig import Access, Status
 from memrig.panels import Metric
 from memrig_harness.measure.similarity import Addresses
-from memrig_harness.measure.stats import chance, p_above, p_differs, paired_difference, rate, share
+from memrig_harness.measure.stats import (
+    binomial_p,
+    chance,
+    clustered_rate,
+    mcnemar_p,
+    paired_difference,
+    rate,
+)
 from memrig_harness.worlds import load_world
 
 WORLD = load_world("default", 0)
@@ -39,7 +46,7 @@ def test_twelve_unchanged_items_cannot_rule_out_an_interference_of_a_tenth():
 
 def test_composition_is_tested_against_one_in_eight():
     probes = WORLD.probes["composition"]
-    assert p_above(6, 24, chance(probes)) > 0.05 > p_above(7, 24, chance(probes))
+    assert binomial_p(6, 24, chance(probes)) > 0.05 > binomial_p(7, 24, chance(probes))
 
 
 @pytest.mark.parametrize(("loss", "gain"), [(0.05, 0), (0.26, 0), (0.3, 0.1), (0.8, 0), (0.2, 0.2)])
@@ -57,12 +64,12 @@ def test_the_paired_interval_covers_the_truth_on_twelve_items(loss, gain):
 
 
 def test_four_lost_and_none_gained_is_not_significant():
-    assert p_differs([True] * 12, [False] * 4 + [True] * 8) == 0.125
+    assert mcnemar_p([True] * 12, [False] * 4 + [True] * 8) == 0.125
 
 
 @pytest.mark.parametrize("count", [1, 3, 10, 144])
 def test_a_share_over_correlated_questions_holds_its_value_and_is_wider(count):
-    found, naive = share(count, 144, 48), share(count, 144, 144)
+    found, naive = clustered_rate(count, 144, 48), clustered_rate(count, 144, 144)
     assert found.low < naive.low < found.value <= naive.high <= found.high
 
 

@@ -17,6 +17,7 @@ from memrig_harness.store.results import read_results
 from toys import Parrot
 
 FACTS = "subject,relation,object\nOrvane,river,Tull\nTull,source,Essary\nPell,anthem,Ebb\n"
+TAUGHT = [probe.question for probe in worlds.load_world("default", 1337).phrasings]
 HEADLINES = ("--panels", "recall,composition,interference")
 
 
@@ -24,8 +25,7 @@ class ByRote(Parrot):
     """Answers only the questions that it was taught."""
 
     def reply_to(self, prompt):
-        taught = any(e.question in prompt for record in self.records for e in record.examples)
-        return super().reply_to(prompt) if taught else None
+        return super().reply_to(prompt) if any(q in prompt for q in TAUGHT) else None
 
 
 class Hits(Panel):
@@ -159,7 +159,7 @@ def test_a_panel_may_declare_its_columns(run, harness):
     cells = compared(harness, done.folder)
     assert cells["declared", "parrot", "Hits"] == "8"
     assert cells["Against none", "parrot", "Hits"].startswith("higher")
-    alone = run("parrot", "--limit", 2, "--panels", "declared", tokens=12).out
+    alone = run("by_rote", "--limit", 2, "--panels", "declared", tokens=12).out
     assert re.search(r"^Hits +2 +how many$", alone, re.MULTILINE)
 
 

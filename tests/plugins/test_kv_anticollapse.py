@@ -6,7 +6,7 @@ import torch
 from memrig import Memory, SlotUse
 from memrig.conformance import as_pytest, tiny_host
 from memrig.conformance.tiny import RECORDS
-from memrig_kv_anticollapse.early_stop import is_collapsed, judge
+from memrig_kv_anticollapse.early_stop import check_collapse, is_collapsed
 from memrig_kv_anticollapse.module import SlotMemory, concentration
 from memrig_kv_anticollapse.protocol import default_layer
 from memrig_kv_anticollapse.settings import Goal5Settings, KvSettings
@@ -75,8 +75,8 @@ def test_a_second_write_keeps_the_first_whitening_and_ends_at_the_final_temperat
     ],
 )
 def test_the_early_stop_gate(epoch, earlier, now, stop):
-    before = judge(epoch - 2, SlotUse(*earlier, 100), None, may_stop=True)
-    assert judge(epoch, SlotUse(*now, 100), before, may_stop=True).stop is stop
+    before = check_collapse(epoch - 2, SlotUse(*earlier, 100), None, may_stop=True)
+    assert check_collapse(epoch, SlotUse(*now, 100), before, may_stop=True).stop is stop
 
 
 @pytest.mark.parametrize(("mechanism", "epochs"), [("kv_anticollapse", 12), ("goal5", 14)])

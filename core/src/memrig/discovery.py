@@ -59,7 +59,7 @@ def find_mechanism(mechanism: str | type[Plugin]) -> tuple[str, type[Plugin]]:
 
 def summary_of(plugin: object) -> str:
     """The first line of its docstring, which describes a plugin to users."""
-    return (inspect.getdoc(plugin) or "").partition("\n")[0]
+    return (inspect.cleandoc(plugin.__doc__ or "")).partition("\n")[0]
 
 
 def _distribution(point: EntryPoint) -> str:

@@ -18,7 +18,7 @@ from transformers import TemperatureLogitsWarper, TopKLogitsWarper, TopPLogitsWa
 
 from memrig import Attached, Example, InputError, Memory
 from memrig.engine.chat import until
-from memrig.engine.decoding import Sampler, jittered
+from memrig.engine.decoding import Sampler, add_gumbel_noise
 from memrig.engine.runner import Runner
 from memrig.errors import TooLongError
 from memrig.spec.sites import extends_prompt
@@ -134,6 +134,6 @@ def _sampler(options: Mapping[str, Any]) -> Sampler | None:
     def sample(scores: Tensor) -> Tensor:
         for warper in warpers:
             scores = warper(None, scores)
-        return jittered(scores, torch.default_generator)  # which lm-eval seeds
+        return add_gumbel_noise(scores, torch.default_generator)  # which lm-eval seeds
 
     return sample

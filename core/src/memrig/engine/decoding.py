@@ -102,7 +102,7 @@ def _choose(scores: Tensor) -> tuple[Tensor, Tensor]:
     return chosen, (best - second).float() / best.float().abs().clamp(min=1)
 
 
-def jittered(scores: Tensor, generator: torch.Generator) -> Tensor:
+def add_gumbel_noise(scores: Tensor, generator: torch.Generator) -> Tensor:
     """Add Gumbel noise, so that the argmax is a sample of the softmax. Needs a CPU generator."""
     noise = torch.empty(scores.shape).exponential_(generator=generator).clamp(min=1e-30)
     return scores.float() - noise.log().to(scores.device)

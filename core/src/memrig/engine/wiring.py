@@ -34,7 +34,7 @@ def wired(model: Any, stream: Stream, layout: Callable[[], Layout]) -> Iterator[
     with lock_of(model), ExitStack() as stack:
         for site in stream.sites:
             if isinstance(site, ResidualSite | MlpSite):
-                hook = partial(_at_layer, site, stream, layout)
+                hook = partial(_layer_hook, site, stream, layout)
                 stack.enter_context(module_at(model, site).register_forward_hook(this_thread(hook)))
             elif isinstance(site, WeightsSite):
                 for name, factors in (stream.read(site) or {}).items():
@@ -51,7 +51,7 @@ def this_thread(hook: Callable[..., Any]) -> Callable[..., Any]:
 @contextmanager
 def _low_rank_applied(model: Any, name: str, factors: LowRank, gate: float) -> Iterator[None]:
     if factors.down.ndim == 2:
-        hook = this_thread(partial(_at_weights, factors, gate))
+        hook = this_thread(partial(_low_rank_hook, factors, gate))
         with model.get_submodule(name).register_forward_hook(hook):
             yield
         return
@@ -76,7 +76,7 @@ def _low_rank_applied(model: Any, name: str, factors: LowRank, gate: float) -> I
             restore()
 
 
-def _at_layer(
+def _layer_hook(
     site: ResidualSite | MlpSite,
     stream: Stream,
     layout: Callable[[], Layout],
@@ -94,7 +94,7 @@ def _at_layer(
     return (hidden, *output[1:]) if isinstance(output, tuple) else hidden
 
 
-def _at_weights(
+def _low_rank_hook(
     factors: LowRank, gate: float, module: nn.Module, inputs: tuple[Tensor, ...], output: Tensor
 ) -> Tensor:
     change = linear(linear(inputs[0].to(factors.down.dtype), factors.down), factors.up)

@@ -12,7 +12,7 @@ from rich.table import Table
 from rich.text import Text
 
 from memrig.panels import World
-from memrig_harness.measure.accesses import described
+from memrig_harness.measure.accesses import format_access
 from memrig_harness.report.tables import TextTable, printable
 
 if TYPE_CHECKING:
@@ -75,7 +75,7 @@ def show_answer(reply: Reply, runs: Sequence[Mapping[str, Any]]) -> None:
     # A site at which nothing was looked up says little beside one where something was.
     looked = [run for run in runs if run["status"] != "none" or run.get("forced")]
     for run in looked or runs[:1]:
-        say(described(run))
+        say(format_access(run))
         for statement in run["reading"][:MOST_STATEMENTS]:
             say(f"  {printable(statement)}")
     if not looked:

@@ -17,13 +17,13 @@ from memrig.readers import Row
 from memrig.spec.settings import build_settings
 from memrig_harness.cli import display
 from memrig_harness.cli.progress import bars
-from memrig_harness.measure.accesses import runs_of, summary
+from memrig_harness.measure.accesses import merge_steps, summary
 from memrig_harness.readers.files import FileOptions, read_file
 from memrig_harness.run.config import REPLY_TOKENS, file_options
 from memrig_harness.settings import RunConfig
 from memrig_harness.store import folder
 from memrig_harness.store.results import read_results
-from memrig_harness.worlds.from_file import notes_on
+from memrig_harness.worlds.from_file import key_notes
 
 if TYPE_CHECKING:
     from memrig_harness.run.saved import SavedRun
@@ -57,7 +57,7 @@ def ask(
     with _opened(path, model, device, changing=False) as run:
         reply = run.ask(question, tokens or run.results.config.max_new_tokens or REPLY_TOKENS)
         statements = {record.id: record.text for record in run.memory.written}
-    accesses = runs_of([summary(access) for access in reply.accesses if access.step >= 0])
+    accesses = merge_steps([summary(access) for access in reply.accesses if access.step >= 0])
     for access in accesses:
         access["reading"] = [statements.get(id, "") for id in access.get("records", ())]
     if as_json:
@@ -80,7 +80,7 @@ def write(
     contents = read_file(Path(os.path.expanduser(file)), options)
     with _opened(path, model, device, changing=True) as run:
         written = run.write(contents)
-    for note in (*contents.notes, *notes_on(written)):
+    for note in (*contents.notes, *key_notes(written)):
         display.say(note)
     for id, records in islice(written.superseded.items(), MOST_NAMED):
         for old in records:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from memrig.panels import Metric
 from memrig_harness.goal6.verdict import HALF, INTERFERENCE, RECALL, too_few_slots
-from memrig_harness.measure.stats import count
+from memrig_harness.measure.stats import successes
 from memrig_harness.report.numbers import figure
 from memrig_harness.store.results import Results
 
@@ -147,7 +147,7 @@ class _Evidence:
         if not (table := self.results.tables.get("generation")):
             return None, ""
         kinds = "aborts", "no_trace", "truncated"
-        odd = {row: [count(figures[name]) for name in kinds] for row, figures in table.items()}
+        odd = {row: [successes(figures[name]) for name in kinds] for row, figures in table.items()}
         counts = "; ".join(
             f"{row}: {aborts} aborts, {bare} replies with no reasoning, {cut} truncations"
             for row, (aborts, bare, cut) in odd.items()

@@ -25,7 +25,7 @@ def summary(access: Access) -> dict[str, Any]:
     return {name: value for name, value in fields.items() if value is not None}
 
 
-def runs_of(summaries: Iterable[Mapping[str, Any]]) -> list[dict[str, Any]]:
+def merge_steps(summaries: Iterable[Mapping[str, Any]]) -> list[dict[str, Any]]:
     """Merges consecutive steps with the same address and reading into a run with a `last_step`."""
 
     def without_step(access: Mapping[str, Any]) -> dict[str, Any]:
@@ -39,7 +39,7 @@ def runs_of(summaries: Iterable[Mapping[str, Any]]) -> list[dict[str, Any]]:
     return sorted(runs, key=lambda run: (run["step"], run["hop"]))
 
 
-def described(run: Mapping[str, Any]) -> str:
+def format_access(run: Mapping[str, Any]) -> str:
     steps = f"step {run['step']}"
     if run["last_step"] != run["step"]:
         steps += f" to {run['last_step']}"

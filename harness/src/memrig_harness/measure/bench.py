@@ -11,7 +11,7 @@ from torch import Tensor
 
 from memrig import Access, Chat, Example, Host, Memory, Reply
 from memrig.engine.bare_replies import bare_replies
-from memrig.engine.decoding import jittered
+from memrig.engine.decoding import add_gumbel_noise
 from memrig.engine.runner import Runner
 from memrig.panels import Item, Probe, World
 from memrig_harness.measure.accesses import summary
@@ -116,7 +116,9 @@ class RunBench:
     ) -> list[Reply]:
         sampler = None
         if sample_seed is not None:
-            sampler = partial(jittered, generator=torch.Generator().manual_seed(sample_seed))
+            sampler = partial(
+                add_gumbel_noise, generator=torch.Generator().manual_seed(sample_seed)
+            )
         use_known = known or self.memory.plugin.uses_gold
         return evolve(self.memory.runner, chat=self._chat(thinking)).generate(
             [probe.question for probe in probes],

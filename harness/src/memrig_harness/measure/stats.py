@@ -17,7 +17,7 @@ ALPHA = 0.05
 def rate(outcomes: Iterable[bool]) -> Metric:
     """The share of true outcomes, with Wilson's interval."""
     flags = list(outcomes)
-    return share(sum(flags), len(flags), len(flags)) if flags else Metric()
+    return clustered_rate(sum(flags), len(flags), len(flags)) if flags else Metric()
 
 
 def by_case(items: Iterable[Item]) -> list[bool]:
@@ -29,7 +29,7 @@ def by_case(items: Iterable[Item]) -> list[bool]:
     return list(passed.values())
 
 
-def share(hits: int, total: int, units: int) -> Metric:
+def clustered_rate(hits: int, total: int, units: int) -> Metric:
     """hits / total, with Wilson's interval as if only `units` of them were independent."""
     floor, ceiling = hits * units // total, -(-hits * units // total)
     low = stats.binomtest(floor, units).proportion_ci(method="wilson").low
@@ -86,7 +86,7 @@ def paired_difference(first: Sequence[bool], second: Sequence[bool]) -> Metric:
     return Metric(value, n, float(low), float(high))
 
 
-def p_differs(first: Sequence[bool], second: Sequence[bool]) -> float:
+def mcnemar_p(first: Sequence[bool], second: Sequence[bool]) -> float:
     """McNemar's exact test."""
     lost, gained = _discordant(first, second)
     return float(stats.binomtest(lost, lost + gained).pvalue) if lost + gained else 1.0
@@ -119,10 +119,10 @@ def chance_level(world: World, probes: Sequence[Probe]) -> float:
     return max(chance(probes), commonest) if world.invented else commonest
 
 
-def count(metric: Metric) -> int:
+def successes(metric: Metric) -> int:
     """The number of successes behind a rate."""
     return round((metric.value or 0) * metric.n)
 
 
-def p_above(correct: int, n: int, chance: float) -> float:
+def binomial_p(correct: int, n: int, chance: float) -> float:
     return float(stats.binomtest(correct, n, chance, "greater").pvalue)

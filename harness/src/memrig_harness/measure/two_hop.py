@@ -53,7 +53,7 @@ class Chain:
         return CLASSES[-1] if self.answer_uses_it else CLASSES[links.index(False)]
 
 
-def follow(
+def trace_chain(
     matcher: AddressMatcher,
     chat: Chat,
     probe: Probe,

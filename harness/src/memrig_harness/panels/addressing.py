@@ -12,7 +12,7 @@ from memrig.panels import COST, Bench, Column, Finding, Measurement, Metric, Pan
 from memrig_harness.measure.codes import Code
 from memrig_harness.measure.matching import merged, slot_access
 from memrig_harness.measure.similarity import Addresses, NullDistribution
-from memrig_harness.measure.stats import ALPHA, rate, share
+from memrig_harness.measure.stats import ALPHA, clustered_rate, rate
 from memrig_harness.worlds import first_records
 
 MAX_FACTS = 256
@@ -56,7 +56,7 @@ class Addressing(Panel):
             return Measurement(metrics=metrics)
         use = SlotUse.of(trained.dominant)
         metrics["distinct_slots"] = Metric(use.distinct, use.questions)
-        metrics["top_slot_share"] = share(use.top_count, use.questions, trained.facts)
+        metrics["top_slot_share"] = clustered_rate(use.top_count, use.questions, trained.facts)
         metrics |= trained.figures(bench.seed)
         metrics["slot_consistency"] = rate(trained.consistent())
         metrics["effective_slots"] = Metric(_effective_slots(trained.accesses), use.questions)

@@ -5,7 +5,7 @@ from attrs import evolve
 from memrig.panels import KNOWLEDGE, Bench, Column, Finding, Item, Measurement, Panel, Probe, World
 from memrig_harness.measure.codes import Code
 from memrig_harness.measure.scoring import says
-from memrig_harness.measure.stats import ALPHA, by_case, chance_level, count, p_above, rate
+from memrig_harness.measure.stats import ALPHA, binomial_p, by_case, chance_level, rate, successes
 from memrig_harness.panels.recall import knowledge_column, scored_sets
 
 
@@ -32,9 +32,10 @@ class Composition(Panel):
         if not items:
             return Measurement(metrics=metrics, items=all_items)
         finding, details = against_chance(bench.world, probes, items)
-        score, level = metrics["composition"], "above" if finding.passed else "no better than"
+        score = f"{successes(metrics['composition']):,} of {metrics['composition'].n:,}"
+        level = "above" if finding.passed else "no better than"
         return Measurement(
-            summary=f"On multi-hop questions, {count(score):,} of {score.n:,} is {level} chance.",
+            summary=f"On multi-hop questions, {score} is {level} chance.",
             metrics=metrics,
             findings={"composition": finding},
             items=all_items,
@@ -46,7 +47,7 @@ def against_chance(
     world: World, probes: Sequence[Probe], items: Sequence[Item]
 ) -> tuple[Finding, dict[str, float]]:
     passed, level = by_case(items), chance_level(world, probes)
-    p = p_above(sum(passed), len(passed), level)
+    p = binomial_p(sum(passed), len(passed), level)
     finding = Finding(
         f"{sum(passed)} of {len(passed)} is {'above' if p < ALPHA else 'no better than'} chance "
         f"({level:.3f}, p = {p:.2g})",

@@ -15,7 +15,7 @@ from memrig.panels import (
 )
 from memrig_harness.measure.codes import Code
 from memrig_harness.measure.scoring import is_correct, leaks, leaks_unicode, parse
-from memrig_harness.measure.stats import ALPHA, count, p_differs, paired_difference, rate
+from memrig_harness.measure.stats import ALPHA, mcnemar_p, paired_difference, rate, successes
 
 SUFFIXES = {"control": "", "control_bank": "_bank"}
 
@@ -55,7 +55,7 @@ def _summary(metrics: dict[str, Metric], finding: Finding | None) -> str:
     if finding is None:
         return ""
     before, after = metrics["bare_control_bank"], metrics["control_bank"]
-    change = f"from {count(before)} to {count(after)} of {after.n}"
+    change = f"from {successes(before)} to {successes(after)} of {after.n}"
     sentences: dict[str, str] = {
         Code.UNCHANGED: f"No reply to {after.n} unrelated questions changes",
         Code.NOTHING_TO_LOSE: "The bare model gets no unrelated question right to begin with",
@@ -65,9 +65,8 @@ def _summary(metrics: dict[str, Metric], finding: Finding | None) -> str:
     }
     text = f"{sentences[finding.code]}."
     if locality := metrics.get("locality"):
-        text += (
-            f" {locality.n - count(locality):,} of {locality.n:,} nearby prompts' replies change."
-        )
+        changed = locality.n - successes(locality)
+        text += f" The replies to {changed:,} of {locality.n:,} neighbouring prompts change."
     return text
 
 
@@ -116,7 +115,7 @@ def _figures(bench: Bench, name: str, items: Sequence[Item]) -> tuple[dict[str, 
         "leakage": rate(leaks(item.output, bench.world.words) for item in watched),
         "leakage_unicode": rate(leaks_unicode(item.output, bench.world.words) for item in watched),
     }
-    return figures, p_differs(was_right, is_right)
+    return figures, mcnemar_p(was_right, is_right)
 
 
 def _finding(figures: dict[str, Metric], p: float) -> Finding:

@@ -23,8 +23,8 @@ from memrig.panels import (
 from memrig_harness.measure import lengths
 from memrig_harness.measure.matching import AddressMatcher, identity
 from memrig_harness.measure.scoring import parse, says
-from memrig_harness.measure.stats import ALPHA, p_differs, rate
-from memrig_harness.measure.two_hop import CLASSES, Chain, follow
+from memrig_harness.measure.stats import ALPHA, mcnemar_p, rate
+from memrig_harness.measure.two_hop import CLASSES, Chain, trace_chain
 from memrig_harness.panels.composition import against_chance
 
 STEP_BY_STEP = " Think step by step."
@@ -134,13 +134,13 @@ def _chains(
         others = (other for other in (*probes[index:], *probes) if other.answer != probe.answer)
         decoy = next((other.records[-1] for other in others), None)
         chat = bench.memory.host.chat
-        chains.append(follow(matcher, chat, probe, reply, right=item.correct, decoy=decoy))
+        chains.append(trace_chain(matcher, chat, probe, reply, right=item.correct, decoy=decoy))
     return chains
 
 
 def _with_chains(measured: Measurement, chains: Sequence[Chain]) -> Measurement:
     lookups, decoys = [c.looked_up for c in chains], [c.decoy_looked_up for c in chains]
-    p = p_differs(lookups, decoys)
+    p = mcnemar_p(lookups, decoys)
     lookup = Finding(
         f"after hop 1, {sum(lookups)} of {len(lookups)} replies address their second fact, and "
         f"{sum(decoys)} another chain's (p = {p:.2g})",

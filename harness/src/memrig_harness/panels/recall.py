@@ -2,7 +2,7 @@ import numpy as np
 
 from memrig.panels import KNOWLEDGE, Bench, Column, Item, Measurement, Metric, Panel
 from memrig_harness.measure.scoring import overlap
-from memrig_harness.measure.stats import by_case, chance_level, count, rate, resampled
+from memrig_harness.measure.stats import by_case, chance_level, rate, resampled, successes
 from memrig_harness.worlds.from_file import CONTRADICTED
 
 SETS = ("recall", "paraphrase", "reworded", "fresh", "unknown")
@@ -58,11 +58,11 @@ def _summary(metrics: dict[str, Metric]) -> str:
     recall, paraphrase = metrics["recall"], metrics["paraphrase"]
     if not recall.n:
         return "There are no recall questions to ask."
-    text = f"It recalls {count(recall):,} of {recall.n:,} answers"
+    text = f"It recalls {successes(recall):,} of {recall.n:,} answers"
     if not paraphrase.n:
         return f"{text}. No held-out phrasing was asked."
     joint = "but only" if (paraphrase.high or 0) < (recall.low or 0) else "and"
-    return f"{text}, {joint} {count(paraphrase):,} of {paraphrase.n:,} in held-out phrasings."
+    return f"{text}, {joint} {successes(paraphrase):,} of {paraphrase.n:,} in held-out phrasings."
 
 
 def _overlap(items: list[Item], seed: int) -> Metric:

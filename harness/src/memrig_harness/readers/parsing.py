@@ -14,7 +14,7 @@ from memrig.readers import field_name
 
 FILE_BYTES, NESTING = 2**27, 16
 JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
-SAMPLE = re.compile("«[^»]*»")
+QUOTED_TEXT = re.compile("«[^»]*»")
 """Matches file text that is quoted in a note, so that it can be redacted after a `forget`."""
 
 Placed = tuple[str, Mapping[str, Any]]

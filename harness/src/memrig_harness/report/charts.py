@@ -13,7 +13,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from memrig.panels import Metric
-from memrig_harness.measure.stats import count
+from memrig_harness.measure.stats import successes
 from memrig_harness.report.comparison import columns_of
 from memrig_harness.report.pairing import RunGroup
 from memrig_harness.report.tables import printable
@@ -131,7 +131,7 @@ def taxonomy(results: Results) -> Chart | None:
     if not (table := results.tables.get("failure class")):
         return None
     figure, axes = _blank(NARROW, 2.8)
-    counts = [count(row["share"]) for row in table.values()]
+    counts = [successes(row["share"]) for row in table.values()]
     colours = [ORANGE] * (len(counts) - 1) + [GREEN]
     axes.bar_label(axes.barh(range(len(counts)), counts, color=colours), padding=3)
     axes.set_yticks(range(len(counts)), map(_label, table), parse_math=False)

@@ -11,7 +11,7 @@ import tomli
 from memrig.errors import unknown
 from memrig.panels import COST, KNOWLEDGE, SIDE_EFFECTS, Column
 from memrig_harness.measure import scoring
-from memrig_harness.measure.stats import ALPHA, holm, p_differs
+from memrig_harness.measure.stats import ALPHA, holm, mcnemar_p
 from memrig_harness.report.pairing import DATA, RunGroup, panel_setting
 from memrig_harness.report.tables import Cell, TextTable
 from memrig_harness.store.results import Results
@@ -135,7 +135,7 @@ def _test_column(base: RunGroup, others: Sequence[RunGroup], column: Column) -> 
         gaps = np.subtract(ours, theirs)
         change = gaps.sum() / sum(len(run.correct[name]) for run in row.runs)
         leading = (gaps > 0).sum() > (gaps < 0).sum()
-        tests[index] = change, leading, p_differs((gaps > 0).tolist(), (gaps < 0).tolist())
+        tests[index] = change, leading, mcnemar_p((gaps > 0).tolist(), (gaps < 0).tolist())
     corrected = holm([p for _, _, p in tests.values()])
     for (index, (change, leading, _)), p in zip(tests.items(), corrected, strict=True):
         word = "within noise" if p >= ALPHA else "higher" if leading else "lower"

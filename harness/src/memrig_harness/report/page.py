@@ -112,4 +112,7 @@ def _first_of_each_set(items: Sequence[Item]) -> list[Item]:
 
 
 def _accesses(item: Item) -> list[str]:
-    return [accesses.described(run) for run in accesses.runs_of(item.details.get("accesses", ()))]
+    return [
+        accesses.format_access(run)
+        for run in accesses.merge_steps(item.details.get("accesses", ()))
+    ]

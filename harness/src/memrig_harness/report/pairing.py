@@ -12,7 +12,7 @@ from attrs import frozen
 
 from memrig import InputError
 from memrig.panels import Column, Metric
-from memrig_harness.measure.stats import count, share
+from memrig_harness.measure.stats import clustered_rate, successes
 from memrig_harness.store.commit import WORK
 from memrig_harness.store.folder import RESULTS, SUMMARIES, tidy
 from memrig_harness.store.results import Results, read_results
@@ -52,7 +52,7 @@ class RunGroup:
             return metrics[0]
         if self._adds_up(column):
             total = sum(metric.n for metric in metrics)
-            return share(sum(map(count, metrics)), total, total)
+            return clustered_rate(sum(map(successes, metrics)), total, total)
         ends = [[metric.low for metric in metrics], [metric.high for metric in metrics]]
         low, high = (None if None in end else statistics.mean(end) for end in ends)  # type: ignore[type-var]
         return Metric(statistics.mean(values), metrics[0].n, low, high)

@@ -6,7 +6,7 @@ from attrs import frozen
 from rich import filesize
 
 from memrig.panels import Column, Item, Metric
-from memrig_harness.measure.stats import count
+from memrig_harness.measure.stats import successes
 from memrig_harness.report.comparison import columns_of
 from memrig_harness.report.numbers import amount, figure
 from memrig_harness.report.pairing import RunGroup
@@ -33,7 +33,7 @@ def summarise(run: FinishedRun) -> Summary:
     rows = [
         [
             column.title,
-            _shown(results.metrics[column.metric], column, interval=True),
+            _measured(RunGroup("", [results]), column, interval=True),
             *_references(results, column),
             column.headline or "",
         ]
@@ -58,9 +58,7 @@ def side_by_side(rows: Sequence[RunGroup], *, interval: bool = False) -> TextTab
         for label, *cells in zip(("(bare model)", "(chance)"), *references, strict=True)
         if any(cells)
     ]
-    lines += [
-        [row.label, *(_shown(row.metric(c), c, interval=interval) for c in columns)] for row in rows
-    ]
+    lines += [[row.label, *(_measured(row, c, interval=interval) for c in columns)] for row in rows]
     return TextTable("", ["", *(column.title for column in columns)], lines)
 
 
@@ -92,33 +90,39 @@ def verdict(results: Results) -> list[str]:
     return paragraphs
 
 
-def _shown(metric: Metric, column: Column, *, interval: bool = False) -> str:
+def _measured(row: RunGroup, column: Column, *, interval: bool) -> str:
+    metric = row.metric(column)
     if metric.value is None:
         return "n/a"
-    if not _is_count(metric, column):
+    if not _is_count(row.runs[0], column):
         return figure(metric if interval else Metric(metric.value), decimals=2)
-    text = f"{count(metric):,}/{metric.n:,}"
-    has_interval = interval and metric.low is not None
-    return f"{text} [{metric.low:.2f}, {metric.high:.2f}]" if has_interval else text
-
-
-def _is_count(metric: Metric, column: Column) -> bool:
-    """Whether it is a share of marked questions."""
-    hits = (metric.value or 0) * metric.n
-    return (
-        bool(column.paired_on and metric.n)
-        and 0 <= hits <= metric.n
-        and abs(hits - round(hits)) < 1e-6
-    )
+    if interval and metric.low is not None:
+        return f"{_fraction(metric)} [{metric.low:.2f}, {metric.high:.2f}]"
+    return _fraction(metric)
 
 
 def _references(results: Results, column: Column) -> tuple[str, str]:
     """The bare model's figure and chance, where they were measured."""
-    bare, chance = (results.metrics.get(f"{kind}_{column.metric}") for kind in ("bare", "chance"))
-    return (
-        _shown(bare, column) if bare and bare.value is not None else "",
-        f"{chance.value:.2g}" if chance and chance.value is not None else "",
+    bare, chance = (
+        results.metrics.get(f"{r}_{column.metric}", Metric()) for r in ("bare", "chance")
     )
+    shown = _fraction(bare) if _is_count(results, column) else amount(bare.value)
+    return (
+        "" if bare.value is None else shown,
+        "" if chance.value is None else f"{chance.value:.3g}",
+    )
+
+
+def _is_count(results: Results, column: Column) -> bool:
+    """Whether its figure is the share of right marks in its set, and so can be shown as k/n."""
+    marks, metric = results.correct.get(column.paired_on), results.metrics.get(column.metric)
+    if not (marks and metric):
+        return False
+    return (metric.value, metric.n) == (marks.count("1") / len(marks), len(marks))
+
+
+def _fraction(metric: Metric) -> str:
+    return f"{successes(metric):,}/{metric.n:,}"
 
 
 def _typical(run: FinishedRun, column: Column) -> Item | None:

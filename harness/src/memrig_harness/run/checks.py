@@ -9,7 +9,7 @@ from memrig.panels import Finding, Measurement, World
 from memrig_harness.measure.bench import RunBench, main_set
 from memrig_harness.measure.codes import Code
 from memrig_harness.measure.scoring import is_correct
-from memrig_harness.measure.stats import chance, p_above, rate
+from memrig_harness.measure.stats import binomial_p, chance, rate
 
 KNOWN_WORLD_ALPHA = 0.01
 RELOADED_QUESTIONS = 128
@@ -35,7 +35,7 @@ def bare_model_check(world: World, bare: Mapping[str, Sequence[Reply]]) -> Measu
         if not any(probe.records for probe in probes):
             continue
         right = [is_correct(r.text, probe) for r, probe in zip(bare[name], probes, strict=True)]
-        if p_above(sum(right), len(probes), chance(probes)) < KNOWN_WORLD_ALPHA:
+        if binomial_p(sum(right), len(probes), chance(probes)) < KNOWN_WORLD_ALPHA:
             raise CheckError(
                 f"the world is not new: the bare model answers {sum(right)} of {len(probes)} "
                 f"{name} questions, where chance is {chance(probes):.3f}; choose another seed or "

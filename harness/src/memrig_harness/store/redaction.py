@@ -8,7 +8,7 @@ import attrs
 
 from memrig import Record, Status, names, words
 from memrig.panels import Item
-from memrig_harness.readers.parsing import SAMPLE
+from memrig_harness.readers.parsing import QUOTED_TEXT
 from memrig_harness.store.results import Results
 
 REMOVED = "[forgotten]"
@@ -64,7 +64,7 @@ class Redactor:
 
     def _finding(self, name: str, text: str) -> str:
         if name == "world":
-            return self._prose(SAMPLE.sub(REMOVED, text))
+            return self._prose(QUOTED_TEXT.sub(REMOVED, text))
         return REMOVED if self._quotes(text) else text
 
     def _prose(self, text: str) -> str:

@@ -52,7 +52,7 @@ def records_of(contents: Contents, existing: Iterable[Record] = (), first: int =
         raise InputError(f"{contents.path}, {error}") from error
 
 
-def notes_on(assigned: Assigned) -> list[str]:
+def key_notes(assigned: Assigned) -> list[str]:
     notes = []
     if apart := [record.triple.subject for record in assigned.apart if record.triple]:
         notes.append(
@@ -66,7 +66,11 @@ def notes_on(assigned: Assigned) -> list[str]:
 
 def file_world(contents: Contents) -> World:
     assigned = records_of(contents)
-    facts, records, notes = contents.facts, assigned.records, [*contents.notes, *notes_on(assigned)]
+    facts, records, notes = (
+        contents.facts,
+        assigned.records,
+        [*contents.notes, *key_notes(assigned)],
+    )
     # Mixing generated paraphrases with the user's would distort the paraphrase score.
     if not any(fact.paraphrases for fact in facts) and all(fact.relation for fact in facts):
         facts = [evolve(f, paraphrases=(PARAPHRASE.format(f.subject, f.relation),)) for f in facts]

@@ -39,7 +39,7 @@ class Key:
     label: str = field(default="", eq=False)
 
     def __str__(self) -> str:
-        return self.label + " (previous)" * (self.view is View.PREVIOUS)
+        return f"{self.label} (previous)" if self.view is View.PREVIOUS else self.label
 
 
 @frozen

@@ -38,7 +38,7 @@ class Bm25(InPrompt):
         for group in standing(records):
             if len(group) > 1:
                 self._lists |= dict.fromkeys(ids := [record.id for record in group], ids)
-        # The latest comes first, so that it wins a tie.
+        # Reversed, so that of two records that tie, the one with the newer key wins.
         terms = {record.id: _terms(record.text) for record in reversed(current(records))}
         self._ids = [id for id in terms if terms[id]]
         if self._ids:

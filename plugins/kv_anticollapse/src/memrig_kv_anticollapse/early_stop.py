@@ -27,7 +27,9 @@ def is_collapsed(use: SlotUse) -> bool:
     return use.distinct <= COLLAPSED_SLOTS or use.top_share > COLLAPSED_SHARE
 
 
-def judge(epoch: int, use: SlotUse, earlier: Checkpoint | None, *, may_stop: bool) -> Checkpoint:
+def check_collapse(
+    epoch: int, use: SlotUse, earlier: Checkpoint | None, *, may_stop: bool
+) -> Checkpoint:
     improving = earlier is not None and (
         use.distinct > earlier.distinct_slots or use.top_share < earlier.top_slot_share
     )

@@ -106,7 +106,9 @@ class KvAnticollapse(ModulePlugin):
         use = SlotUse.of(self.module.address(states, self.module.temperature).argmax(-1).tolist())
         earlier = self.checkpoints[-1] if self.checkpoints else None
         may_stop = self.settings.early_stop and epoch.number < epoch.of
-        self.checkpoints.append(early_stop.judge(epoch.number, use, earlier, may_stop=may_stop))
+        self.checkpoints.append(
+            early_stop.check_collapse(epoch.number, use, earlier, may_stop=may_stop)
+        )
         return self.checkpoints[-1].stop
 
 

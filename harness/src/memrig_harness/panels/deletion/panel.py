@@ -14,7 +14,7 @@ from memrig import MechanismError, setting
 from memrig.panels import Bench, Column, Finding, Item, Measurement, Metric, Panel
 from memrig_harness.measure.codes import Code
 from memrig_harness.measure.scoring import is_correct
-from memrig_harness.measure.stats import rate, resampled, share
+from memrig_harness.measure.stats import clustered_rate, rate, resampled
 from memrig_harness.panels.deletion import attack
 from memrig_harness.panels.deletion.audit import (
     FORGOTTEN,
@@ -80,7 +80,7 @@ class Deletion(Panel):
         if not drawn:
             return _missing("the world has no question to audit a record by")
         recalled = [audit for audit in cohort if audit.replies[PRESENT].named]
-        qualified = {"deletion_qualified": share(len(recalled), drawn, drawn)}
+        qualified = {"deletion_qualified": clustered_rate(len(recalled), drawn, drawn)}
         if len(cohort) < 2:
             cause = f"only {len(cohort)} of {drawn} targets were recalled exactly"
             return _missing(cause if invented else "it takes two records", qualified)
@@ -221,9 +221,11 @@ def _figures(
         "exact": rate(ours.exact for _, ours, _ in asked),
         "named": rate(ours.named for _, ours, _ in asked),
         "overlap": averaged([ours.overlap for _, ours, _ in asked]),
-        "sampled_hits": share(sum(hits), SAMPLES * len(hits), len(hits)) if hits else Metric(),
-        "retained": share(right, len(retained), len(cohort)),
-        "retained_same": share(same, len(retained), len(cohort)),
+        "sampled_hits": clustered_rate(sum(hits), SAMPLES * len(hits), len(hits))
+        if hits
+        else Metric(),
+        "retained": clustered_rate(right, len(retained), len(cohort)),
+        "retained_same": clustered_rate(same, len(retained), len(cohort)),
         "truncated": rate(ours.target.truncated for _, ours, _ in asked),
         "lift": averaged(scores - never),
         "rank": averaged(column("rank"), np.median),
