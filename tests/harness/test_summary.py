@@ -189,7 +189,7 @@ def test_a_report_sets_a_run_only_among_results_that_it_can_be_compared_with(run
     path = run("none", "--limit", 2, *HEADLINES).folder / "results.json"
     monkeypatch.setattr(pairing, "shipped", lambda: {path: read_results(path)})
     page = report()
-    order = ["It recalls", "Typical replies", "Recall against interference", "Among the shipped"]
+    order = ["It recalls", "Typical replies", "Among the shipped", "Recall against interference"]
     assert sorted(order, key=page.index) == order
     assert re.search(r"parrot \(this run\)</td>.*<td>none</td>", page, re.DOTALL)
     assert "other facts" not in page

@@ -112,8 +112,8 @@ def trade_off(rows: Sequence[RunGroup], highlighted: RunGroup | None = None) -> 
             label=columns[name].title.lower(),
         )
     gains.set_yticks(range(len(rows)), [_label(row.label) for row in rows], parse_math=False)
-    gains.set(xlim=(-0.06, 1.06), ylim=(len(rows) - 0.5, -0.5), xlabel="right (more is better)")
-    losses.set(xlabel="lost (less is better)")
+    gains.set(xlim=(-0.06, 1.06), ylim=(len(rows) - 0.5, -0.5), xlabel="share right")
+    losses.set(xlabel="accuracy lost")
     losses.axvline(0, color=GREY, linewidth=0.6)
     for n, row in enumerate(rows):
         if row is highlighted:
