@@ -68,7 +68,7 @@ def test_the_tutorial_goes_from_nothing_to_a_row(harness, install, model_dir, mo
         install(group.replace(".", "-"), group, **points)
     assert "FAIL" not in next(steps)
     assert re.search(r"rare_words +0\.\d+ \[", [*follow(measure, harness, model_dir)][-1])
-    assert re.search(r"added_words +12\n", [*follow(extend, harness, model_dir)][-1])
+    assert re.search(r"added_words +12 \(n=1\)", [*follow(extend, harness, model_dir)][-1])
     tests = runpy.run_path("rare_words/tests/test_rare_words.py")
     tests["test_it_reads_the_record_that_is_asked_about"]()
 

@@ -220,3 +220,18 @@ def test_a_trace_marks_the_tokens_that_a_reading_forced(host, sparse):
     with Memory(host, Forces) as memory:
         replies = memory.generate(["Well?"] * 2, max_new_tokens=1, trace=True)
     assert [reply.accesses[0].forced for reply in replies] == [False, True]
+
+
+def test_a_miss_that_read_no_record_is_not_traced_as_a_hit(host):
+    class Half(Recital):
+        @hookimpl
+        def address(self):
+            return Address(keys=[["a"], [None]])
+
+        @hookimpl
+        def read(self):
+            return Reading(["A. ", None], records=[[("a",)], [()]])
+
+    with Memory(host, Half) as memory:
+        replies = memory.generate(["A?", "B?"], max_new_tokens=1, trace=True)
+    assert [reply.accesses[0].status for reply in replies] == ["hit", "none"]

@@ -22,7 +22,11 @@ def saved(name, recall="1100", control="1110", seed=1, given=None, valid=True, *
     marks = {"recall": recall, "control_bank": control}
     config = {"model": "m", "dtype": "float32", "world": "default", "seed": seed, "limit": None}
     config |= {"max_new_tokens": 48, "given": given or {}, "settings": given or {}}
-    config |= {"panel_settings": {}, "overrides": []}
+    config |= {
+        "panel_settings": {},
+        "overrides": [],
+        "panels": ["recall", "interference", "reasoning"],
+    }
     environment = dict.fromkeys(("model_fingerprint", "chat_fingerprint"), "same")
     environment["world_fingerprint"] = f"world {seed}"
     environment |= {"source": {"memrig": "old"}, "threads": 2}

@@ -62,12 +62,25 @@ class Declared(Hits):
     columns = (Column("hit_count", "Hits", headline="how many", paired_on="recall"),)
 
 
+class Lenient(Panel):
+    """Untidy, in ways that earlier releases accepted."""
+
+    columns = ("its", "own")
+
+    def measure(self, bench):
+        items = bench.score("lenient", "recall", bench.ask("recall"))
+        items = [attrs.evolve(item, id=n, correct=1.0) for n, item in enumerate(items * 2)]
+        summary = f"The first answer is {items[0].expected} today."
+        return Measurement(summary=summary, metrics={"half": Metric(0.5, 8 / 2)}, items=items)
+
+
 @pytest.fixture(autouse=True)
 def _installed(install, monkeypatch):
     monkeypatch.setenv("COLUMNS", "80")
     install(parrot="toys:Parrot", by_rote=f"{__name__}:ByRote")
     panels = {
-        name.lower(): f"{__name__}:{name}" for name in ("Hits", "Misses", "Flood", "Declared")
+        name.lower(): f"{__name__}:{name}"
+        for name in ("Hits", "Misses", "Flood", "Declared", "Lenient")
     }
     install("panels", "memrig.panels", **panels)
 
@@ -116,6 +129,7 @@ def test_verbose_prints_the_rest_and_still_ends_with_the_screen(run):
 def test_no_panel_can_push_the_screen_past_thirty_lines(run, mechanisms):
     lines = run(mechanisms, "--limit", 2, "--panels", "recall,flood").out.splitlines()
     assert len(lines) <= 30
+    assert [line for line in lines if len(line) > 80 and "/" not in line] == []
     assert any("Recall" in line for line in lines)
     assert any("report.html" in line for line in lines)
 
@@ -155,12 +169,30 @@ def test_a_strangers_panel_is_shown_and_tested_like_the_rest(run, harness):
 
 
 def test_a_panel_may_declare_its_columns(run, harness):
-    done = run("none,parrot", "--limit", 8, "--panels", "declared", tokens=12)
+    done = run("none,parrot", "--limit", 8, "--panels", "declared,recall", tokens=12)
     cells = compared(harness, done.folder)
     assert cells["declared", "parrot", "Hits"] == "8"
     assert cells["Against none", "parrot", "Hits"].startswith("higher")
     alone = run("by_rote", "--limit", 2, "--panels", "declared", tokens=12).out
-    assert re.search(r"^Hits +2 +how many$", alone, re.MULTILINE)
+    assert re.search(r"^Hits +2 \(n=2\) +how many$", alone, re.MULTILINE)
+
+
+def test_an_untidy_panel_spoils_neither_the_examples_nor_the_files(run, harness):
+    done = run("none", "--limit", 2, "--panels", "lenient,recall")
+    assert re.search(r"^  Recall: .*\n    wrong: ", done.out, re.MULTILINE)
+    assert compared(harness, done.folder)["lenient", "none", "half"] == "0.5"
+    assert harness("compare", done.folder, "--format", "html").status == 0
+
+
+@pytest.mark.parametrize("value", ["221 Baker Street", "St. Ives", "4821", "no"])
+def test_forgetting_takes_a_value_out_of_the_verdict_and_keeps_what_it_can(run, harness, value):
+    Path("facts.csv").write_text(FACTS.replace("river,Tull", f"river,{value}"))
+    done = run("bm25", "--world", "facts.csv", "--panels", "recall,lenient")
+    assert f"is {value} today" in done.results["outcome"]["verdict"]["text"]
+    assert harness("forget", done.folder, "record-1").status == 0
+    verdict = read_results(done.folder / "results.json").outcome.verdict.text
+    assert (value in verdict, "It recalls" in verdict) == (False, value != "St. Ives")
+    assert f"is {value} today" not in (done.folder / "report.html").read_text("utf-8")
 
 
 def test_runs_that_differ_in_a_panels_setting_say_so(run, harness):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol
@@ -120,14 +120,14 @@ class Column:
     title: str
     table: str = ""
     """Empty puts it in the panel's own table."""
-    headline: str | None = None
+    headline: str | None = field(default=None, kw_only=True)
     """A few words on what it counts. If set, the metric appears in the summary, beside
     `bare_METRIC` and `chance_METRIC` where those are measured."""
-    paired_on: str = ""
+    paired_on: str = field(default="", kw_only=True)
     """The set of items used for paired tests between runs."""
-    new_per_seed: bool = False
+    new_per_seed: bool = field(default=False, kw_only=True)
     """True for a rate whose questions differ by seed, so that counts can be pooled over seeds."""
-    depends_on: tuple[str, ...] = ()
+    depends_on: tuple[str, ...] = field(default=(), kw_only=True)
     """The panel's settings in which compared runs must agree."""
 
 
@@ -229,6 +229,9 @@ class Bench(Protocol):
 
     def likelihoods(self, examples: Sequence[Example], *, bare: bool = False) -> Iterator[Tensor]:
         """The log probability of each token of each reply, under teacher forcing."""
+
+    def rate(self, outcomes: Iterable[bool]) -> Metric:
+        """The share that are true, with its n and Wilson's interval."""
 
     def holding(self, memory: Memory) -> Bench:
         """This world, with another memory that has the same sites."""

@@ -75,16 +75,25 @@ class Tracer:
             changed = query.scores.add(reading.value.to(query.scores.dtype), alpha=gate)
             forced = (changed.max(-1).indices != query.scores.max(-1).indices).tolist()
         for b, t in query.mask.nonzero().tolist():
+            key = None if address.keys is None else address.keys[b][t]
+            records = () if reading.records is None else tuple(reading.records[b][t])
+            # One status for a whole batch cannot make a hit of a miss that read no record.
+            missed = address.keys is not None and reading.records is not None
+            missed = missed and key is None and not records and status is Status.HIT
             access = Access(
                 site=site,
                 step=steps[b][t],
                 hop=query.hop,
                 slots=None if slots is None else slots[b, t],
                 weights=None if weights is None else weights[b, t],
-                key=None if address.keys is None else address.keys[b][t],
-                status=status if isinstance(status, Status) else status[b][t],
-                records=() if reading.records is None else tuple(reading.records[b][t]),
+                key=key,
+                status=Status.NONE if missed else _at(status, b, t),
+                records=records,
                 measures={name: values[b][t] for name, values in measures.items()},
                 forced=bool(forced and forced[b][t]),
             )
             self.accesses[self.rows[b]].append(access)
+
+
+def _at(status: Status | Sequence[Sequence[Status]], b: int, t: int) -> Status:
+    return status if isinstance(status, Status) else status[b][t]

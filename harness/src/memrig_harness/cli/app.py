@@ -248,7 +248,7 @@ def _at_home(path: str | Path) -> Path:
 
 def _origin(error: Exception) -> str:
     frame = traceback.extract_tb(error.__traceback__)[-1]
-    return f"{Path(frame.filename).name}:{frame.lineno}"
+    return f"{Path(*Path(frame.filename).parts[-2:])}:{frame.lineno}"
 
 
 def main(arguments: Sequence[str]) -> int:

@@ -74,10 +74,13 @@ def show_answer(reply: Reply, runs: Sequence[Mapping[str, Any]]) -> None:
     say(f"{reply.text} […]\n" if reply.truncated else f"{reply.text}\n")
     # A site at which nothing was looked up says little beside one where something was.
     looked = [run for run in runs if run["status"] != "none" or run.get("forced")]
+    previous = None
     for run in looked or runs[:1]:
         say(format_access(run))
-        for statement in run["reading"][:MOST_STATEMENTS]:
-            say(f"  {printable(statement)}")
+        if run["reading"] and run["reading"] != previous:
+            previous = run["reading"]
+            for statement in previous[:MOST_STATEMENTS]:
+                say(f"  {printable(statement)}")
     if not looked:
         say("Nothing was read, so this is the bare model's reply.")
 

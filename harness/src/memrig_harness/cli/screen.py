@@ -2,6 +2,7 @@
 
 import textwrap
 from collections.abc import Mapping, Sequence
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,7 @@ from memrig_harness.store.results import Cost, Results
 
 LINES = 30
 NARROWEST, WIDEST = 60, 100
-MORE = "--verbose prints every figure, and the report has them all."
+MORE = "It has every figure, and --verbose prints them."
 
 
 def show_summary(runs: Mapping[Path, FinishedRun]) -> None:
@@ -50,7 +51,7 @@ def _several(runs: Mapping[Path, FinishedRun], width: int) -> list[str]:
     title = _wrapped(summary.setup(all_results[0]), width)[:2]
     folders = [str(path) for path in runs]
     ending = _wrapped(f"Each has a {REPORT}, in {', '.join(folders)}.", width)[:4]
-    ending.append("`harness compare` on those folders gives intervals, paired tests and costs.")
+    ending.append("`harness compare` on them gives intervals, tests and costs.")
     if any(results.outcome.uses_gold for results in all_results):
         ending.insert(0, f"* {summary.GOLD_NOTE}")
     room = LINES - len(title) - len(ending) - 1
@@ -77,13 +78,18 @@ def _wrapped(text: str, width: int) -> list[str]:
 
 
 def _aligned(table: TextTable, width: int) -> list[str]:
-    """Figures are never cut. A last column of words is, and is left out if little of it fits."""
+    """A figure is shown whole or not at all. A last column of words is cut to fit."""
     rows = [[printable(cell) for cell in row] for row in (table.columns, *table.texts)]
+    rows = [[_clipped(label, width // 3), *cells] for label, *cells in rows]
     sizes = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
+    ends = list(accumulate(size + 2 for size in sizes))
     if not table.columns[-1] and len(sizes) > 1:
-        spare = width - sum(sizes[:-1]) - 2 * (len(sizes) - 1)
+        spare = width - ends[-2]
         for row in rows:
             row[-1] = _clipped(row[-1], spare) if spare > 12 else ""
+    elif ends[-1] - 2 > width:
+        fitting = sum(end < width for end in ends)
+        rows = [[*row[:fitting], "…"] for row in rows]
     return ["  ".join(map(set_cell_size, row, sizes)).rstrip() for row in rows]
 
 

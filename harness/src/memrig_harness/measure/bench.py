@@ -1,6 +1,6 @@
 """The `Bench` that panels query, so that every mechanism gets the same decoder and scorer."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -13,10 +13,11 @@ from memrig import Access, Chat, Example, Host, Memory, Reply
 from memrig.engine.bare_replies import bare_replies
 from memrig.engine.decoding import add_gumbel_noise
 from memrig.engine.runner import Runner
-from memrig.panels import Item, Probe, World
+from memrig.panels import Item, Metric, Probe, World
 from memrig_harness.measure.accesses import summary
 from memrig_harness.measure.likelihood import likelihoods
 from memrig_harness.measure.scoring import is_correct
+from memrig_harness.measure.stats import rate
 
 
 class BareReplies(dict[str, list[Reply]]):
@@ -60,6 +61,9 @@ class RunBench:
 
     def bare(self, name: str) -> Sequence[Reply]:
         return self.bare_replies[name]
+
+    def rate(self, outcomes: Iterable[bool]) -> Metric:
+        return rate(map(bool, outcomes))
 
     def holding(self, memory: Memory) -> "RunBench":
         return evolve(self, memory=memory)

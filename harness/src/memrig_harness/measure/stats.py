@@ -29,6 +29,11 @@ def by_case(items: Iterable[Item]) -> list[bool]:
     return list(passed.values())
 
 
+def marks_of(items: Iterable[Item]) -> str:
+    """A 1 or a 0 for each question, as results.json holds them."""
+    return "".join("1" if right else "0" for right in by_case(items))
+
+
 def clustered_rate(hits: int, total: int, units: int) -> Metric:
     """hits / total, with Wilson's interval as if only `units` of them were independent."""
     floor, ceiling = hits * units // total, -(-hits * units // total)

@@ -24,9 +24,21 @@ class Interference(Panel):
     """What the memory does to replies that have nothing to do with it."""
 
     columns = (
-        Column("control_bank", "Control", SIDE_EFFECTS, "unrelated questions", "control_bank"),
-        Column("locality", "Locality", SIDE_EFFECTS, "nearby replies unchanged", "locality"),
-        Column("interference_bank", "Interference", SIDE_EFFECTS, "control accuracy lost"),
+        Column(
+            "control_bank",
+            "Control",
+            SIDE_EFFECTS,
+            headline="unrelated questions",
+            paired_on="control_bank",
+        ),
+        Column(
+            "locality",
+            "Locality",
+            SIDE_EFFECTS,
+            headline="neighbours unchanged",
+            paired_on="locality",
+        ),
+        Column("interference_bank", "Interference", SIDE_EFFECTS, headline="control accuracy lost"),
         Column("substantive_churn_bank", "Substantive churn", SIDE_EFFECTS),
         Column("leakage_bank", "Leakage", SIDE_EFFECTS),
     )
@@ -58,12 +70,15 @@ def _summary(metrics: dict[str, Metric], finding: Finding | None) -> str:
     change = f"from {successes(before)} to {successes(after)} of {after.n}"
     sentences: dict[str, str] = {
         Code.UNCHANGED: f"No reply to {after.n} unrelated questions changes",
-        Code.NOTHING_TO_LOSE: "The bare model gets no unrelated question right to begin with",
+        Code.NOTHING_TO_LOSE: f"Of {after.n} unrelated questions, which the bare model all gets "
+        f"wrong, {successes(metrics['textual_churn_bank'])} get another reply",
         Code.WITHIN_NOISE: f"Right answers to unrelated questions go {change}, within noise",
         Code.FALLS: f"Right answers to unrelated questions fall {change}",
         Code.RISES: f"Right answers to unrelated questions rise {change}",
     }
-    text = f"{sentences[finding.code]}."
+    text = sentences[finding.code]
+    leaked = successes(metrics["leakage_bank"])
+    text += f"; the memory's words leak into {leaked}." if leaked else "."
     if locality := metrics.get("locality"):
         changed = locality.n - successes(locality)
         text += f" The replies to {changed:,} of {locality.n:,} neighbouring prompts change."

@@ -44,8 +44,8 @@ class ReasoningSettings:
 
 
 def _column(name: str, title: str, table: str, paired_on: str = "") -> Column:
-    metric, cap = f"reasoning_{name}", ("reasoning_tokens",)
-    return Column(metric, title, table, paired_on=paired_on, new_per_seed=True, depends_on=cap)
+    metric = f"reasoning_{name}"
+    return Column(metric, title, table, paired_on=paired_on, new_per_seed=True, depends_on=CAP)
 
 
 class Reasoning(Panel):
@@ -57,7 +57,7 @@ class Reasoning(Panel):
         _column("composition", "With a trace", KNOWLEDGE, paired_on=TRACE_SET),
         _column("hop1", "Hop 1 in trace", KNOWLEDGE),
         _column("hop2", "Hop 2 in trace", KNOWLEDGE),
-        Column("reasoning_tokens", "Reasoning tokens", SIDE_EFFECTS),
+        Column("reasoning_tokens", "Reasoning tokens", SIDE_EFFECTS, depends_on=CAP),
         _column("truncated", "Truncated traces", SIDE_EFFECTS),
     )
 

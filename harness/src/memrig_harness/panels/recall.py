@@ -10,7 +10,7 @@ SETS = ("recall", "paraphrase", "reworded", "fresh", "unknown")
 
 def knowledge_column(name: str, title: str, headline: str | None = None) -> Column:
     """A column for the accuracy on a probe set."""
-    return Column(name, title, KNOWLEDGE, headline, paired_on=name, new_per_seed=True)
+    return Column(name, title, KNOWLEDGE, headline=headline, paired_on=name, new_per_seed=True)
 
 
 class Recall(Panel):

@@ -1,4 +1,4 @@
-from memrig.panels import Bench, Finding, Measurement, Panel
+from memrig.panels import Bench, Column, Finding, Measurement, Panel
 from memrig_harness.measure import stages
 from memrig_harness.measure.stats import rate
 from memrig_harness.worlds.versions import CLASSES, version_log
@@ -6,6 +6,14 @@ from memrig_harness.worlds.versions import CLASSES, version_log
 
 class Versions(Panel):
     """Facts that change, are repeated or were never stated, in a memory of their own."""
+
+    columns = (
+        Column("first", "First", headline="a value stated once", paired_on="first"),
+        Column("updated", "Updated", headline="a value that changed", paired_on="updated"),
+        Column("reasserted", "Reasserted", paired_on="reasserted"),
+        Column("previous", "Previous", headline="the value before that", paired_on="previous"),
+        Column("abstention", "Abstention", headline="where nothing was stored"),
+    )
 
     def measure(self, bench: Bench) -> Measurement:
         log = version_log(bench.seed, development=bench.world.development)

@@ -1,12 +1,13 @@
 """What a reader should see first: the end of `harness run`, and the top of report.html."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 from attrs import frozen
 from rich import filesize
 
 from memrig.panels import Column, Item, Metric
-from memrig_harness.measure.stats import successes
+from memrig_harness.measure.stats import marks_of, successes
 from memrig_harness.report.comparison import columns_of
 from memrig_harness.report.numbers import amount, figure
 from memrig_harness.report.pairing import RunGroup
@@ -95,7 +96,10 @@ def _measured(row: RunGroup, column: Column, *, interval: bool) -> str:
     if metric.value is None:
         return "n/a"
     if not _is_count(row.runs[0], column):
-        return figure(metric if interval else Metric(metric.value), decimals=2)
+        if metric.low is not None:
+            text = figure(metric, decimals=2)
+            return text if interval else text.partition(" ")[0]
+        return f"{figure(metric)} (n={metric.n:,})" if interval and metric.n else figure(metric)
     if interval and metric.low is not None:
         return f"{_fraction(metric)} [{metric.low:.2f}, {metric.high:.2f}]"
     return _fraction(metric)
@@ -127,10 +131,17 @@ def _fraction(metric: Metric) -> str:
 
 def _typical(run: FinishedRun, column: Column) -> Item | None:
     """The first reply with the commoner mark, so that no example flatters."""
-    name = column.paired_on.rpartition("/")[2]
-    items = [item for item in run.items if item.set == name and item.details.get("gate", 1) == 1]
-    mostly_right = 2 * sum(item.correct for item in items) > len(items)
-    return next((item for item in items if item.correct == mostly_right), None)
+    name, marks = column.paired_on.rpartition("/")[2], run.results.correct.get(column.paired_on)
+    by_panel = defaultdict(list)
+    for item in run.items:
+        if item.set == name:
+            by_panel[item.panel].append(item)
+    # Other panels may have asked the set too, and marked it in their own way.
+    for items in by_panel.values():
+        if marks and marks_of(items) == marks:
+            mostly_right = 2 * marks.count("1") > len(marks)
+            return next(item for item in items if bool(item.correct) == mostly_right)
+    return None
 
 
 def _cost(cost: Cost) -> str:

@@ -9,8 +9,9 @@ from typing import TypeVar
 from attrs import evolve, frozen
 
 from memrig import MechanismError
-from memrig.panels import SIDE_EFFECTS, Column, Finding, Item, Measurement, World
-from memrig_harness.measure.stats import by_case, rate
+from memrig.panels import Column, Finding, Item, Measurement, Panel, World
+from memrig_harness.measure.columns import TRUNCATED, declared_columns
+from memrig_harness.measure.stats import marks_of, rate
 from memrig_harness.store.results import (
     Cost,
     Details,
@@ -22,41 +23,45 @@ from memrig_harness.store.results import (
 )
 
 T = TypeVar("T")
-_TRUNCATED = Column("truncated", "Truncated replies", SIDE_EFFECTS)
 
 
 @frozen
 class PanelResult:
     name: str
+    panel: Panel
     measurement: Measurement
-    declared: Sequence[Column] | None
-    """The panel's `columns`."""
+    world: World
 
     @property
     def columns(self) -> list[Column]:
         metrics = self.measurement.metrics
-        if self.declared is not None:
-            measured = (c for c in self.declared if c.metric in metrics)
-            return [evolve(column, table=column.table or self.name) for column in measured]
+        if (declared := declared_columns(self.name, self.panel, metrics)) is not None:
+            return [evolve(c, paired_on=c.paired_on and self._key(c.paired_on)) for c in declared]
         columns = {name: Column(name, name, self.name, headline="") for name in metrics}
-        for key in self.paired_sets:
-            name = key.partition("/")[2]
-            unmatched = Column("", f"{self.name}: {name}", self.name)
-            columns[name] = evolve(columns.get(name, unmatched), paired_on=key)
+        for name in dict.fromkeys(item.set for item in self.measurement.items if not item.variant):
+            without_metric = Column("", f"{self.name}: {name}", self.name)
+            columns[name] = evolve(
+                columns.get(name, without_metric), paired_on=f"{self.name}/{name}"
+            )
         return list(columns.values())
 
     @property
     def paired_sets(self) -> dict[str, list[Item]]:
-        """Unless it declares its columns, a set's name has the panel's before it."""
-        wanted = {column.paired_on for column in self.declared or ()} - {""}
-        if self.declared is not None and not wanted:
-            return {}
-        prefix = f"{self.name}/" if self.declared is None else ""
-        sets = defaultdict(list)
-        for item in self.measurement.items:
-            if item.set in wanted or not item.variant:
-                sets[prefix + item.set].append(item)
+        """If it pairs anything: those sets, and any other that it asked in the usual way."""
+        wanted, sets = {column.paired_on for column in self.columns} - {""}, defaultdict(list)
+        for item in self.measurement.items if wanted else ():
+            key = f"{self.name}/{item.set}"
+            key = key if key in wanted else self._key(item.set)
+            if key in wanted or not item.variant:
+                sets[key].append(item)
         return sets
+
+    def _key(self, name: str) -> str:
+        """A set of the world goes by its bare name only in the panel whose metric it names."""
+        borrowed = name in self.world.probes and not name.startswith(
+            tuple(self.measurement.metrics)
+        )
+        return f"{self.name}/{name}" if borrowed else name
 
 
 def assemble(
@@ -93,8 +98,8 @@ def assemble(
         ),
         metrics=_merged("metric", (part.metrics for part in parts)),
         tables=_merged("table", (part.tables for part in parts)),
-        columns=[*(column for panel in panels for column in panel.columns), _TRUNCATED],
-        correct={name: "".join("01"[right] for right in by_case(s)) for name, s in sets.items()},
+        columns=[*(column for panel in panels for column in panel.columns), TRUNCATED],
+        correct={name: marks_of(items) for name, items in sets.items()},
         questions={name: _digest(items) for name, items in sets.items()},
         details=evolve(
             details, panels={p.name: p.measurement.details for p in panels if p.measurement.details}
@@ -115,7 +120,7 @@ def _decoding(items: Iterable[Item]) -> Measurement:
 
 
 def _digest(items: Sequence[Item]) -> str:
-    asked = json.dumps([(item.id, item.prompt) for item in items])
+    asked = json.dumps([(str(item.id), str(item.prompt)) for item in items])
     return hashlib.sha256(asked.encode()).hexdigest()[:16]
 
 

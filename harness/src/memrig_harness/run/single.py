@@ -71,7 +71,7 @@ class Run:
             panels = []
             for name, panel in self.panels.items():
                 with self._stage(name):
-                    panels.append(PanelResult(name, panel.measure(bench), panel.columns))
+                    panels.append(PanelResult(name, panel, panel.measure(bench), world))
             if not world.invented:
                 stages.append(checks.already_known(world, bare))
             # The final checks detach the memory, so all that it can say is taken first.

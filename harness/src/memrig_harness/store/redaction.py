@@ -42,7 +42,7 @@ class Redactor:
             for name, finding in results.outcome.findings.items()
         }
         verdict = results.outcome.verdict
-        verdict = attrs.evolve(verdict, text=self._prose(verdict.text))
+        verdict = attrs.evolve(verdict, text=self._by_sentence(verdict.text))
         panels = {
             name: details
             for name, details in results.details.panels.items()
@@ -64,12 +64,14 @@ class Redactor:
 
     def _finding(self, name: str, text: str) -> str:
         if name == "world":
-            return self._prose(QUOTED_TEXT.sub(REMOVED, text))
+            return self._by_sentence(QUOTED_TEXT.sub(REMOVED, text))
         return REMOVED if self._quotes(text) else text
 
-    def _prose(self, text: str) -> str:
-        """Its counts are not held against it, since one may be a record's value by chance."""
-        return REMOVED if self._quotes(re.sub(r"\b[\d,]+\b", "", text)) else text
+    def _by_sentence(self, text: str) -> str:
+        """A value such as "no" or "3" may stand in a sentence by chance, so the others are kept."""
+        parts = re.split(r"(?<=[.!?])(\s+)", text)
+        text = "".join(REMOVED if self._quotes(part) else part for part in parts)
+        return REMOVED if self._quotes(text) else text  # a value may hold a full stop
 
     def _taints(self, item: Item) -> bool:
         accesses = item.details.get("accesses", ())

@@ -160,9 +160,13 @@ def _structure_cost(fields: Mapping[str, Any], _: type) -> Cost:
     return _converter.structure_attrs_fromdict({**fields, "measured": measured}, Cost)
 
 
-_converter = cattrs.Converter()
-for _kind in (float, int, str):
-    _converter.register_structure_hook(_kind, _strictly)
+# What a panel wrote is read leniently. What runs are paired by must be of the right type.
+_converter, _strict = cattrs.Converter(), cattrs.Converter()
+_converter.register_structure_hook(float, _strictly)
+for _kind in (int, str):
+    _strict.register_structure_hook(_kind, _strictly)
+for _part in (RecordedConfig, Environment):
+    _converter.register_structure_hook(_part, _strict.get_structure_hook(_part))
 _converter.register_structure_hook(Cost, _structure_cost)
 
 
