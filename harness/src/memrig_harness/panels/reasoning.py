@@ -28,7 +28,7 @@ from memrig_harness.measure.two_hop import CLASSES, Chain, trace_chain
 from memrig_harness.panels.composition import against_chance
 
 STEP_BY_STEP = " Think step by step."
-TRACE_SET = "composition_trace"
+TRACE_SET, CAP = "composition_trace", ("reasoning_tokens",)
 MAX_QUESTIONS = 128
 CHAIN_CHECKS = (
     *("hop1_retrieved", "hop1_in_trace", "queried_again", "address_changed", "hop2_addressed"),
