@@ -160,16 +160,87 @@ def test_half_precision_trains_and_agrees(dtype):
             assert trial.paths_agree(memory, stepwise=True)
 
 
-OTHERS = {
-    "qwen3": {"use_sliding_window": True, "sliding_window": 8, "max_window_layers": 2},
+WINDOW = {"sliding_window": 9}
+ALTERNATING = WINDOW | {"layer_types": ["sliding_attention", "full_attention"] * 2}
+SERVED = {
+    "qwen2": ALTERNATING | {"use_sliding_window": True},
+    "qwen3": ALTERNATING | {"use_sliding_window": True},
+    "mistral": WINDOW,
+    "gemma2": ALTERNATING | {"final_logit_softcapping": 2.0, "attn_logit_softcapping": 0.1},
+    "gemma3_text": ALTERNATING,
+    "phi3": WINDOW,
+    "olmo": {"clip_qkv": 1.0},
+    "olmo2": {},
     "gpt_neox": {},
+    "gptj": {"rotary_dim": 4},
+    "granite": {"logits_scaling": 3.0, "embedding_multiplier": 2.0},  # on no list of ours
+}
+OTHERS = {
     "mamba": {"tie_word_embeddings": False},
     "falcon_h1": {},
     "kimi_linear": {},
     "qwen3_5_text": {},
-    "gemma2": {"final_logit_softcapping": 2.0},
     "mamba2": {},
+    "mixtral": {"num_local_experts": 2},
+    "bloom": {},
 }
+
+
+@pytest.mark.parametrize("family", SERVED)
+def test_the_tuned_path_serves_other_families_with_their_windows_and_caps(family):
+    host = stopping_often(tiny_host(family, **SERVED[family]))
+    assert host.path.name == "tuned"
+    examples = [Example(question, "word " * n) for n, question in enumerate(QUESTIONS)]
+    expected = torch.cat(host.bare(host.plain).logits(examples))
+    for stepwise in (False, True):
+        logits = torch.cat(host.bare().logits(examples, stepwise=stepwise))
+        torch.testing.assert_close(logits, expected, atol=2e-4, rtol=0)
+    generated = [by_transformers(host, host.chat.prompt(q), 12) for q in QUESTIONS[:2]]
+    assert [reply.tokens for reply in host.bare().generate(QUESTIONS[:2], 12)] == generated
+
+
+@pytest.mark.parametrize("family", SERVED)
+@pytest.mark.parametrize("mechanism", [TwoSite, InPlaceOfMlp, "lora"])
+def test_other_families_train_alike_on_both_paths(family, mechanism):
+    losses = []
+    for use_tuned in (True, False):
+        epochs, host = [], tiny_host(family, tuned=use_tuned, **SERVED[family])
+        Memory(host, mechanism).write(RECORDS[:2], on_epoch=epochs.append, max_epochs=2)
+        losses.append([epoch.loss for epoch in epochs[1:]])
+    assert losses[0] == pytest.approx(losses[1], rel=1e-4)
+
+
+@pytest.mark.parametrize("family", ["mistral", "gemma2"])
+@pytest.mark.parametrize("window", [9, 50])
+@pytest.mark.parametrize("masked", [False, True])
+def test_a_window_reaches_into_a_state_alike_on_both_paths(family, window, masked):
+    host = tiny_host(family, **SERVED[family] | {"sliding_window": window})
+    examples = [Example(question, "Yes, it is.") for question in QUESTIONS[:3]]
+    with Memory(host, InState) as memory:
+        memory.write(RECORDS[:2])
+        held = memory.plugin.held
+        mask = tuple(index % 7 < 4 for index in range(len(held.tokens))) if masked else None
+        memory.plugin.held = ModelState(held.cache, held.tokens, mask)
+        expected = torch.cat(attrs.evolve(memory.runner, path=host.plain).logits(examples))
+        for stepwise in (False, True):
+            logits = torch.cat(memory.runner.logits(examples, stepwise=stepwise))
+            torch.testing.assert_close(logits, expected, atol=2e-4, rtol=0)
+
+
+def test_a_model_that_the_trial_shows_to_differ_takes_the_plain_path(host):
+    class ByColumn(torch.nn.Module):
+        """It goes by a token's place in the tensor, which packing changes."""
+
+        def forward(self, x):
+            return x * torch.arange(1, x.shape[1] + 1)[:, None]
+
+    host.model.model.layers[1].mlp = ByColumn()
+    assert Host(host.model, host.chat.tokenizer).path.name == "plain"
+
+
+def test_a_window_that_attention_is_not_told_of_takes_the_plain_path():
+    """No short trial would show it, since the family would apply it in its mask alone."""
+    assert tiny_host("llama", sliding_window=500).path.name == "plain"
 
 
 @pytest.mark.parametrize("family", OTHERS)

@@ -3,7 +3,7 @@
 Queries are [1, H, N, d], keys and values [1, G, N, d] for G groups of heads, outputs [1, N, H, d].
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from attrs import define
@@ -17,6 +17,19 @@ _SPARE_COLUMNS = 16
 """Columns by which a cache grows, so that it is not copied at every step."""
 
 
+class Rule(NamedTuple):
+    """How one layer attends."""
+
+    scale: float
+    window: int | None = None
+    """How many tokens a query sees, its own included."""
+    softcap: float | None = None
+    """Scores s become softcap·tanh(s / softcap)."""
+
+    def capped(self, scores: Tensor) -> Tensor:
+        return scores if self.softcap is None else (scores / self.softcap).tanh() * self.softcap
+
+
 class TreeAttention:
     """Prefill over a tree. With `keep`, it also fills a cache to decode from.
 
@@ -25,51 +38,65 @@ class TreeAttention:
 
     def __init__(self, tree: Tree, state: ModelState | None, *, keep: bool = False) -> None:
         self.tree, self._state, self._keep = tree, state, keep
-        self.caches: list[_LayerCache] = []
+        self.caches: dict[int, _LayerCache] = {}
 
-    def __call__(self, layer: int, q: Tensor, k: Tensor, v: Tensor, scale: float) -> Tensor:
-        blocks, offset = self.tree.blocks, 0
+    def __call__(self, layer: int, q: Tensor, k: Tensor, v: Tensor, rule: Rule) -> Tensor:
+        blocks, positions, offset = self.tree.blocks, self.tree.positions, 0
         if self._state:
-            k, v, offset = _prepend_state(self._state, layer, k, v)
+            state_k, state_v, state_positions = _visible(self._state, layer)
+            k, v = torch.cat([state_k, k], dim=2), torch.cat([state_v, v], dim=2)
+            positions = torch.cat([state_positions, positions + len(self._state.tokens)])
+            offset = len(state_positions)
             first = torch.arange(offset, device=q.device)
             blocks = [
                 (torch.cat([first, seen + offset]), functional.pad(mask, (offset, 0), value=True))
                 for seen, mask in blocks
             ]
+        if rule.window:
+            blocks = [
+                (seen, mask & (asking[:, None] - positions[seen] < rule.window))
+                for asking, (seen, mask) in zip(
+                    positions[offset:].split(BLOCK), blocks, strict=True
+                )
+            ]
         if self._keep:
-            trunk = self.tree.trunk
+            trunk = offset + self.tree.trunk
             both = torch.cat([k, v])  # [2, G, N, d]
-            suffix = both[:, :, offset + self.tree.nodes[:, trunk:]].transpose(1, 2)
-            self.caches.append(_LayerCache(both[:, :, : offset + trunk].clone(), _widened(suffix)))
+            suffix = both[:, :, offset + self.tree.nodes[:, self.tree.trunk :]].transpose(1, 2)
+            cache = _LayerCache(both[:, :, :trunk].clone(), positions[:trunk], _widened(suffix))
+            self.caches[layer] = cache
         outputs = [
-            functional.scaled_dot_product_attention(
-                queries,
-                k.index_select(2, seen),
-                v.index_select(2, seen),
-                attn_mask=mask,
-                scale=scale,
-                enable_gqa=True,
-            ).transpose(1, 2)
+            _attention(queries, k.index_select(2, seen), v.index_select(2, seen), mask, rule)
             for queries, (seen, mask) in zip(q.split(BLOCK, dim=2), blocks, strict=True)
         ]
-        return torch.cat(outputs, dim=1)
+        return torch.cat([output.transpose(1, 2) for output in outputs], dim=1)
 
 
-def _prepend_state(
-    state: ModelState, layer: int, k: Tensor, v: Tensor
-) -> tuple[Tensor, Tensor, int]:
-    """The state's visible keys and values followed by these, and how many are the state's."""
+def _attention(q: Tensor, k: Tensor, v: Tensor, mask: Tensor, rule: Rule) -> Tensor:
+    if rule.softcap is None:
+        return functional.scaled_dot_product_attention(
+            q, k, v, attn_mask=mask, scale=rule.scale, enable_gqa=True
+        )
+    grouped = q.unflatten(1, (k.shape[1], -1))  # [1, G, H/G, N, d]
+    scores = rule.capped(grouped @ k[:, :, None].mT * rule.scale).masked_fill(~mask, -torch.inf)
+    return (scores.softmax(-1, dtype=torch.float32).to(q.dtype) @ v[:, :, None]).flatten(1, 2)
+
+
+def _visible(state: ModelState, layer: int) -> tuple[Tensor, Tensor, Tensor]:
+    """The state's unmasked keys and values, and their positions. A window caches only the last."""
     cached: Any = state.cache.layers[layer]
-    keys, values = cached.keys, cached.values
-    if state.mask:
-        visible = torch.tensor(state.mask, device=k.device)
-        keys, values = keys[:, :, visible], values[:, :, visible]
-    return torch.cat([keys, k], dim=2), torch.cat([values, v], dim=2), keys.shape[2]
+    keys, values, length = cached.keys, cached.values, len(state.tokens)
+    positions = torch.arange(length - keys.shape[2], length, device=keys.device)
+    if not state.mask:
+        return keys, values, positions
+    visible = torch.tensor(state.mask, device=keys.device)[positions]
+    return keys[:, :, visible], values[:, :, visible], positions[visible]
 
 
 @define
 class _LayerCache:
     trunk: Tensor  # [2, G, P, d] keys and values of the prefix that all rows share, held once
+    positions: Tensor  # [P] of the trunk
     suffix: Tensor  # [2, B, G, S, d] the rest of each row, with spare columns
 
 
@@ -85,30 +112,35 @@ class StepAttention:
         # Rows end at the same column, so a shorter one has padding or trunk before its suffix.
         self._masked = columns < (width - lengths + tree.trunk)[:, None]  # [B, S]
 
-    def advance(self, kept: Tensor) -> None:
-        """Keep these rows, moving only those that change place, and open the next column."""
+    def advance(self, kept: Tensor, positions: Tensor) -> None:
+        """Keep these rows, moving only those that change place, and open the next column.
+
+        `positions` are those of the kept rows' new tokens.
+        """
+        self._positions = positions
         moved = (kept != torch.arange(len(kept), device=kept.device)).nonzero()[:, 0]
         self._masked = functional.pad(self._masked[kept], (0, 1), value=False)
-        for cache in self._caches:
+        for cache in self._caches.values():
             if len(moved):
                 cache.suffix[:, moved] = cache.suffix[:, kept[moved]]
             cache.suffix = cache.suffix[:, : len(kept)]
             if cache.suffix.shape[3] < self._masked.shape[1]:
                 cache.suffix = _widened(cache.suffix)
 
-    def __call__(self, layer: int, q: Tensor, k: Tensor, v: Tensor, scale: float) -> Tensor:
+    def __call__(self, layer: int, q: Tensor, k: Tensor, v: Tensor, rule: Rule) -> Tensor:
         cache, (rows, width) = self._caches[layer], self._masked.shape
         groups, trunk, size = cache.trunk.shape[1:]
         suffix = cache.suffix[:, :, :, :width]
         suffix[0, :, :, -1], suffix[1, :, :, -1] = k[0].transpose(0, 1), v[0].transpose(0, 1)
-        q = (q[0].transpose(0, 1) * scale).reshape(rows, groups, -1, size)  # [B, G, H/G, d]
-        scores = torch.cat(
-            [
-                torch.einsum("bghd,gpd->bghp", q, cache.trunk[0]),
-                (q @ suffix[0].mT).masked_fill_(self._masked[:, None, None], -torch.inf),
-            ],
-            dim=-1,
-        )
+        q = (q[0].transpose(0, 1) * rule.scale).reshape(rows, groups, -1, size)  # [B, G, H/G, d]
+        on_trunk = rule.capped(torch.einsum("bghd,gpd->bghp", q, cache.trunk[0]))
+        on_suffix = rule.capped(q @ suffix[0].mT)
+        on_suffix.masked_fill_(self._masked[:, None, None], -torch.inf)
+        if rule.window:
+            too_far = self._positions[:, None] - cache.positions >= rule.window
+            on_trunk.masked_fill_(too_far[:, None, None], -torch.inf)
+            on_suffix[..., : -rule.window] = -torch.inf
+        scores = torch.cat([on_trunk, on_suffix], dim=-1)
         weights = scores.softmax(-1, dtype=torch.float32).to(q.dtype)
         output = weights[..., trunk:] @ suffix[1]
         output += torch.einsum("bghp,gpd->bghd", weights[..., :trunk], cache.trunk[1])

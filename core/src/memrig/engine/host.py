@@ -15,7 +15,7 @@ from memrig.engine.chat import Chat
 from memrig.engine.path import Path
 from memrig.engine.plain import PlainPath
 from memrig.engine.runner import Runner
-from memrig.engine.tuned import TunedPath, supports
+from memrig.engine.support import fastest_path
 from memrig.engine.twin import lock_of
 from memrig.errors import InputError, MechanismError, unknown
 from memrig.spec.sites import MlpSite, ResidualSite, Site, WeightsSite
@@ -29,7 +29,7 @@ class Host:
         model: A transformers causal language model. It is frozen and put in evaluation mode, and
             its weights must not change afterwards.
         tokenizer: Its tokenizer.
-        tuned: Use the fast path, which computes shared prefixes once, if it supports the model.
+        tuned: Use the tuned path, which computes shared prefixes once, if it supports the model.
         batch_size: The most questions in one batch.
 
     Example:
@@ -56,7 +56,7 @@ class Host:
         ends = model.generation_config.eos_token_id
         self.chat = Chat(tokenizer, [ends] if isinstance(ends, int) else ends or ())
         self.plain: Path = PlainPath(model)
-        self.path: Path = TunedPath(model) if tuned and supports(model) else self.plain
+        self.path: Path = fastest_path(model, self.plain, self.tolerance) if tuned else self.plain
 
     def bare(self, path: Path | None = None) -> Runner:
         """The model with no memory."""

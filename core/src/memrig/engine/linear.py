@@ -48,7 +48,9 @@ class _Projection:
 
     def __call__(self, x: Tensor) -> Tensor:
         if x.requires_grad:
-            return _Differentiable.apply(x, self)  # type: ignore[no-any-return, no-untyped-call]
+            # Reshaped out here, since a view made inside could not be changed in place afterwards.
+            flat: Tensor = _Differentiable.apply(x.flatten(0, -2), self)  # type: ignore[no-untyped-call]
+            return flat.unflatten(0, x.shape[:-1])
         return product(x, self.packed, self.bias)
 
 

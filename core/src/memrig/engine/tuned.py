@@ -11,10 +11,10 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
-from transformers import AttentionInterface, GPT2LMHeadModel, LlamaForCausalLM, Qwen3ForCausalLM
+from transformers import AttentionInterface
 
 from memrig.engine import linear
-from memrig.engine.attention import StepAttention, TreeAttention
+from memrig.engine.attention import Rule, StepAttention, TreeAttention
 from memrig.engine.layers import decoder_layers, unaffected_layers
 from memrig.engine.path import LowerStates, Path
 from memrig.engine.stream import Request, Stream
@@ -26,21 +26,37 @@ from memrig.spec.sites import MlpSite, ResidualSite, Site
 LOWER_STATES_BYTES = 2**30
 """Above this size, the layers below a memory are recomputed at each step instead of cached."""
 _LOWER_STATES_ROWS = 64
-
-
-def supports(model: Any) -> bool:
-    """True for full-attention models of the families that are tested against the plain path."""
-    return (
-        type(model) in (LlamaForCausalLM, Qwen3ForCausalLM, GPT2LMHeadModel)
-        and "sliding_attention" not in (getattr(model.config, "layer_types", None) or ())
-        and all(parameter.device == model.device for parameter in model.parameters())
-    )
+_WITHOUT_EFFECT = frozenset({"dropout", "position_ids", "use_cache", "output_attentions"})
 
 
 def _attend(
-    module: Any, q: Tensor, k: Tensor, v: Tensor, mask: None, *, scaling: float, **kwargs: Any
+    module: Any,
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    mask: Tensor | None,
+    *,
+    attend: TreeAttention | StepAttention,
+    windows: Sequence[int | None],
+    scaling: float | None = None,
+    sliding_window: int | None = None,
+    softcap: float | None = None,
+    **others: Any,
 ) -> tuple[Tensor, None]:
-    return kwargs["attend"](module.layer_idx, q, k, v, scaling), None
+    """It refuses whatever it cannot follow, so that such a model takes the plain path."""
+    unknown = [name for name in others.keys() - _WITHOUT_EFFECT if others[name] is not None]
+    # Some families apply a window only through a mask, which is not built for this attention.
+    if mask is not None or unknown or sliding_window != windows[module.layer_idx]:
+        raise NotImplementedError(f"the tuned path cannot follow {type(module).__name__}")
+    rule = Rule(q.shape[-1] ** -0.5 if scaling is None else scaling, sliding_window, softcap)
+    return attend(module.layer_idx, q, k, v, rule), None
+
+
+def _windows(config: Any) -> list[int | None]:
+    """How many tokens each layer sees, its own included. None is all."""
+    kinds = getattr(config, "layer_types", None) or ["sliding_attention"] * config.num_hidden_layers
+    window = getattr(config, "sliding_window", None)
+    return [window if kind == "sliding_attention" else None for kind in kinds]
 
 
 AttentionInterface.register("memrig", _attend)
@@ -64,6 +80,8 @@ class TunedPath(Path):
         self._eager = model.config._attn_implementation == "eager"
         self.model = twin_of(model)
         self.model.config._attn_implementation = "memrig"
+        self._config = self.model.config.get_text_config()
+        self._windows = _windows(self._config)
         self.kernel = "onednn" if linear.accelerate(self.model) else "torch"
 
     def layout(self, stream: Stream) -> Tree:
@@ -74,7 +92,7 @@ class TunedPath(Path):
         return self._prefill(stream, TreeAttention(layout, stream.state))
 
     def lower_states(self, rows: Sequence[Request], sites: Sequence[Site]) -> LowerStates | None:
-        config, device = self.model.config, self.model.device
+        config, device = self._config, self.model.device
         depth = min(
             (unaffected_layers(site, config.num_hidden_layers) for site in sites), default=0
         )
@@ -96,43 +114,54 @@ class TunedPath(Path):
             wired(self.model, stream, lambda: tree),
             self._skipping_lower_layers(lower, stream, tree),
         ):
-            return self._head(stream, self.run_layers(stream, tree), tree)
+            return self.run_layers(stream, tree)
 
     def decode(self, stream: Stream) -> Generator[Tensor, None, None]:
         first = TreeAttention(self.layout(stream), stream.state, keep=True)
         layout: Layout = first.tree
         with wired(self.model, stream, lambda: layout):
-            yield self._head(stream, self._prefill(stream, first), first.tree)
+            yield self._prefill(stream, first)
             layout, attention = _StepLayout(), StepAttention(first)
             while True:
-                attention.advance(stream.kept)
-                positions = stream.token_mask.sum(1) - 1
-                hidden = self._forward(
-                    stream.tokens[:, -1], positions + stream.state_length, attention
-                )[0]
-                yield stream.finish(self.model.lm_head(hidden), hidden)
+                positions = stream.token_mask.sum(1) - 1 + stream.state_length
+                attention.advance(stream.kept, positions)
+                yield self._forward(stream, stream.tokens[:, -1], positions, attention)
 
     def _prefill(self, stream: Stream, attention: TreeAttention) -> Tensor:
         tree = attention.tree
         tokens, positions = tree.from_rows(stream.tokens)[0], tree.positions + stream.state_length
         # Eager attention computes its weights explicitly, as a decoding step always does.
         with sdpa_kernel(SDPBackend.MATH) if self._eager else nullcontext():
-            return self._forward(tokens, positions, attention)
+            return self._forward(stream, tokens, positions, attention, tree.nodes[stream.step >= 0])
 
     def _forward(
-        self, tokens: Tensor, positions: Tensor, attention: TreeAttention | StepAttention
+        self,
+        stream: Stream,
+        tokens: Tensor,
+        positions: Tensor,
+        attention: TreeAttention | StepAttention,
+        scored: Tensor | None = None,
     ) -> Tensor:
-        hidden: Tensor = self.model.base_model(
-            inputs_embeds=self.model.get_input_embeddings()(tokens[None]),
-            position_ids=positions[None],
-            use_cache=False,
-            attend=attention,
-        ).last_hidden_state
-        return hidden
+        """[K, V] logits at the `scored` tokens, or at all.
 
-    def _head(self, stream: Stream, hidden: Tensor, tree: Tree) -> Tensor:
-        hidden = hidden[0].index_select(0, tree.nodes[stream.step >= 0])
-        return stream.finish(self.model.lm_head(hidden), hidden)
+        It goes through the model's own `forward`, since some families scale or cap their logits.
+        """
+        final: list[Tensor] = []
+
+        def select(head: Any, inputs: tuple[Tensor, ...]) -> Tensor:
+            hidden = inputs[0][0]
+            final.append(hidden if scored is None else hidden.index_select(0, scored))
+            return final[0][None]
+
+        with self.model.get_output_embeddings().register_forward_pre_hook(select):
+            logits = self.model(
+                inputs_embeds=self.model.get_input_embeddings()(tokens[None]),
+                position_ids=positions[None],
+                use_cache=False,
+                attend=attention,
+                windows=self._windows,
+            ).logits
+        return stream.finish(logits[0], final[0])
 
     @contextmanager
     def _skipping_lower_layers(
