@@ -3,6 +3,7 @@
 import json
 import runpy
 import shutil
+from itertools import product
 from pathlib import Path
 
 import pytest
@@ -13,36 +14,48 @@ from memrig.storage import memory_file
 from memrig_harness.goal6.verdict import too_few_slots
 from memrig_harness.store.results import as_json, read_items, read_results
 
-RELEASE = Path(__file__).parent / "released" / "0.3.0"
-REPLIES = json.loads((RELEASE / "replies.json").read_text())
+FIRST = Path(__file__).parent / "released" / "0.3.0"
+RELEASES = [FIRST, FIRST.with_name("0.4.0")]
+MECHANISMS = list(json.loads((FIRST / "replies.json").read_text()))
+RUNS = ["generated", "file", "changed"]
 IDS = ["record-1", "record-2", "record-3", "record-4"]
 
 
+@pytest.fixture(params=RELEASES, ids=lambda path: path.name)
+def release(request):
+    return request.param
+
+
+only_first = pytest.mark.parametrize("release", [FIRST], ids=[FIRST.name])
+
+
 @pytest.fixture
-def held():
-    host = memrig.load_host(str(RELEASE / "model"), device="cpu")
+def held(release):
+    host = memrig.load_host(str(release / "model"), device="cpu")
     return host.model, host.chat.tokenizer
 
 
 @pytest.fixture
-def folders():
+def folders(release):
     for name in ("model", "folders"):
-        shutil.copytree(RELEASE / name, name)
+        shutil.copytree(release / name, name)
     return Path("folders")
 
 
-@pytest.mark.parametrize("name", REPLIES)
-def test_a_memory_gives_the_reply_that_it_gave(held, name):
-    path = RELEASE / "memories" / f"{name}.safetensors"
+@pytest.mark.parametrize("name", MECHANISMS)
+def test_a_memory_gives_the_reply_that_it_gave(release, held, name):
+    replies = json.loads((release / "replies.json").read_text())
+    path = release / "memories" / f"{name}.safetensors"
     with memrig.load(*held, path) as memory:
         (reply,) = memory.memory.generate(["What is the anthem of Pell?"], max_new_tokens=4)
-        assert (list(reply.tokens), [each.id for each in memory.records]) == (REPLIES[name], IDS)
+        assert (list(reply.tokens), [each.id for each in memory.records]) == (replies[name], IDS)
         tensors, saved = memory.memory.state().tensors, memory_file.read(path)[1].tensors
         assert memory_file.hash_tensors(tensors) == memory_file.hash_tensors(saved)
 
 
+@only_first
 def test_a_memory_without_its_records_forgets_by_id_and_claims_no_more(held):
-    with memrig.load(*held, RELEASE / "memories" / "addressed.safetensors") as memory:
+    with memrig.load(*held, FIRST / "memories" / "addressed.safetensors") as memory:
         with pytest.raises(memrig.InputError, match="only by id"):
             memory.forget(subject="Pell")
         with pytest.raises(memrig.InputError, match="none can be kept"):
@@ -55,13 +68,17 @@ def test_a_memory_without_its_records_forgets_by_id_and_claims_no_more(held):
         assert memory.ask("What is the anthem of Pell?") == "Neap."
 
 
-@pytest.mark.parametrize("name", ["generated", "file", "changed", "cut-short"])
-def test_a_run_is_compared_asked_written_to_and_forgotten_from(harness, folders, name):
+@pytest.mark.parametrize(("release", "name"), [*product(RELEASES, RUNS), (FIRST, "cut-short")])
+def test_a_run_is_compared_asked_written_to_and_forgotten_from(harness, release, folders, name):
     path = folders / name
     before, marks = read_results(path / "results.json"), [*read_items(path / "items.jsonl")]
-    assert "version 1 of the scorer" in harness("compare", path).out
+    compared = harness("compare", path).out
+    assert ("Recall (n=" in compared, "version 1 of the scorer" in compared) == (
+        True,
+        release == FIRST,
+    )
     assert harness("ask", path, "Why?").status == 0
-    assert harness("write", path, RELEASE / "more.csv").status == 0
+    assert harness("write", path, FIRST / "more.csv").status == 0
     first = memory_file.read(path / "memory.safetensors")[0].records[0]
     assert json.loads(harness("forget", path, first).out)["passed"]
     after = read_results(path / "results.json")
@@ -72,6 +89,7 @@ def test_a_run_is_compared_asked_written_to_and_forgotten_from(harness, folders,
     assert [each.correct for each in read_items(path / "items.jsonl")] == [e.correct for e in marks]
 
 
+@only_first
 def test_a_deletion_that_was_cut_short_is_finished(harness, folders):
     path = folders / "cut-short"
     assert b"Essary" in (path / "memory.safetensors").read_bytes()
@@ -87,16 +105,16 @@ def holds(new, old):
     return new == old
 
 
-@pytest.mark.parametrize("name", ["generated", "file", "changed"])
-def test_results_lose_nothing_when_they_are_read_and_written_again(name):
-    path = RELEASE / "folders" / name / "results.json"
+@pytest.mark.parametrize("name", RUNS)
+def test_results_lose_nothing_when_they_are_read_and_written_again(release, name):
+    path = release / "folders" / name / "results.json"
     results = read_results(path)
     assert holds(json.loads(as_json(results)), json.loads(path.read_text()))
     assert [column.title for column in results.columns][:2] == ["Recall", "Paraphrase"]
 
 
 def test_a_finding_from_before_codes_gets_one():
-    data = json.loads((RELEASE / "folders" / "generated" / "results.json").read_text())
+    data = json.loads((FIRST / "folders" / "generated" / "results.json").read_text())
     for text, collapsed in (("collapsed: 1", True), ("too concentrated: 9", True), ("no", False)):
         data["outcome"]["findings"]["addressing"] = {"text": text, "passed": False}
         Path("results.json").write_text(json.dumps(data))
@@ -105,13 +123,13 @@ def test_a_finding_from_before_codes_gets_one():
 
 
 def test_the_plugin_that_harness_new_wrote_runs_unchanged(install, run, monkeypatch):
-    mechanism, skipped = runpy.run_path(str(RELEASE / "plugin.py"))["Notes"], []
+    mechanism, skipped = runpy.run_path(str(FIRST / "plugin.py"))["Notes"], []
     for name in CHECKS:
         try:
             check(name, mechanism)
         except NotApplicableError:
             skipped.append(name)
     assert skipped == ["amend", "footprint"]
-    monkeypatch.syspath_prepend(RELEASE)
+    monkeypatch.syspath_prepend(FIRST)
     install(notes="plugin:Notes")
     assert run("notes", "--limit", 2, "--panels", "attribution").values["address_accuracy"] == 1

@@ -13,7 +13,7 @@ from pathlib import Path
 import memrig
 from memrig.conformance import tiny_host
 from memrig.discovery import MECHANISMS, providers
-from memrig_harness import cli
+from memrig_harness.cli import app
 
 FACTS = "subject,relation,object\nOrvane,river,Tull\nTull,source,Essary\nPell,anthem,Ebb\n"
 TRIPLES = [tuple(line.split(",")) for line in FACTS.splitlines()[1:]] + [("Pell", "anthem", "Flow")]
@@ -33,7 +33,7 @@ SMALL = {
 
 
 def harness(*arguments):
-    assert cli.main([str(each) for each in arguments]) == 0
+    assert app.main([str(each) for each in arguments]) == 0
 
 
 def run(name, mechanism, *arguments):
@@ -53,7 +53,7 @@ def main(version):
     for name in providers(MECHANISMS):
         settings = SMALL.get(name, {})
         with memrig.attach(host.model, host.chat.tokenizer, name, **settings) as memory:
-            memory.write(TRIPLES)
+            memory.write(TRIPLES, repeats="update")
             memory.save(f"memories/{name}.safetensors")
             (reply,) = memory.memory.generate(["What is the anthem of Pell?"], max_new_tokens=4)
             replies[name] = reply.tokens
@@ -64,13 +64,11 @@ def main(version):
     run("file", "bm25", "--world", "facts.csv")
     shutil.copytree("folders/file", "folders/changed")
     harness("write", "folders/changed", "more.csv")
-    # What a deletion leaves if it is killed before it replaces the memory.
-    before = Path("folders/changed/memory.safetensors").read_bytes()
     harness("forget", "folders/changed", "record-2")
-    shutil.copytree("folders/changed", "folders/cut-short")
-    Path("folders/cut-short/memory.safetensors").write_bytes(before)
     for page in Path("folders").glob("*/report.html"):
         page.unlink()
+    for results in Path("folders").glob("*/results.json"):  # where this checkout lies is no part
+        results.write_text(results.read_text().replace(str(Path.cwd()), "/elsewhere"))
 
 
 if __name__ == "__main__":
