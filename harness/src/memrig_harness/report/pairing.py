@@ -179,6 +179,6 @@ def _figures(run: Results) -> dict[str, Metric]:
         "saved_bytes": cost.saved_bytes,
         "write_seconds": cost.seconds.get("write"),
         "shared_seconds": sum(cost.shared_seconds.values()),
-        "added_ms": None if added is None else round(1e3 * added, 1),
+        "added_ms": None if added is None else round(1e3 * added, 1) + 0.0,  # never -0
     }
     return {**run.metrics, **{name: Metric(value, 1) for name, value in costs.items()}}

@@ -113,7 +113,7 @@ def _references(results: Results, column: Column) -> tuple[str, str]:
     shown = _fraction(bare) if _is_count(results, column) else amount(bare.value)
     return (
         "" if bare.value is None else shown,
-        "" if chance.value is None else f"{chance.value:.3g}",
+        "" if chance.value is None else amount(float(round(chance.value, 3) or chance.value)),
     )
 
 
