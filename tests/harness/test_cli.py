@@ -185,3 +185,16 @@ def test_new_refuses_a_bad_name_and_overwrites_nothing(harness, tmp_path, name, 
     done = harness("new", name)
     assert (done.status, cause in done.err) == (2, True)
     assert [path.read_text() for path in tmp_path.rglob("*.*")] == ["Mine."]
+
+
+@pytest.mark.parametrize(
+    ("given", "spins"),
+    [({}, entry.SPIN_COUNT), ({"GOMP_SPINCOUNT": "7"}, "7"), ({"OMP_WAIT_POLICY": "ACTIVE"}, None)],
+)
+def test_the_command_shortens_openmps_spinning_unless_the_user_has_chosen(
+    monkeypatch, given, spins
+):
+    environment = dict(given)
+    monkeypatch.setattr("os.environ", environment)
+    monkeypatch.setattr(sys, "argv", ["harness", "--help"])
+    assert (entry.main(), environment.get("GOMP_SPINCOUNT")) == (0, spins)

@@ -1,8 +1,13 @@
 """The entry point, apart from the command so that it can say when core is missing."""
 
 import io
+import os
 import sys
 from importlib.util import find_spec
+
+SPIN_COUNT = "500"
+"""How long an OpenMP thread spins before it sleeps. At the default of 300,000, a waiting thread
+burns the time that its partner needs whenever another process holds a core."""
 
 
 def main() -> int:
@@ -10,6 +15,8 @@ def main() -> int:
         message = "harness: memrig-core is not installed; run `pip install ./core` in the checkout"
         print(message, file=sys.stderr)
         return 2
+    if "OMP_WAIT_POLICY" not in os.environ:
+        os.environ.setdefault("GOMP_SPINCOUNT", SPIN_COUNT)  # read when torch is imported
     from memrig_harness.cli import app
 
     if isinstance(sys.stdout, io.TextIOWrapper):  # a redirected Windows console is not UTF-8
