@@ -50,7 +50,7 @@ class _Projection:
         if x.requires_grad:
             # Reshaped out here, since a view made inside could not be changed in place afterwards.
             flat: Tensor = _Differentiable.apply(x.flatten(0, -2), self)  # type: ignore[no-untyped-call]
-            return flat.unflatten(0, x.shape[:-1])
+            return flat.view(*x.shape[:-1], -1)
         return product(x, self.packed, self.bias)
 
 
