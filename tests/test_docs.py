@@ -106,7 +106,7 @@ def test_the_results_page_has_the_table_of_the_shipped_sweep(harness):
     assert harness("compare", "--format", "markdown").out in page("docs/results.md")
     cells = read_sweep(ROOT / "benchmarks" / "all.toml")[1]
     assert [(cell.mechanism, cell.job().settings) for cell in cells] == [
-        (run.mechanism, run.config["given"]) for run in gather([]).values()
+        (run.mechanism, run.config.given) for run in gather([]).values()
     ]
     assert {cell.mechanism for cell in cells} == set(providers(MECHANISMS))
 

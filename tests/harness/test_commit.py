@@ -143,7 +143,7 @@ def command(*arguments):
 def timeless(files):
     """A run's results and report hold the times that it took."""
     results = json.loads(files.pop("results.json")[0])
-    page = files.pop("page.html")[0]
+    page = files.pop("report.html")[0]
     return files, results["mechanism"], results["details"], b"<h1>sieve" in page, b"Xyzzy" in page
 
 
