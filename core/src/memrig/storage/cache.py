@@ -88,8 +88,8 @@ def source_digest(name: str) -> str:
     """A hash of an imported package's or module's source. Unlike a version, it tracks edits."""
     module = sys.modules[name]
     files = [file for top in getattr(module, "__path__", ()) for file in Path(top).rglob("*.py")]
-    if not files and module.__dict__.get("__file__"):
-        files = [Path(module.__dict__["__file__"])]
+    if not files and (source := getattr(module, "__file__", None)):
+        files = [Path(source)]
     return hashlib.sha256(b"".join(file.read_bytes() for file in sorted(files))).hexdigest()
 
 

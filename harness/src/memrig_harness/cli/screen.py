@@ -139,5 +139,5 @@ def _costs(cost: Cost) -> dict[str, Any]:
     costs = {name: value for name, value in costs.items() if not isinstance(value, Mapping)}
     costs["write_seconds"] = cost.seconds["write"]
     if cost.shared_seconds:
-        costs["shared_seconds"] = sum(cost.shared_seconds.values())
+        costs["shared_seconds"] = cost.all_shared_seconds
     return costs

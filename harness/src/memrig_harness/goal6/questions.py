@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from memrig.panels import Metric
-from memrig_harness.goal6.verdict import HALF, INTERFERENCE, RECALL, too_few_slots
+from memrig_harness.goal6.verdict import HALF, INTERFERENCE, RECALL, addressing_fails, too_few_slots
 from memrig_harness.measure.stats import successes
 from memrig_harness.report.numbers import figure
 from memrig_harness.store.results import Results
@@ -14,8 +14,7 @@ _AFTER_ADDRESSING = {*range(6, 17), 20}
 
 
 def answers(results: Results) -> list[tuple[str, str]]:
-    addressing = results.outcome.findings.get("addressing")
-    withheld = bool(addressing and addressing.passed is False)
+    withheld = addressing_fails(results.outcome.findings)
     return [
         (question, _answer(holds, evidence, withheld=withheld and number in _AFTER_ADDRESSING))
         for number, (question, holds, evidence) in enumerate(_Evidence(results).questions(), 1)
@@ -157,7 +156,7 @@ class _Evidence:
 
     def bottleneck(self) -> str:
         """Each stage that fails, in causal order."""
-        if self.finding("addressing")[0] is False:
+        if addressing_fails(self.results.outcome.findings):
             return "addressing"
         if any(self.metric(name).value is None for name in ("recall", "interference_bank")):
             return ""

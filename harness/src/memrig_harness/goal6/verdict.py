@@ -39,7 +39,9 @@ def with_verdict(results: Results) -> Results:
     paragraph = verdict.text
     if config.protocol and (config.overrides or not config.preset):
         paragraph = f"Off-protocol ({', '.join(config.overrides) or 'no preset'}). {paragraph}"
-    elif not config.protocol and _missing(results.metrics) and not _fails(outcome.findings):
+    elif (
+        not config.protocol and _missing(results.metrics) and not addressing_fails(outcome.findings)
+    ):
         paragraph = ""
     text = f"{outcome.verdict.text}\n{paragraph}".strip()
     return evolve(results, outcome=evolve(outcome, verdict=evolve(verdict, text=text)))
@@ -51,7 +53,7 @@ def judge(
     """Outside the rules, a run is held to the same thresholds and gets no letter."""
     values = {name: metric.value for name, metric in metrics.items() if metric.value is not None}
     addressing = findings.get("addressing")
-    if addressing and _fails(findings):
+    if addressing and addressing_fails(findings):
         # Nothing is interpreted before addressing passes.
         letter = "E" if too_few_slots(addressing) and values.get("recall", 1) < HALF else None
         text = f"Addressing fails ({addressing.text}), so the other figures are not interpreted."
@@ -87,7 +89,7 @@ def too_few_slots(addressing: Finding | None) -> bool:
     return bool(addressing and addressing.code in (Code.COLLAPSED, Code.CONCENTRATED))
 
 
-def _fails(findings: Mapping[str, Finding]) -> bool:
+def addressing_fails(findings: Mapping[str, Finding]) -> bool:
     return "addressing" in findings and findings["addressing"].passed is False
 
 

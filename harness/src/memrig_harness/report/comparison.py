@@ -16,6 +16,7 @@ from memrig_harness.report.pairing import DATA, RunGroup, panel_setting
 from memrig_harness.report.tables import Cell, TextTable
 from memrig_harness.store.results import Results
 
+GOLD_FOOTNOTE = "* Told which records answer each question."
 _COST_COLUMNS = (
     Column("parameters", "Parameters", COST),
     Column("saved_bytes", "Saved bytes", COST),
@@ -34,7 +35,7 @@ def tables(rows: Sequence[RunGroup], against: str | None = None) -> list[TextTab
     titles = sorted(dict.fromkeys(c.table for c in shown), key=lambda t: _TABLE_ORDER.get(t, 0))
     notes = {COST: _cost_note(runs), titles[0]: _setup_note(rows)}
     made = [
-        figures(title, [c for c in shown if c.table == title], rows, notes.get(title, ""))
+        _figures(title, [c for c in shown if c.table == title], rows, notes.get(title, ""))
         for title in titles
     ]
     if len(rows) > 1 or against:
@@ -50,7 +51,7 @@ def columns_of(runs: Iterable[Results]) -> list[Column]:
     return sorted(columns.values(), key=lambda column: _TABLE_ORDER.get(column.table, 0))
 
 
-def figures(
+def _figures(
     title: str, columns: Sequence[Column], rows: Sequence[RunGroup], note: str = ""
 ) -> TextTable:
     body = [[row.metric(column) for column in columns] for row in rows]
@@ -85,7 +86,7 @@ def _setup_note(rows: Sequence[RunGroup]) -> str:
     if scorer != scoring.VERSION:
         notes.append(f"Marked by version {scorer} of the scorer, which is now {scoring.VERSION}.")
     if any(run.outcome.uses_gold for run in runs):
-        notes.append("* Told which records answer each question.")
+        notes.append(GOLD_FOOTNOTE)
     if len(rows[0].runs) > 1:
         notes.append(
             "They leave out the spread between seeds, and for controls they are one seed's mean "

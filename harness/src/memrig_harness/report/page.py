@@ -11,6 +11,7 @@ from attrs import evolve, field, frozen
 from memrig.panels import Item
 from memrig_harness.measure import accesses
 from memrig_harness.report import charts, summary
+from memrig_harness.report.comparison import GOLD_FOOTNOTE
 from memrig_harness.report.numbers import amount, counts
 from memrig_harness.report.pairing import RunGroup, shipped_like
 from memrig_harness.report.tables import Cell, TextTable
@@ -46,7 +47,7 @@ def of_run(section: Section) -> str:
         if seed != results.config.seed:
             note += " This run's seed invents other facts of the same kind."
         if any(row.runs[0].outcome.uses_gold for row in (ours, *others)):
-            note += " * Told which records answer each question."
+            note += f" {GOLD_FOOTNOTE}"
         among = evolve(summary.side_by_side([ours, *others], interval=True), note=note)
     return _PAGES.get_template("run.html").render(
         title=results.label,

@@ -4,7 +4,7 @@ import json
 import statistics
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -80,7 +80,8 @@ class RunGroup:
         return column.new_per_seed and not self.runs[0].from_file
 
 
-def shipped() -> dict[Path, Results]:
+@cache
+def shipped() -> Mapping[Path, Results]:
     """The project's own measurements, from `harness sweep benchmarks/all.toml`."""
     return {file: read_results(file) for file in sorted(DATA.glob("measured/*.json"))}
 
@@ -95,7 +96,7 @@ def shipped_like(results: Results) -> list[RunGroup]:
     return rows_of(alike)
 
 
-def gather(places: Sequence[Path]) -> dict[Path, Results]:
+def gather(places: Sequence[Path]) -> Mapping[Path, Results]:
     """Every run in or below these folders. With none, the project's own."""
     if not places:
         if runs := shipped():
@@ -110,11 +111,8 @@ def gather(places: Sequence[Path]) -> dict[Path, Results]:
         below = [place] if place.is_file() else sorted(place.rglob(RESULTS))
         below = below or sorted(place.glob(SUMMARIES))
         unfinished = {WORK, ".draft"}
-        if not (
-            finished := [
-                file for file in below if file.exists() and unfinished.isdisjoint(file.parts)
-            ]
-        ):
+        finished = [file for file in below if file.exists() and unfinished.isdisjoint(file.parts)]
+        if not finished:
             raise InputError(f"{place} holds no finished run")
         files += finished
     unique = {file.resolve(): file for file in files}
@@ -173,12 +171,12 @@ def _require_alike(what: str, runs: Mapping[Path, Any], read: Callable[[Any], An
 
 def _figures(run: Results) -> dict[str, Metric]:
     """Its metrics, and its costs in the same form."""
-    cost, added = run.cost, run.cost.measured.get("added_seconds_per_token")
+    cost = run.cost
     costs = {
         "parameters": cost.parameters,
         "saved_bytes": cost.saved_bytes,
         "write_seconds": cost.seconds.get("write"),
-        "shared_seconds": sum(cost.shared_seconds.values()),
-        "added_ms": None if added is None else round(1e3 * added, 1) + 0.0,  # never -0
+        "shared_seconds": cost.all_shared_seconds,
+        "added_ms": None if cost.added_ms is None else round(cost.added_ms, 1) + 0.0,  # never -0
     }
     return {**run.metrics, **{name: Metric(value, 1) for name, value in costs.items()}}

@@ -147,10 +147,10 @@ def _typical(run: FinishedRun, column: Column) -> Item | None:
 def _cost(cost: Cost) -> str:
     parts = [f"{amount(cost.seconds.get('write', 0.0))} s to write"]
     if cost.shared_seconds:
-        parts.append(f"{amount(sum(cost.shared_seconds.values()))} s of training once per model")
+        parts.append(f"{amount(cost.all_shared_seconds)} s of training once per model")
     parts.append(f"{cost.parameters:,} parameters")
     if cost.saved_bytes is not None:
         parts.append(f"{filesize.decimal(cost.saved_bytes)} saved")
-    if (added := cost.measured.get("added_seconds_per_token")) is not None:
-        parts.append(f"{1e3 * added:+.1f} ms a token")
+    if cost.added_ms is not None:
+        parts.append(f"{cost.added_ms:+.1f} ms a token")
     return ", ".join(parts)

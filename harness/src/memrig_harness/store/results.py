@@ -72,6 +72,16 @@ class Cost:
     measured: dict[str, Any] = attrs.Factory(dict)
     """What panels add. In the file, these stand beside the fields above."""
 
+    @property
+    def all_shared_seconds(self) -> float:
+        return sum(self.shared_seconds.values())
+
+    @property
+    def added_ms(self) -> float | None:
+        """For each token. None unless the cost panel ran."""
+        seconds = self.measured.get("added_seconds_per_token")
+        return None if seconds is None else 1e3 * seconds
+
 
 @attrs.frozen
 class Verdict:
