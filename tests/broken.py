@@ -86,6 +86,23 @@ class LeavesItsHook(HooksTheModel):
         pass
 
 
+class ReadsBehindTheHost(Learned):
+    """Its readings are empty, so locality would take every reply for the bare model's."""
+
+    @hookimpl
+    def write(self):
+        pass
+
+    @hookimpl
+    def read(self):
+        def once(module, inputs, output):
+            handle.remove()
+            return output + 1
+
+        handle = self.host.path.model.lm_head.register_forward_hook(once)
+        return Reading()
+
+
 class EditsWeights(Learned):
     """And puts them back, so only a look while it is attached can tell."""
 
@@ -220,6 +237,7 @@ FAULTS = [
     ("detach", LeavesItsHook, "undo in detach"),
     ("base_unchanged", EditsWeights, "keep changes in the memory"),
     ("read_only", LearnsWhenRead, "change it only in write"),
+    ("unread", ReadsBehindTheHost, "every reading was empty"),
     ("causal", DropsItsCarry, "return a carry"),
     ("causal", LooksAhead, "earlier positions only"),
     ("batch", MixesRows, "treat rows apart"),

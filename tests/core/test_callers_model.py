@@ -148,3 +148,33 @@ def test_a_memory_for_another_dtype_names_both(host, tokenizer):
         memory.save("facts.safetensors")
     with pytest.raises(InputError, match="in float32, and it is loaded in bfloat16"):
         memrig.load(host.model.bfloat16(), tokenizer, "facts.safetensors")
+
+
+def test_a_four_bit_model_that_has_generated_is_untouched(tokenizer):
+    """On a processor with bfloat16, generating has repacked its weights."""
+    pytest.importorskip("bitsandbytes")
+    tiny_host(hidden_size=128, head_dim=16).model.save_pretrained("wide")
+    model = AutoModelForCausalLM.from_pretrained(
+        "wide", quantization_config=BitsAndBytesConfig(load_in_4bit=True), device_map="cpu"
+    )
+    with torch.no_grad():
+        before = model(TOKENS).logits
+        with memrig.attach(model, tokenizer, "bm25") as memory:
+            memory.ask(QUESTIONS[0], max_new_tokens=2)
+        assert torch.equal(model(TOKENS).logits, before)
+
+
+@pytest.mark.parametrize("merged", [False, True])
+def test_a_memory_trains_through_a_peft_model_merged_or_not(host, tokenizer, merged):
+    config = peft.LoraConfig(target_modules=["q_proj", "up_proj"], init_lora_weights=False)
+    base, model = host.model(TOKENS).logits, peft.get_peft_model(host.model, config)
+    adapted, reply = model(TOKENS).logits, generated(model, host.chat, "Why?")
+    if merged:
+        model.merge_adapter()
+    with memrig.attach(model, tokenizer, "kv_anticollapse", epochs=2) as memory:
+        memory.write(FACTS)
+        assert memory.ask("Why?", max_new_tokens=10) == generated(model, host.chat, "Why?") != reply
+        memory.gate = 0
+        assert memory.ask("Why?", max_new_tokens=10) == reply
+    torch.testing.assert_close(model(TOKENS).logits, adapted, atol=1e-4, rtol=0)
+    assert not torch.allclose(adapted, base, atol=1e-2)

@@ -57,3 +57,13 @@ def test_a_hub_model_with_only_pickled_weights_is_refused_with_no_conversion(fol
     monkeypatch.setattr("transformers.AutoModelForCausalLM.from_pretrained", None)
     with pytest.raises(InputError, match=r"pickled has no model\.safetensors"):
         load_host("someone/pickled")
+
+
+@pytest.mark.parametrize("shards", [{}, {"max_shard_size": "20KB"}])
+def test_only_a_large_checkpoint_keeps_its_dtype(host, monkeypatch, shards):
+    host.model.bfloat16().save_pretrained("half", **shards)
+    host.chat.tokenizer.save_pretrained("half")
+    assert load_host("half").dtype == torch.float32
+    monkeypatch.setattr("memrig.engine.loading.LARGE_BYTES", 2**15)
+    assert load_host("half").dtype == torch.bfloat16
+    assert load_host("half", dtype="float32").dtype == torch.float32

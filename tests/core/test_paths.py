@@ -7,7 +7,7 @@ import torch
 from memrig import Example, Host, MechanismError, Memory, ModelState, Reading, hookimpl
 from memrig.conformance import Trial, tiny_host
 from memrig.conformance.tiny import RECORDS
-from memrig.engine import linear, runner, tuned
+from memrig.engine import linear, tuned
 from toys import Counting, InPlaceOfMlp, InState, Learned, Nothing, Parrot, Stateful, TwoSite
 
 FAMILIES = ["llama", "qwen3", "gpt2"]
@@ -268,9 +268,9 @@ def test_a_state_is_continued_as_if_it_had_been_in_the_prompt(family):
 
 @pytest.mark.parametrize("family", ["llama", "qwen3", "gpt2"])
 @pytest.mark.parametrize("stepwise", [False, True])
-def test_both_paths_continue_a_masked_state_alike(family, stepwise, monkeypatch):
-    monkeypatch.setattr(runner, "COPIED_TOKENS", 1)
+def test_both_paths_continue_a_masked_state_alike(family, stepwise):
     host, examples = tiny_host(family), [Example(each, "Yes, it is.") for each in QUESTIONS * 2]
+    host.batch_tokens = 500  # too few for the plain path to copy the state for every row
     with Memory(host, InState) as memory:
         memory.write(RECORDS[:2])
         held = memory.plugin.held

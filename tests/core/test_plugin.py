@@ -235,3 +235,21 @@ def test_a_miss_that_read_no_record_is_not_traced_as_a_hit(host):
     with Memory(host, Half) as memory:
         replies = memory.generate(["A?", "B?"], max_new_tokens=1, trace=True)
     assert [reply.accesses[0].status for reply in replies] == ["hit", "none"]
+
+
+@pytest.mark.parametrize("name", ["bm25", "sieve"])
+def test_a_loaded_memory_is_indexed_once_and_only_when_asked(host, monkeypatch, name):
+    written, question = Memory(host, name), RECORDS[3].examples[0].question
+    added, add = [], type(written.plugin).add
+    monkeypatch.setattr(type(written.plugin), "add", lambda *both: added.append(add(*both)))
+    written.write(RECORDS[:4])
+    assert len(added) == 1  # or the time to write would leave out the index
+    written.save("facts.safetensors")
+    loaded = Memory.load(host, "facts.safetensors")
+    loaded.write(RECORDS[4:])
+    loaded.forget([RECORDS[3].id])
+    assert loaded.certificate()["passed"]
+    assert len(added) == 1
+    replies = [loaded.generate([question], max_new_tokens=1)[0] for _ in range(2)]
+    assert len(added) == 2
+    assert all(RECORDS[0].text in reply.prompt for reply in replies)

@@ -19,7 +19,7 @@ from memrig.engine.link import Link
 from memrig.engine.runner import Known, Runner
 from memrig.engine.twin import exclusive
 from memrig.errors import InputError, MechanismError
-from memrig.plugin import Plugin
+from memrig.plugin import Plugin, RecordPlugin
 from memrig.registration import manager_for, offers
 from memrig.spec.epoch import Epoch
 from memrig.spec.keys import check_lists
@@ -124,10 +124,13 @@ class Memory:
 
         The shared parts are taken to be the tensors whose names and shapes an empty memory has too.
         """
-        if not self.offers("prepare"):
+        # A restored `RecordPlugin` may put off its index, which a certificate never needs.
+        deferring = isinstance(self.plugin, RecordPlugin) and self.plugin.defers_index
+        if not (self.offers("prepare") or deferring):
             return self.empty()
         with self.empty() as untrained:
-            fresh, state = untrained._hook("state")(), self.state().tensors
+            fresh = untrained._hook("state")()
+        state = self.state().tensors if self.offers("prepare") else {}
         shared = {
             n: state[n]
             for n, t in fresh.tensors.items()

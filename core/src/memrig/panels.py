@@ -179,11 +179,16 @@ class Bench(Protocol):
         `known` substitutes the known-good address of each probe's records.
         """
 
-    def bare(self, name: str) -> Sequence[Reply]:
-        """The bare model's replies to that set, from the same path and batch layout."""
+    def bare(self, name: str, *, until_changed: bool = False) -> Sequence[Reply]:
+        """The bare model's replies to that set, from the same path and batch layout.
+
+        With `until_changed`, a large set's are only good for telling whether the memory changed
+        their text: each stops where it parts from the memory's, and where the memory read nothing,
+        its reply stands for the bare one.
+        """
 
     def score(self, panel: str, name: str, replies: Sequence[Reply]) -> list[Item]:
-        """The replies to a probe set, marked right or wrong."""
+        """The replies to a probe set, marked right or wrong. Its sample's have a `bare_output`."""
 
     def generate(
         self,
@@ -232,6 +237,9 @@ class Bench(Protocol):
 
     def rate(self, outcomes: Iterable[bool]) -> Metric:
         """The share that are true, with its n and Wilson's interval."""
+
+    def sampled(self) -> Bench:
+        """This bench, with each of a file's large sets cut down to the run's `sample`."""
 
     def holding(self, memory: Memory) -> Bench:
         """This world, with another memory that has the same sites."""

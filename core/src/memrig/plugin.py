@@ -145,12 +145,23 @@ class RecordPlugin(_Saveable, Generic[Entry]):
 
     records: dict[str, Entry]
     """By id, in the order of writing, including those since corrected."""
+    defers_index: ClassVar[bool] = False
+    """True: a restored memory is not indexed until a hook calls `ensure_indexed`."""
+    _deferred = False
 
     def clear(self) -> None:
         """Start an empty index. Fires after `attach`, and before each rebuild."""
 
     def add(self, entries: Sequence[Entry]) -> None:
         """Index these, in order. `self.records` already has them."""
+
+    def ensure_indexed(self) -> None:
+        """Call it before using an index that may have been deferred."""
+        if self._deferred:
+            self.clear()
+            if self.records:
+                self.add(list(self.records.values()))
+            self._deferred = False
 
     def entries(self, records: Sequence[Record]) -> Iterable[Entry]:
         """What to store of each record: by default all of it, or any object with its `id`."""
@@ -196,10 +207,12 @@ class RecordPlugin(_Saveable, Generic[Entry]):
     def _append(self, entries: Sequence[Entry]) -> None:
         if entries:
             self.records.update((entry.id, entry) for entry in entries)
-            self.add(entries)
+            if not self._deferred:
+                self.add(entries)
 
     def _dump_data(self) -> Any:
         return [self.dump_entry(entry) for entry in self.records.values()]
 
     def _load_data(self, data: Any) -> None:
+        self._deferred = self.defers_index
         self._rebuild([self.load_entry(entry) for entry in data])

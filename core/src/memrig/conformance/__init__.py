@@ -10,13 +10,22 @@ In a plugin's tests:
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from memrig.conformance.checks import CHECKS, ISOLATION, NotApplicableError
+from memrig.conformance.checks import CHECKS, ISOLATION, READING, NotApplicableError
 from memrig.conformance.tiny import RECORDS, tiny_host
 from memrig.conformance.trial import Trial
 from memrig.errors import unknown
 from memrig.plugin import Plugin
 
-__all__ = ["CHECKS", "ISOLATION", "NotApplicableError", "Trial", "as_pytest", "check", "tiny_host"]
+__all__ = [
+    "CHECKS",
+    "ISOLATION",
+    "READING",
+    "NotApplicableError",
+    "Trial",
+    "as_pytest",
+    "check",
+    "tiny_host",
+]
 
 
 def check(

@@ -99,10 +99,20 @@ def read_only(trial: Trial) -> None:
         )
 
 
+def unread(trial: Trial) -> None:
+    """A question for which nothing is read gets the bare model's logits."""
+    with trial.randomised() as memory:
+        _require(
+            trial.unread_rows_are_bare(memory),
+            "the logits changed where every reading was empty; reach the model only through sites",
+        )
+
+
 def causal(trial: Trial) -> None:
     """A whole sequence gives the same logits as token by token."""
     with trial.randomised() as memory:
-        ways = [{"path": trial.host.plain, "batch_size": n} for n in (1, len(trial.examples))]
+        plain: dict[str, Any] = {"path": trial.host.plain}
+        ways = [plain, plain | {"alone": True}]
         _require(
             all(trial.agree(memory, [way, way | {"stepwise": True}]) for way in ways),
             "a whole sequence differs from token by token; address from earlier positions only, "
@@ -225,11 +235,10 @@ CHECKS: dict[str, Callable[[Trial], None]] = {
     check.__name__: check
     for check in (
         *(signatures, frozen, connected, gate_zero, detach, base_unchanged, read_only),
-        *(causal, batch, paths, seed, save_load, forget, amend, footprint),
+        *(unread, causal, batch, paths, seed, save_load, forget, amend, footprint),
     )
 }
-ISOLATION = (
-    *("signatures", "frozen", "base_unchanged", "gate_zero", "connected", "detach"),
-    *("read_only", "causal", "batch", "paths", "footprint"),
-)
+READING = ("connected", "read_only", "unread", "causal", "batch", "paths", "footprint")
+"""The checks that only read a randomised memory, so that they can run within `Trial.sharing`."""
+ISOLATION = ("signatures", "frozen", "base_unchanged", "gate_zero", "detach", *READING)
 """The checks that a run repeats on its own model before it trains."""

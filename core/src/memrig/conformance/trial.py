@@ -28,6 +28,8 @@ class _Outputs:
     rows: list[Tensor]
     slots: list[NDArray[np.int64]]
     """For each row, every slot that it selected, in order."""
+    applied: list[bool]
+    """For each row, whether any reading reached the model."""
     passes: int
 
     @property
@@ -79,8 +81,10 @@ class Trial:
         # One question that the memory knows nothing about.
         asked.append((Example("Is it raining?", "No."), ()))  # type: ignore[arg-type]
         self.examples, self._known = zip(*asked, strict=True)
-        self.fingerprint = host.fingerprint
+        self._checksum = host.checksum()
         self.bare = self._bare_logits()
+        self._shared: Memory | None = None
+        self._outputs: dict[str, _Outputs] = {}
 
     @contextmanager
     def written(self, records: Sequence[Record] | None = None) -> Iterator[Memory]:
@@ -91,12 +95,24 @@ class Trial:
     @contextmanager
     def randomised(self) -> Iterator[Memory]:
         """Noise in every parameter, so that a readout still near zero cannot hide a fault."""
+        if self._shared:
+            yield self._shared
+            return
         generator = torch.Generator().manual_seed(self.seed)
         with self.written() as memory:
             for parameter in memory.parameters():
                 noise = torch.randn(parameter.shape, generator=generator)
                 parameter.detach().add_(noise.to(parameter), alpha=0.02)
             yield memory
+
+    @contextmanager
+    def sharing(self) -> Iterator[None]:
+        """Let checks that only read use one randomised memory, and each other's forward passes."""
+        with self.randomised() as self._shared:
+            try:
+                yield
+            finally:
+                self._shared, self._outputs = None, {}
 
     def logits(self, memory: Memory, **way: Any) -> Tensor:
         """[A, N, V] with the memory's own addresses, and then with known-good ones if it has them.
@@ -110,7 +126,7 @@ class Trial:
 
     def agree(self, memory: Memory, ways: Sequence[Mapping[str, Any]]) -> bool:
         """Whether these ways (keywords of `_run`) give the same logits, up to rounding."""
-        reference, *others = (self._run(memory, **way) for way in ways)
+        reference, *others = (self._recalled(memory, **way) for way in ways)
         return all(self._close(*reference.beside(other, self.host.tolerance)) for other in others)
 
     def paths_agree(self, memory: Memory, *, stepwise: bool = False) -> bool:
@@ -119,35 +135,64 @@ class Trial:
         Sharp addressing magnifies rounding past the host's tolerance. How far it does is measured
         between two layouts of the plain path, and the paths may differ by ten times that.
         """
-        plain = self._run(memory, path=self.host.plain)
+        plain = self._recalled(memory, path=self.host.plain)
         pair = plain.beside(self._run(memory, stepwise=stepwise), self.host.tolerance)
         if self._close(*pair):
             return True
-        alone = self._run(memory, path=self.host.plain, batch_size=1)
+        alone = self._recalled(memory, path=self.host.plain, batch_size=1)
         layouts = plain.beside(alone, self.host.tolerance)
         return bool(torch.sub(*pair).float().norm() <= 10 * torch.sub(*layouts).float().norm())
+
+    def unread_rows_are_bare(self, memory: Memory) -> bool:
+        outputs = self._recalled(memory)
+        bare = self.bare[memory.runner.path.name].repeat(outputs.passes, 1)
+        rows = bare.split([len(row) for row in outputs.rows])
+        triples = zip(outputs.applied, rows, outputs.rows, strict=True)
+        return all(applied or self._close(before, now) for applied, before, now in triples)
 
     def model_is_bare(self) -> bool:
         """On both paths: a hook that a mechanism left on the model shows only on the plain one."""
         return all(torch.equal(now, self.bare[path]) for path, now in self._bare_logits().items())
 
     def weights_are_unchanged(self) -> bool:
-        return self.host.take_fingerprint() == self.fingerprint
+        return self.host.checksum() == self._checksum
+
+    def _recalled(self, memory: Memory, **way: Any) -> "_Outputs":
+        """`_run`, but only once for each way while the memory is shared."""
+        if memory is not self._shared:
+            return self._run(memory, **way)
+        size = min(way.get("batch_size", self.host.batch_size), len(self.examples))
+        key = repr(sorted((way | {"batch_size": size}).items()))
+        if key not in self._outputs:
+            self._outputs[key] = self._run(memory, **way)
+        return self._outputs[key]
 
     def _run(
-        self, memory: Memory, *, stepwise: bool = False, flipped: bool = False, **runner: Any
+        self,
+        memory: Memory,
+        *,
+        stepwise: bool = False,
+        flipped: bool = False,
+        alone: bool = False,
+        **runner: Any,
     ) -> "_Outputs":
-        """`runner` overrides the path or the batch size. `flipped` reverses the questions."""
-        order = -1 if flipped else 1
+        """`flipped` reverses the questions, and `alone` asks only the first.
+
+        `runner` overrides the path or the batch size.
+        """
+        order, count = -1 if flipped else 1, 1 if alone else len(self.examples)
+        examples, ids = self.examples[:count][::order], self._known[:count][::order]
         addresses: list[Any] = [] if memory.plugin.uses_gold else [None]
         if memory.offers("locate"):
-            addresses.append(self._known[::order])
-        rows, slots = [], []
-        for known in addresses or [self._known[::order]]:
+            addresses.append(ids)
+        rows, slots, applied = list[Tensor](), list[NDArray[np.int64]](), list[bool]()
+        for known in addresses or [ids]:
             traced, tracer = attrs.evolve(memory.runner, **runner).tracing(True)
-            rows += traced.logits(self.examples[::order], known, stepwise=stepwise)[::order]
-            slots += [_slots(tracer.accesses[row]) for row in range(len(self.examples))][::order]
-        return _Outputs(rows, slots, len(rows) // len(self.examples))
+            rows += traced.logits(examples, known, stepwise=stepwise)[::order]
+            traces = [tracer.accesses[row] for row in range(count)][::order]
+            slots += map(_slots, traces)
+            applied += [any(access.applied for access in trace) for trace in traces]
+        return _Outputs(rows, slots, applied, len(rows) // count)
 
     def _close(self, first: Tensor, second: Tensor) -> bool:
         return bool((first - second).abs().max() <= self.host.tolerance * first.abs().max())

@@ -3,6 +3,7 @@
 Queries are [1, H, N, d], keys and values [1, G, N, d] for G groups of heads, outputs [1, N, H, d].
 """
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -10,6 +11,7 @@ from attrs import define
 from torch import Tensor
 from torch.nn import functional
 
+from memrig.engine.stream import indices
 from memrig.engine.tree import BLOCK, Tree
 from memrig.spec.sites import ModelState
 
@@ -33,11 +35,14 @@ class Rule(NamedTuple):
 class TreeAttention:
     """Prefill over a tree. With `keep`, it also fills a cache to decode from.
 
-    Every node also attends to `state`, which all rows share without a copy for each.
+    Every node also attends to `state`, which all rows share without a copy for each. With `narrow`,
+    a layer that a gradient passes through attends in bfloat16.
     """
 
-    def __init__(self, tree: Tree, state: ModelState | None, *, keep: bool = False) -> None:
-        self.tree, self._state, self._keep = tree, state, keep
+    def __init__(
+        self, tree: Tree, state: ModelState | None, *, keep: bool = False, narrow: bool = False
+    ) -> None:
+        self.tree, self._state, self._keep, self._narrow = tree, state, keep, narrow
         self.caches: dict[int, _LayerCache] = {}
 
     def __call__(self, layer: int, q: Tensor, k: Tensor, v: Tensor, rule: Rule) -> Tensor:
@@ -65,21 +70,27 @@ class TreeAttention:
             suffix = both[:, :, offset + self.tree.nodes[:, self.tree.trunk :]].transpose(1, 2)
             cache = _LayerCache(both[:, :, :trunk].clone(), positions[:trunk], _widened(suffix))
             self.caches[layer] = cache
+        dtype = q.dtype
+        if self._narrow and q.requires_grad:
+            q, k, v = q.bfloat16(), k.bfloat16(), v.bfloat16()
         outputs = [
             _attention(queries, k.index_select(2, seen), v.index_select(2, seen), mask, rule)
             for queries, (seen, mask) in zip(q.split(BLOCK, dim=2), blocks, strict=True)
         ]
-        return torch.cat([output.transpose(1, 2) for output in outputs], dim=1)
+        return torch.cat([output.transpose(1, 2) for output in outputs], dim=1).to(dtype)
 
 
 def _attention(q: Tensor, k: Tensor, v: Tensor, mask: Tensor, rule: Rule) -> Tensor:
-    if rule.softcap is None:
+    # On a CPU, torch's fused kernel trains in bfloat16 at a third of the speed of plain products.
+    slow = q.requires_grad and q.is_cpu and q.dtype == torch.bfloat16
+    if rule.softcap is None and not slow:
         return functional.scaled_dot_product_attention(
             q, k, v, attn_mask=mask, scale=rule.scale, enable_gqa=True
         )
-    grouped = q.unflatten(1, (k.shape[1], -1))  # [1, G, H/G, N, d]
-    scores = rule.capped(grouped @ k[:, :, None].mT * rule.scale).masked_fill(~mask, -torch.inf)
-    return (scores.softmax(-1, dtype=torch.float32).to(q.dtype) @ v[:, :, None]).flatten(1, 2)
+    grouped = (q * rule.scale).reshape(k.shape[1], -1, q.shape[-1])  # [G, H/G·N, d]
+    scores = rule.capped(grouped @ k[0].mT).view(-1, *mask.shape)
+    weights = (scores + torch.where(mask, 0, -torch.inf).to(q.dtype)).softmax(-1)
+    return (weights.view(len(grouped), -1, mask.shape[1]) @ v[0]).view(*q.shape[:-1], -1)
 
 
 def _visible(state: ModelState, layer: int) -> tuple[Tensor, Tensor, Tensor]:
@@ -112,18 +123,21 @@ class StepAttention:
         # Rows end at the same column, so a shorter one has padding or trunk before its suffix.
         self._masked = columns < (width - lengths + tree.trunk)[:, None]  # [B, S]
 
-    def advance(self, kept: Tensor, positions: Tensor) -> None:
-        """Keep these rows, moving only those that change place, and open the next column.
+    def advance(self, kept: Sequence[int] | None, positions: Tensor) -> None:
+        """Keep these rows or all, moving only those that change place, and open the next column.
 
         `positions` are those of the kept rows' new tokens.
         """
         self._positions = positions
-        moved = (kept != torch.arange(len(kept), device=kept.device)).nonzero()[:, 0]
-        self._masked = functional.pad(self._masked[kept], (0, 1), value=False)
+        if kept is not None:
+            sources = indices(kept, positions.device)
+            moved = indices([b for b, was in enumerate(kept) if b != was], positions.device)
+            self._masked, sources = self._masked[sources], sources[moved]
+            for cache in self._caches.values():
+                cache.suffix[:, moved] = cache.suffix[:, sources]
+                cache.suffix = cache.suffix[:, : len(kept)]
+        self._masked = functional.pad(self._masked, (0, 1), value=False)
         for cache in self._caches.values():
-            if len(moved):
-                cache.suffix[:, moved] = cache.suffix[:, kept[moved]]
-            cache.suffix = cache.suffix[:, : len(kept)]
             if cache.suffix.shape[3] < self._masked.shape[1]:
                 cache.suffix = _widened(cache.suffix)
 

@@ -32,7 +32,7 @@ def bare_replies(
         host.model.config._attn_implementation,
         host.chat.fingerprint,
         [runner.chat.prompt(question) for question in questions],
-        [sorted(runner.chat.stops), max_new_tokens, runner.batch_size],
+        [sorted(runner.chat.stops), max_new_tokens, runner.batch_size, runner.batch_tokens],
         [runner.path.name, runner.path.kernel, str(host.device), torch.get_num_threads()],
         [torch.__version__, transformers.__version__],
         source_digest("memrig.engine"),

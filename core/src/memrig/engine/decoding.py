@@ -1,5 +1,6 @@
 """Decoding of one batch, on either path."""
 
+import math
 from collections.abc import Callable
 from contextlib import closing
 from typing import NamedTuple
@@ -9,7 +10,7 @@ from attrs import field, frozen
 from torch import Tensor
 
 from memrig.engine.path import Path
-from memrig.engine.stream import Stream
+from memrig.engine.stream import Stream, indices
 from memrig.engine.trace import Access
 from memrig.errors import CheckError
 
@@ -56,22 +57,34 @@ class Decoded(NamedTuple):
 def generate(
     path: Path,
     stream: Stream,
-    ends: Callable[[list[int]], bool],
+    ends: Callable[[int, list[int]], bool],
     limit: int,
     sampler: Sampler | None,
+    stragglers: int = 0,
 ) -> dict[int, Decoded]:
-    """Generate each row's reply, keyed by row index. Finished rows leave the batch."""
-    rows = {row.index: Decoded([], float("inf"), False) for row in stream.rows}
+    """Generate each row's reply, keyed by row index. Finished rows leave the batch.
+
+    A step costs much the same for a few rows as for many. So if no more than `stragglers` are left
+    in the first half of the steps, they are given up, for the caller to put in another batch.
+    """
+    rows = {row.index: Decoded([], math.inf, False) for row in stream.rows}
     with closing(path.decode(stream)) as steps:
         for count, scores in enumerate(steps, start=1):
             chosen, gaps = _choose(sampler(scores) if sampler else scores)
-            for row, token, gap in zip(stream.rows, chosen.tolist(), gaps.tolist(), strict=True):
+            picked = torch.stack([chosen.float(), gaps], dim=1).tolist()  # the one wait for a GPU
+            for row, (token, gap) in zip(stream.rows, picked, strict=True):
+                if math.isnan(gap):
+                    raise CheckError(
+                        "the model's logits are not finite, so its replies would mean nothing"
+                    )
                 tokens, margin, _ = rows[row.index]
-                tokens.append(token)
-                rows[row.index] = Decoded(tokens, min(margin, gap), ends(tokens))
+                tokens.append(int(token))
+                rows[row.index] = Decoded(tokens, min(margin, gap), ends(row.index, tokens))
             alive = [not rows[row.index].ended for row in stream.rows]
             if count == limit or not any(alive):
                 break
+            if sum(alive) <= stragglers and 2 * count <= limit:
+                return {index: decoded for index, decoded in rows.items() if decoded.ended}
             stream.advance(_rows_to_keep(alive), chosen)
     return rows
 
@@ -89,15 +102,16 @@ def teacher_forced(
             if not any(alive):
                 break
             tokens = [replies[row.index][count - 1] for row in stream.rows]
-            stream.advance(_rows_to_keep(alive), stream.tokens.new_tensor(tokens))
+            stream.advance(_rows_to_keep(alive), indices(tokens, scores.device))
     return {index: torch.stack(rows) for index, rows in logits.items()}
 
 
 def _choose(scores: Tensor) -> tuple[Tensor, Tensor]:
-    """The top token and its margin. Overwrites `scores`, which are too large to copy."""
+    """The top token and its margin, which is NaN unless the top score is finite.
+
+    It overwrites `scores`, which are too large to copy.
+    """
     best, chosen = scores.max(-1)  # ties go to the first, as in argmax and transformers
-    if not best.isfinite().all():
-        raise CheckError("the model's logits are not finite, so its replies would mean nothing")
     second = scores.scatter_(1, chosen[:, None], -torch.inf).amax(-1)
     return chosen, (best - second).float() / best.float().abs().clamp(min=1)
 

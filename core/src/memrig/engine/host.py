@@ -7,10 +7,12 @@ from functools import cached_property
 from typing import Any
 
 import torch
+import xxhash
 from torch import Tensor, nn
 from transformers.pytorch_utils import Conv1D
 
 from memrig.engine import layers
+from memrig.engine.batching import batch_tokens
 from memrig.engine.chat import Chat
 from memrig.engine.path import Path
 from memrig.engine.plain import PlainPath
@@ -30,7 +32,9 @@ class Host:
             its weights must not change afterwards.
         tokenizer: Its tokenizer.
         tuned: Use the tuned path, which computes shared prefixes once, if it supports the model.
-        batch_size: The most questions in one batch.
+        batch_size: The most questions in one batch. There are fewer where memory is short.
+        bfloat16_training: Train through a float32 model with its products in bfloat16. By default
+            only where the processor has instructions for that. Replies never use them.
 
     Example:
         >>> Host(model, tokenizer).hidden(["Who?", "Where?"], layer=1).shape
@@ -38,13 +42,15 @@ class Host:
     """
 
     def __init__(
-        self, model: Any, tokenizer: Any, *, tuned: bool = True, batch_size: int = 128
+        self,
+        model: Any,
+        tokenizer: Any,
+        *,
+        tuned: bool = True,
+        batch_size: int = 128,
+        bfloat16_training: bool | None = None,
     ) -> None:
-        if offloaded := [name for name, weight in model.named_parameters() if weight.is_meta]:
-            raise InputError(
-                f"the model is offloaded ({offloaded[0]} is not in memory); load it whole, with a "
-                "device_map that has no offloading"
-            )
+        _check_placement(model)
         self.lock = lock_of(model)
         self.model = model.eval().requires_grad_(False)
         self.config = model.config.get_text_config()
@@ -52,15 +58,21 @@ class Host:
         self.dtype: torch.dtype = model.dtype
         self.hidden_size: int = self.config.hidden_size
         self.depth: int = self.config.num_hidden_layers
-        self.batch_size = batch_size
+        self.batch_size, self.batch_tokens = batch_size, batch_tokens(model)
         ends = model.generation_config.eos_token_id
         self.chat = Chat(tokenizer, [ends] if isinstance(ends, int) else ends or ())
         self.plain: Path = PlainPath(model)
-        self.path: Path = fastest_path(model, self.plain, self.tolerance) if tuned else self.plain
+        self.path: Path = self.plain
+        if tuned:
+            self.path = fastest_path(model, self.plain, self.tolerance, bfloat16_training)
+        if bfloat16_training and not self.path.bfloat16_training:
+            raise InputError(
+                "bfloat16_training needs a float32 model on the tuned path, on an x86 processor"
+            )
 
     def bare(self, path: Path | None = None) -> Runner:
         """The model with no memory."""
-        return Runner(self.chat, path or self.path, self.batch_size)
+        return Runner(self.chat, path or self.path, self.batch_size, self.batch_tokens)
 
     def check_fits(self, questions: Sequence[str], reply_tokens: int) -> None:
         """Raise a `TooLongError` if the model's context cannot hold a question and its reply."""
@@ -84,21 +96,21 @@ class Host:
 
     @cached_property
     def fingerprint(self) -> str:
-        """`take_fingerprint`, cached at first use."""
-        return self.take_fingerprint()
-
-    def take_fingerprint(self) -> str:
-        """A SHA-256 of the weights as they are now.
+        """A SHA-256 of the weights, taken at first use.
 
         The configuration is left out: transformers rewrites it between versions, and a saved
         memory must still load.
         """
-        return hash_tensors(self.model.state_dict())
+        return hash_tensors(_weights(self.model))
+
+    def checksum(self) -> str:
+        """A far quicker hash of the weights as they are now, to notice any change."""
+        return hash_tensors(_weights(self.model), algorithm=xxhash.xxh3_128)
 
     def dtype_of(self, fingerprint: str) -> str | None:
         """The dtype in which these weights would have that fingerprint, if there is one."""
         for name in ("float32", "bfloat16", "float16"):
-            if hash_tensors(self.model.state_dict(), dtype=getattr(torch, name)) == fingerprint:
+            if hash_tensors(_weights(self.model), dtype=getattr(torch, name)) == fingerprint:
                 return name
         return None
 
@@ -124,3 +136,27 @@ class Host:
                     stacked = name in weights and weights[name].ndim == 3
                     if not (stacked or isinstance(modules.get(name), nn.Linear | Conv1D)):
                         raise InputError(f"{name!r} is not a linear projection of this model")
+
+
+def _weights(model: Any) -> dict[str, Tensor]:
+    """Its state dict, unless asking for that would unpack four-bit weights, which alters them."""
+    states = (getattr(weight, "quant_state", None) for weight in model.parameters())
+    if any(getattr(state, "packing_format_for_cpu", False) for state in states):
+        return {name: weight.data for name, weight in model.named_parameters()}
+    return dict(model.state_dict())
+
+
+def _check_placement(model: Any) -> None:
+    if offloaded := [name for name, weight in model.named_parameters() if weight.is_meta]:
+        raise InputError(
+            f"the model is offloaded ({offloaded[0]} is not in memory); load it whole, with a "
+            "device_map that has no offloading"
+        )
+    first, *others = dict.fromkeys(weight.device for weight in model.parameters())
+    if others:
+        raise InputError(
+            f"the model is split between {first} and {others[0]}; load it on one device, as with "
+            f'device_map="{first}"'
+        )
+    if first.type not in ("cpu", "cuda"):
+        raise InputError(f'memrig runs on cpu and cuda, not {first.type}; use model.to("cpu")')

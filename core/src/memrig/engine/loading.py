@@ -11,10 +11,12 @@ from transformers.utils import SAFE_WEIGHTS_INDEX_NAME, SAFE_WEIGHTS_NAME
 from transformers.utils.hub import cached_file
 from transformers.utils.peft_utils import ADAPTER_CONFIG_NAME
 
+from memrig.engine import linear
 from memrig.engine.host import Host
 from memrig.errors import InputError, brief
 
-_WEIGHTS = SAFE_WEIGHTS_NAME, SAFE_WEIGHTS_INDEX_NAME
+LARGE_BYTES = 2 * 2**30
+"""A larger checkpoint keeps its own dtype. In half precision, this is a billion parameters."""
 
 
 def pick_device(name: str) -> torch.device:
@@ -32,10 +34,11 @@ def load_host(
     *,
     revision: str | None = None,
     device: str = "auto",
-    dtype: str = "float32",
+    dtype: str | None = None,
     attention: str | None = None,
     tuned: bool = True,
     batch_size: int = 128,
+    bfloat16_training: bool | None = None,
 ) -> Host:
     """Load a causal language model and its tokenizer as a `Host`.
 
@@ -43,10 +46,12 @@ def load_host(
         model: A Hugging Face id or a folder, with safetensors weights.
         revision: A branch, tag or commit on the hub.
         device: "cpu", "cuda", "cuda:N", or "auto" for CUDA when it is present.
-        dtype: The name of a torch dtype, such as "bfloat16".
+        dtype: The name of a torch dtype, such as "bfloat16". By default float32, or the
+            checkpoint's own if that is over 2 GiB.
         attention: transformers' `attn_implementation`, such as "eager". None uses its default.
         tuned: Use the fast path if it supports the model.
         batch_size: The most questions in one batch.
+        bfloat16_training: As for `Host`.
 
     Example:
         >>> model.save_pretrained("tiny")
@@ -56,11 +61,12 @@ def load_host(
     """
     target = pick_device(device)
     try:
-        _require_safetensors(model, revision)
+        large = _checkpoint_bytes(model, revision) > LARGE_BYTES
         loaded: Any = AutoModelForCausalLM.from_pretrained(
             model,
             revision=revision,
-            dtype=getattr(torch, dtype),
+            dtype=dtype or ("auto" if large else "float32"),
+            device_map={"": target},
             attn_implementation=attention,
             use_safetensors=True,
             trust_remote_code=False,
@@ -82,18 +88,23 @@ def load_host(
         raise InputError(f"model {model!r} lacks {len(missing)} weights, such as {missing[0]}")
     if tokenizer is None or not tokenizer.encode("a", add_special_tokens=False):
         raise no_tokenizer
-    return Host(network.to(target), tokenizer, tuned=tuned, batch_size=batch_size)
+    if linear.needs_widening(network):  # nobody else holds this model, so the plain path gains too
+        linear.accelerate(network)
+    return Host(
+        network, tokenizer, tuned=tuned, batch_size=batch_size, bfloat16_training=bfloat16_training
+    )
 
 
-def _require_safetensors(model: str, revision: str | None) -> None:
-    """Without them, transformers would load a third party's conversion, or request one."""
-    quietly = {"revision": revision, "_raise_exceptions_for_missing_entries": False}
-    if any(cached_file(model, name, **quietly) for name in _WEIGHTS):
-        return
-    if adapter := cached_file(model, ADAPTER_CONFIG_NAME, **quietly):
-        model = json.loads(Path(adapter).read_bytes())["base_model_name_or_path"]
-        if any(cached_file(model, name, **quietly | {"revision": None}) for name in _WEIGHTS):
-            return
+def _checkpoint_bytes(model: str, revision: str | None, *, adapted: bool = False) -> int:
+    """Its safetensors' size. Without any, transformers would load or request a conversion."""
+    quietly: dict[str, Any] = {"revision": revision, "_raise_exceptions_for_missing_entries": False}
+    if whole := cached_file(model, SAFE_WEIGHTS_NAME, **quietly):
+        return Path(whole).stat().st_size
+    if index := cached_file(model, SAFE_WEIGHTS_INDEX_NAME, **quietly):
+        return int(json.loads(Path(index).read_bytes())["metadata"].get("total_size", 0))
+    if not adapted and (adapter := cached_file(model, ADAPTER_CONFIG_NAME, **quietly)):
+        base = json.loads(Path(adapter).read_bytes())["base_model_name_or_path"]
+        return _checkpoint_bytes(base, None, adapted=True)
     raise OSError(f"{model} has no {SAFE_WEIGHTS_NAME}")
 
 

@@ -33,8 +33,10 @@ class Path(ABC):
     name: ClassVar[str]
     kernel = "torch"
     """The backend for matrix products."""
+    bfloat16_training = False
+    """Whether a float32 model's frozen products are taken in bfloat16 while a memory trains."""
     shares_states = False
-    """Whether rows of different lengths can share one copy of a `ModelState`."""
+    """Whether rows of different lengths share one copy of a `ModelState` and a common prefix."""
     model: Any
 
     @abstractmethod
@@ -50,13 +52,15 @@ class Path(ABC):
         """How these rows' tokens are packed for the prefill."""
 
     @abstractmethod
-    def run_layers(self, stream: Stream, layout: Any) -> object:
+    def run_layers(self, stream: Stream, layout: Any, lower: LowerStates | None = None) -> object:
         """One forward pass that fills no cache."""
 
     def lower_states(self, rows: Sequence[Request], sites: Sequence[Site]) -> LowerStates | None:
         return None
 
-    def run_until(self, stream: Stream, layer: int) -> tuple[Tensor, Layout]:
+    def run_until(
+        self, stream: Stream, layer: int, lower: LowerStates | None = None
+    ) -> tuple[Tensor, Layout]:
         """The output of `layer`, in this path's layout. The layers above are not run."""
 
         def stop(module: Any, inputs: Any, output: Any) -> None:
@@ -66,7 +70,7 @@ class Path(ABC):
         last = decoder_layers(self.model)[layer]
         try:
             with wired(self.model, stream, lambda: layout), last.register_forward_hook(stop):
-                self.run_layers(stream, layout)
+                self.run_layers(stream, layout, lower)
         except _EarlyExitError as reached:
             return reached.hidden, layout
         raise AssertionError(f"layer {layer} never ran")

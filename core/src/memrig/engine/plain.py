@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from memrig.engine.path import LowerStates, Path
-from memrig.engine.stream import Stream
+from memrig.engine.stream import Stream, indices
 from memrig.engine.wiring import wired
 
 
@@ -31,7 +31,7 @@ class PlainPath(Path):
     def layout(self, stream: Stream) -> Padded:
         return Padded()
 
-    def run_layers(self, stream: Stream, layout: Any) -> object:
+    def run_layers(self, stream: Stream, layout: Any, lower: LowerStates | None = None) -> object:
         return self._forward(stream, _starting_cache(stream), use_cache=False)
 
     def score(self, stream: Stream, lower: LowerStates | None = None) -> Tensor:
@@ -44,11 +44,11 @@ class PlainPath(Path):
             while True:
                 scores, cache = self._forward(stream, cache, use_cache=True)
                 yield scores
-                if stream.kept.tolist() != list(range(len(scores))):
-                    cache.reorder_cache(stream.kept)
+                if stream.kept is not None:
+                    cache.reorder_cache(indices(stream.kept, scores.device))
 
     def _forward(self, stream: Stream, cache: Any, *, use_cache: bool) -> tuple[Tensor, Any]:
-        mask, scored = stream.token_mask, stream.scored
+        mask = stream.token_mask
         positions = (mask.cumsum(1) - 1).clamp(min=0)[:, -stream.new :]
         if state := stream.state:
             visible = mask.new_tensor(state.mask or [True] * len(state.tokens))
@@ -56,7 +56,7 @@ class PlainPath(Path):
             positions = positions + stream.state_length
         # A purely recurrent model masks only the new tokens, and those are never padding.
         recurrent = cache is not None and all(cache.is_linear)
-        optional = {"position_ids": positions, "logits_to_keep": scored.shape[1]}
+        optional = {"position_ids": positions, "logits_to_keep": stream.reach}
         final: list[Tensor] = []
         head = self.model.get_output_embeddings()
         with head.register_forward_pre_hook(lambda module, inputs: final.append(inputs[0])):
@@ -67,7 +67,10 @@ class PlainPath(Path):
                 use_cache=use_cache or cache is not None,
                 **{name: value for name, value in optional.items() if name in self._accepts},
             )
-        scores, hidden = (x[:, -scored.shape[1] :][scored] for x in (output.logits, final[0]))
+        scores, hidden = (
+            x[:, -1].contiguous() if stream.reach == 1 else x[:, -stream.reach :][stream.scored]
+            for x in (output.logits, final[0])
+        )
         return stream.finish(scores, hidden), output.get("cache")
 
 
@@ -76,5 +79,5 @@ def _starting_cache(stream: Stream) -> Any:
     if stream.state is None:
         return None
     cache = copy.deepcopy(stream.state.cache)
-    cache.reorder_cache(torch.zeros_like(stream.kept))  # type: ignore[arg-type]
+    cache.reorder_cache(stream.tokens.new_zeros(len(stream.rows)))  # type: ignore[arg-type]
     return cache

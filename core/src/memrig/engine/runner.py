@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import Any
 
 import attrs
 import torch
 from torch import Tensor
 
-from memrig.engine import decoding
+from memrig.engine import batching, decoding
 from memrig.engine.chat import Chat, until
 from memrig.engine.decoding import Decoded, Reply, Sampler
 from memrig.engine.link import Link
-from memrig.engine.path import Path
+from memrig.engine.path import LowerStates, Path
 from memrig.engine.stream import Request, Stream
 from memrig.engine.trace import Access, Tracer
 from memrig.engine.twin import exclusive, lock_of
@@ -23,7 +23,6 @@ from memrig.spec.records import Example
 from memrig.spec.sites import (
     LogitsSite,
     MlpSite,
-    ModelState,
     PromptSite,
     ResidualSite,
     Site,
@@ -32,8 +31,8 @@ from memrig.spec.sites import (
 
 Known = Sequence[tuple[str, ...]]
 """For each question, the ids of the records whose address is substituted for the memory's own."""
-COPIED_TOKENS = 2**14
-"""The most state tokens in one batch, when each row needs its own copy of the state."""
+STRAGGLERS = 8
+"""When one row in this many is left, those go on together with other batches' last rows."""
 
 
 @attrs.frozen
@@ -41,11 +40,17 @@ class Runner:
     chat: Chat
     path: Path
     batch_size: int
+    batch_tokens: int
     link: Link | None = None
 
     @property
     def sites(self) -> tuple[Site, ...]:
         return self.link.sites if self.link else ()
+
+    @property
+    def only_in_prompt(self) -> bool:
+        """If so, a reply is the bare model's to the prompt that the memory made."""
+        return set(self.sites) <= {PromptSite()}
 
     @property
     def lock(self) -> threading.RLock:
@@ -67,27 +72,64 @@ class Runner:
         trace: bool = False,
         sampler: Sampler | None = None,
         stop_texts: Sequence[str] | None = None,
+        unless: Sequence[str] | None = None,
+        earlier: Mapping[str, Reply] | None = None,
     ) -> list[Reply]:
-        """Greedy, unless a sampler is given. `stop_texts` replace the chat format's."""
+        """Greedy, unless a sampler is given. `stop_texts` replace the chat format's.
+
+        A reply is cut short once it can no longer be its text in `unless`. `earlier` has replies
+        that the model gave to whole prompts. They are reused if the memory is in the prompt alone.
+        """
         if max_new_tokens < 1:
             raise InputError(f"max_new_tokens must be at least 1, not {max_new_tokens}")
         chat = self.chat
         stops = [stop for stop in (chat.stop_texts if stop_texts is None else stop_texts) if stop]
+        markers, cut = [*stops, chat.frame.trace_start or ""], set[int]()
 
-        def ends(tokens: list[int]) -> bool:
+        def ends(index: int, tokens: list[int]) -> bool:
             if tokens[-1] in chat.stops:
                 return True
-            answer = chat.split(tokens)[1] if stops else ""
-            return any(stop in answer for stop in stops)
+            answer = chat.split(tokens)[1] if stops or unless else ""
+            if any(stop in answer for stop in stops):
+                return True
+            if unless and not unless[index].startswith(_settled(answer, markers)):
+                cut.add(index)
+            return index in cut
 
         runner, tracer = self.tracing(trace)
         rows = runner.rows(questions, known=known, room=max_new_tokens)
         decoded: dict[int, Decoded] = {}
-        for stream in runner._streams(rows):
-            decoded |= decoding.generate(self.path, stream, ends, max_new_tokens, sampler)
+        if earlier and self.only_in_prompt:
+            for row in rows:
+                if reply := earlier.get(chat.tokenizer.decode(list(row.prompt))):
+                    decoded[row.index] = Decoded([*reply.tokens], reply.margin, not reply.truncated)
+        wanted = [row for row in rows if row.index not in decoded]
+        decoded |= runner._decode(wanted, tracer, ends, max_new_tokens, sampler)
+        decoded |= {index: decoded[index]._replace(ended=False) for index in cut}
         return [
             self.reply(row, decoded[row.index], stops, tracer.accesses[row.index]) for row in rows
         ]
+
+    def _decode(
+        self,
+        rows: Sequence[Request],
+        tracer: Tracer,
+        ends: Callable[[int, list[int]], bool],
+        limit: int,
+        sampler: Sampler | None,
+    ) -> dict[int, Decoded]:
+        before = {row.index: len(tracer.accesses[row.index]) for row in rows}
+        batches, decoded = list(self._batches(rows, limit)), dict[int, Decoded]()
+        for batch in batches:
+            # Starting a sample again would favour short replies.
+            stragglers = 0 if sampler or len(batches) < 3 else len(batch) // STRAGGLERS
+            stream = self.stream(batch)
+            decoded |= decoding.generate(self.path, stream, ends, limit, sampler, stragglers)
+        if left := [row for row in rows if row.index not in decoded]:
+            for row in left:
+                del tracer.accesses[row.index][before[row.index] :]
+            decoded |= self._decode(left, tracer, ends, limit, sampler)
+        return decoded
 
     def reply(
         self, row: Request, decoded: Decoded, stops: Sequence[str], accesses: Sequence[Access] = ()
@@ -113,7 +155,8 @@ class Runner:
         logits: dict[int, Tensor] = {}
         if stepwise:
             replies = {row.index: row.reply for row in rows}
-            for stream in self._streams([attrs.evolve(row, reply=()) for row in rows]):
+            prompts = [attrs.evolve(row, reply=()) for row in rows]
+            for stream in self._streams(prompts, max(map(len, replies.values()), default=0)):
                 logits |= decoding.teacher_forced(self.path, stream, replies)
         else:
             for stream in self._streams(rows):
@@ -123,15 +166,25 @@ class Runner:
 
     @exclusive
     @torch.no_grad()
-    def accesses(self, questions: Sequence[str]) -> list[tuple[Access, ...]]:
-        """The accesses that each prompt causes. Nothing is generated."""
+    def accesses(
+        self, questions: Sequence[str], memo: dict[Hashable, LowerStates | None] | None = None
+    ) -> list[tuple[Access, ...]]:
+        """The accesses that each prompt causes. Nothing is generated.
+
+        `memo` keeps the layers below the memory, for a caller who will ask these again.
+        """
         layers = [site.layer for site in self.sites if isinstance(site, ResidualSite | MlpSite)]
         runner, tracer = self.tracing(True)
-        for stream in runner._streams(runner.rows(questions)):
+        rows, lower = runner.rows(questions), None
+        if memo is not None and layers and StateSite() not in self.sites:
+            if (key := (self.sites, *(row.tokens for row in rows))) not in memo:
+                memo[key] = self.path.lower_states(rows, self.sites)
+            lower = memo[key]
+        for stream in runner._streams(rows):
             if LogitsSite() in self.sites:
-                self.path.score(stream)
-            else:
-                self.path.run_until(stream, max(layers, default=0))
+                self.path.score(stream, lower)
+            elif layers or not self.only_in_prompt:
+                self.path.run_until(stream, max(layers, default=0), lower)
         return [tuple(tracer.accesses[index]) for index in range(len(questions))]
 
     @torch.no_grad()
@@ -139,7 +192,8 @@ class Runner:
         self, questions: Sequence[str], layer: int
     ) -> Iterator[tuple[tuple[int, ...], Tensor]]:
         """Each prompt's tokens, and their states after `layer`: a [T, D] view into its batch."""
-        for stream in self._streams(self.rows(questions)):
+        limits = self.batch_size, self.batch_tokens, 0, self.path.shares_states
+        for stream in map(self.stream, batching.consecutive(self.rows(questions), *limits)):
             states, layout = self.path.run_until(stream, layer)
             for row, row_states in zip(stream.rows, layout.to_rows(states), strict=True):
                 yield row.prompt, row_states[-len(row.prompt) :]
@@ -183,24 +237,19 @@ class Runner:
         if site not in self.sites:
             return [(None, None)] * len(rows)
         readings: list[tuple[Any, Hashable | None]] = []
-        for stream in self._streams(rows):
+        for start in range(0, len(rows), self.batch_size):
+            stream = self.stream(rows[start : start + self.batch_size])
             values = stream.read(site) or [None] * len(stream.rows)
             keys = stream.addresses[site].keys or [[None]] * len(stream.rows)
             readings += zip(values, (row[0] for row in keys), strict=True)
         return readings
 
-    def _streams(self, rows: Sequence[Request]) -> Iterator[Stream]:
-        groups: dict[tuple[ModelState | None, int], list[Request]] = {}
-        for row in rows:
-            # Padding after a state would enter recurrent layers, so batch those rows by length.
-            length = len(row.tokens) if row.state and not self.path.shares_states else 0
-            groups.setdefault((row.state, length), []).append(row)
-        for (state, length), group in groups.items():
-            size = self.batch_size
-            if state and length:
-                size = min(size, max(1, COPIED_TOKENS // len(state.tokens)))
-            for start in range(0, len(group), size):
-                yield self.stream(group[start : start + size])
+    def _streams(self, rows: Sequence[Request], room: int = 0) -> Iterator[Stream]:
+        return map(self.stream, self._batches(rows, room))
+
+    def _batches(self, rows: Sequence[Request], room: int) -> Iterator[list[Request]]:
+        size, tokens, shared = self.batch_size, self.batch_tokens, self.path.shares_states
+        return batching.batches(rows, size=size, tokens=tokens, room=room, shared=shared)
 
     def _check_length(self, row: Request, room: int) -> None:
         state_length = len(row.state.tokens) if row.state else 0
@@ -224,3 +273,9 @@ class Runner:
         if not wanted or self.link is None:
             return self, tracer
         return attrs.evolve(self, link=attrs.evolve(self.link, tracer=tracer)), tracer
+
+
+def _settled(answer: str, markers: Sequence[str]) -> str:
+    """The opening of an unfinished answer that no later token can change or cut off."""
+    undecided = max(map(len, markers))
+    return answer[: max(len(answer) - undecided, 0)].rstrip("\N{REPLACEMENT CHARACTER}").strip()

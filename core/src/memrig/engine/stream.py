@@ -34,6 +34,11 @@ class Request:
         return self.prompt + self.reply[:-1]
 
 
+def indices(values: Sequence[int], device: torch.device) -> Tensor:
+    """Sent without waiting for a GPU to finish its work."""
+    return torch.tensor(values, dtype=torch.long).to(device, non_blocking=True)
+
+
 class Stream:
     """Builds a batch's queries, and updates its tensors as rows grow and finish."""
 
@@ -58,8 +63,10 @@ class Stream:
         self.tokens = torch.tensor(padded, device=device)  # [B, S]
         self.token_mask = columns >= torch.tensor(pads, device=device)[:, None]  # [B, S]
         self.step = (columns - torch.tensor(last_prompt, device=device)).clamp(min=-1)  # [B, T]
-        self.kept = torch.arange(len(rows), device=device)
-        """Each row's index at the previous step."""
+        self.reach = max(len(row.reply) for row in rows) or 1
+        """R, how many of the last columns predict a token of some row's reply."""
+        self.kept: Sequence[int] | None = None
+        """Each row's index at the previous step, if any has changed."""
         self.penalties: list[Tensor] = []
         self._carries: dict[Site, Any] = {}
         self.addresses: dict[Site, Address] = {}
@@ -73,21 +80,24 @@ class Stream:
     @property
     def scored(self) -> Tensor:
         """[B, R] which of the last R columns predict a token of the reply."""
-        return self.step[:, -int(self.step.ge(0).sum(1).max()) :] >= 0
+        return self.step[:, -self.reach :] >= 0
 
     def targets(self) -> Tensor:
         return self.tokens.new_tensor([token for row in self.rows for token in row.reply])
 
     def advance(self, keep: Sequence[int], tokens: Tensor) -> None:
         """Continue with the rows in `keep`, in order. `tokens` has an entry for each old row."""
-        self.kept = kept = self.tokens.new_tensor(keep)
-        self.rows = [self.rows[index] for index in keep]
-        self.tokens = torch.cat([self.tokens, tokens[:, None]], dim=1)[kept]
-        self.token_mask = torch.cat([self.token_mask, self.token_mask[:, -1:]], dim=1)[kept]
-        self.step = self.step[kept, -1:] + 1
-        self.addresses = {}
+        self.tokens = torch.cat([self.tokens, tokens[:, None]], dim=1)
+        self.token_mask = torch.cat([self.token_mask, self.token_mask[:, -1:]], dim=1)
+        self.step, self.reach, self.addresses = self.step[:, -1:] + 1, 1, {}
+        self.kept = None if list(keep) == list(range(len(self.rows))) else keep
+        if self.kept is None:
+            return
+        kept, self.rows = indices(keep, tokens.device), [self.rows[index] for index in keep]
+        self.tokens, self.token_mask = self.tokens[kept], self.token_mask[kept]
+        self.step = self.step[kept]
         self._carries = {
-            site: carry[kept.to(carry.device)]
+            site: carry[indices(keep, carry.device)]
             if isinstance(carry, Tensor)
             else [carry[index] for index in keep]
             for site, carry in self._carries.items()

@@ -22,7 +22,7 @@ _agrees: dict[object, bool] = {}
 """By architecture, so that attaching again does not repeat the trial."""
 
 
-def fastest_path(model: Any, plain: Path, tolerance: float) -> Path:
+def fastest_path(model: Any, plain: Path, tolerance: float, bfloat16_training: bool | None) -> Path:
     """The tuned path if it gives the plain path's logits on a short trial, or else the plain."""
     if not _could_be_served(model):
         return plain
@@ -31,13 +31,14 @@ def fastest_path(model: Any, plain: Path, tolerance: float) -> Path:
     if _agrees.get(key) is False:
         return plain
     try:
-        tuned = TunedPath(model)
+        tuned = TunedPath(model, bfloat16_training)
         if key not in _agrees:
             expected = _scored(plain)
             others = _scored(tuned), _scored(tuned, ResidualSite(0)), _decoded(tuned)
             limit = tolerance * expected.abs().max()
             _agrees[key] = all((logits - expected).abs().max() <= limit for logits in others)
     except Exception:  # a family that does not fit can fail anywhere in its own code
+        _agrees.setdefault(key, False)
         return plain
     return tuned if _agrees[key] else plain
 
@@ -49,7 +50,6 @@ def _could_be_served(model: Any) -> bool:
     return (
         kinds <= {"full_attention", "sliding_attention"}
         and not getattr(config, "attention_chunk_size", None)
-        and all(parameter.device == model.device for parameter in model.parameters())
         # Rounding may flip a router's choice of experts, so that the paths agree only mostly.
         and not any("expert" in type(module).__name__.lower() for module in model.modules())
         # A convolution or a recurrence would run along the packed tree, across rows.

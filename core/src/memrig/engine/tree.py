@@ -16,7 +16,7 @@ from torch import Tensor
 from memrig.engine.stream import Request
 from memrig.engine.template import common_length
 
-BLOCK = 192
+BLOCK = 96
 """Nodes that attend in one call. Each block sees only its own ancestors, so cost stays linear."""
 
 
@@ -51,11 +51,14 @@ class Tree:
         self.positions = torch.tensor(positions, device=device)
         self.trunk = common_length(min(keyed), max(keyed))
         """How many nodes every row shares. They come first."""
-        self._ends = torch.tensor(ends, device=device)
+        scored = (nodes[-(len(row.reply) or 1) :] for row, nodes in zip(rows, grid, strict=True))
+        self.scored = torch.tensor([node for nodes in scored for node in nodes], device=device)
+        """[K] the nodes that predict a token of a reply, row by row."""
+        self._ends = torch.tensor(ends)
 
     def to_rows(self, packed: Tensor) -> Tensor:
         # On the CPU, index_select's gradient adds up in a fixed order. Indexing's may not.
-        return packed[0].index_select(0, self.nodes.flatten()).view(*self.nodes.shape, -1)
+        return packed.squeeze(0).index_select(0, self.nodes.flatten()).view(*self.nodes.shape, -1)
 
     def from_rows(self, rows: Tensor) -> Tensor:
         return rows.flatten(0, 1).index_select(0, self.owners)[None]
@@ -64,11 +67,10 @@ class Tree:
     def blocks(self) -> list[tuple[Tensor, Tensor]]:
         """For each run of BLOCK nodes: the nodes that any of them sees, and a mask over those."""
         blocks = []
-        for queries in torch.arange(len(self._ends), device=self._ends.device).split(BLOCK):
+        for queries in torch.arange(len(self._ends)).split(BLOCK):
             keys = (self._ends[: int(queries[-1]) + 1] > queries[0]).nonzero()[:, 0]
-            blocks.append(
-                (keys, (keys <= queries[:, None]) & (queries[:, None] < self._ends[keys]))
-            )
+            mask = (keys <= queries[:, None]) & (queries[:, None] < self._ends[keys])
+            blocks.append((keys.to(self.nodes.device), mask.to(self.nodes.device)))
         return blocks
 
 

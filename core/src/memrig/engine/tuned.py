@@ -4,7 +4,7 @@ It works on a twin of the model, which shares the weights and has another attent
 caller's model is never changed, and norms, rotary embeddings and MLPs stay transformers' own.
 """
 
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from typing import Any
 
@@ -26,6 +26,8 @@ from memrig.spec.sites import MlpSite, ResidualSite, Site
 LOWER_STATES_BYTES = 2**30
 """Above this size, the layers below a memory are recomputed at each step instead of cached."""
 _LOWER_STATES_ROWS = 64
+BFLOAT16_WIDTH = 256
+"""Narrower models are not trained through bfloat16 unasked: their time is not in the products."""
 _WITHOUT_EFFECT = frozenset({"dropout", "position_ids", "use_cache", "output_attentions"})
 
 
@@ -76,20 +78,30 @@ class TunedPath(Path):
     name = "tuned"
     shares_states = True
 
-    def __init__(self, model: Any) -> None:
+    def __init__(self, model: Any, bfloat16_training: bool | None = None) -> None:
         self._eager = model.config._attn_implementation == "eager"
         self.model = twin_of(model)
         self.model.config._attn_implementation = "memrig"
         self._config = self.model.config.get_text_config()
         self._windows = _windows(self._config)
-        self.kernel = "onednn" if linear.accelerate(self.model) else "torch"
+        if linear.needs_widening(model):
+            self.kernel = "widened"
+        elif linear.is_supported(model) and model.dtype == torch.float32:
+            self.kernel = "onednn"
+            pays = linear.is_native(torch.bfloat16) and self._config.hidden_size >= BFLOAT16_WIDTH
+            self.bfloat16_training = pays if bfloat16_training is None else bfloat16_training
+        self._groups: list[linear.Group] = []
+        if self.kernel != "torch":
+            self._groups = linear.accelerate(self.model, bfloat16_training=self.bfloat16_training)
 
     def layout(self, stream: Stream) -> Tree:
         in_layers = any(isinstance(site, ResidualSite | MlpSite) for site in stream.sites)
         return Tree(stream.rows, self.model.device, by_known=in_layers)
 
-    def run_layers(self, stream: Stream, layout: Tree) -> Tensor:
-        return self._prefill(stream, TreeAttention(layout, stream.state))
+    def run_layers(self, stream: Stream, layout: Tree, lower: LowerStates | None = None) -> Tensor:
+        attention = TreeAttention(layout, stream.state, narrow=self.bfloat16_training)
+        with self._skipping_lower_layers(lower, stream, layout):
+            return self._prefill(stream, attention)
 
     def lower_states(self, rows: Sequence[Request], sites: Sequence[Site]) -> LowerStates | None:
         config, device = self._config, self.model.device
@@ -110,13 +122,12 @@ class TunedPath(Path):
 
     def score(self, stream: Stream, lower: LowerStates | None = None) -> Tensor:
         tree = self.layout(stream)
-        with (
-            wired(self.model, stream, lambda: tree),
-            self._skipping_lower_layers(lower, stream, tree),
-        ):
-            return self.run_layers(stream, tree)
+        with wired(self.model, stream, lambda: tree), self._pruning_last_mlp(stream, tree):
+            return self.run_layers(stream, tree, lower)
 
     def decode(self, stream: Stream) -> Generator[Tensor, None, None]:
+        for group in self._groups:  # decoding's cache takes their room
+            group.drop_training_weights()
         first = TreeAttention(self.layout(stream), stream.state, keep=True)
         layout: Layout = first.tree
         with wired(self.model, stream, lambda: layout):
@@ -132,7 +143,7 @@ class TunedPath(Path):
         tokens, positions = tree.from_rows(stream.tokens)[0], tree.positions + stream.state_length
         # Eager attention computes its weights explicitly, as a decoding step always does.
         with sdpa_kernel(SDPBackend.MATH) if self._eager else nullcontext():
-            return self._forward(stream, tokens, positions, attention, tree.nodes[stream.step >= 0])
+            return self._forward(stream, tokens, positions, attention, tree.scored)
 
     def _forward(
         self,
@@ -149,7 +160,7 @@ class TunedPath(Path):
         final: list[Tensor] = []
 
         def select(head: Any, inputs: tuple[Tensor, ...]) -> Tensor:
-            hidden = inputs[0][0]
+            hidden = inputs[0].squeeze(0)
             final.append(hidden if scored is None else hidden.index_select(0, scored))
             return final[0][None]
 
@@ -161,7 +172,26 @@ class TunedPath(Path):
                 attend=attention,
                 windows=self._windows,
             ).logits
-        return stream.finish(logits[0], final[0])
+        return stream.finish(logits.squeeze(0), final[0])
+
+    @contextmanager
+    def _pruning_last_mlp(self, stream: Stream, tree: Tree) -> Iterator[None]:
+        """In training, run it only at the scored tokens, since nothing else reads its output."""
+        layers = decoder_layers(self.model)
+        mlp, last = getattr(layers[-1], "mlp", None), len(layers) - 1
+        read_there = any(getattr(site, "layer", None) == last for site in stream.sites)
+        if stream.progress is None or mlp is None or read_there:
+            yield
+            return
+        nodes, whole = tree.scored.unique(), mlp.forward
+
+        def pruned(x: Tensor, *others: Any, **named: Any) -> Any:
+            if others or named:
+                return whole(x, *others, **named)
+            return torch.zeros_like(x).index_copy(1, nodes, whole(x.index_select(1, nodes)))
+
+        with _forward_replaced([mlp], pruned):
+            yield
 
     @contextmanager
     def _skipping_lower_layers(
@@ -175,10 +205,16 @@ class TunedPath(Path):
         padded = torch.nn.utils.rnn.pad_sequence(kept, batch_first=True, padding_side="left")
         hidden = tree.from_rows(padded)
         skipped = list(decoder_layers(self.model))[: lower.depth]
-        for layer in skipped:
-            layer.forward = lambda *args, **kwargs: hidden
-        try:
+        with _forward_replaced(skipped, lambda *args, **kwargs: hidden):
             yield
-        finally:
-            for layer in skipped:
-                del layer.forward
+
+
+@contextmanager
+def _forward_replaced(modules: Sequence[Any], forward: Callable[..., Any]) -> Iterator[None]:
+    for module in modules:
+        module.forward = forward
+    try:
+        yield
+    finally:
+        for module in modules:
+            del module.forward

@@ -55,5 +55,9 @@ def twin_of(model: Any) -> Any:
             shared |= {id(value): value for value in (weight, *state) if not callable(value)}
     with lock_of(model):
         twin = copy.deepcopy(model, shared)
+    for module in twin.modules():
+        # Or bitsandbytes would round the shared four-bit weights, in place, for a faster kernel.
+        if getattr(module, "support_avx512bf16_for_cpu", False):
+            module.support_avx512bf16_for_cpu = False
     _LOCKS[twin] = lock_of(model)
     return twin

@@ -1,7 +1,6 @@
 """An exact key-value store that keeps each key's current value and its recent history."""
 
 import hashlib
-from collections import deque
 from collections.abc import Hashable
 from enum import StrEnum
 
@@ -66,7 +65,7 @@ class Register:
 @define
 class _Entry:
     key: Hashable
-    chain: deque[Assertion]
+    chain: list[Assertion]
     """The latest assertions, oldest first."""
     previous: Assertion | None = None
     """The last different value. Kept outside the chain, so that repeats cannot push it out."""
@@ -120,6 +119,7 @@ class RelationStore:
         version = last.version + 1 if last else 1
         conflict = changed and not correction
         entry.chain.append(Assertion(value, record, version, conflict, existing if adds else ()))
+        del entry.chain[: -self._chain]
         self._writes += 1
         entry.written = self._writes
         return entry.chain[-1]
@@ -144,7 +144,7 @@ class RelationStore:
         ) % self.capacity
 
     def _admit(self, key: Hashable, record: str) -> _Entry:
-        entry = self._entries[key] = _Entry(key, deque(maxlen=self._chain))
+        entry = self._entries[key] = _Entry(key, [])
         self.evicted.pop(key, None)
         if self.capacity is None:
             return entry

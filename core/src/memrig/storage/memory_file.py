@@ -7,7 +7,7 @@ Format 2 is format 1 with the records too, as JSON Lines in the byte tensor `rec
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -119,13 +119,16 @@ def compact(tensor: Tensor) -> Tensor:
 
 
 def hash_tensors(
-    tensors: Mapping[str, Tensor], header: str = "", dtype: torch.dtype | None = None
+    tensors: Mapping[str, Tensor],
+    header: str = "",
+    dtype: torch.dtype | None = None,
+    algorithm: Callable[[bytes], Any] = hashlib.sha256,
 ) -> str:
     """With `dtype`, as if each floating tensor had been cast to it."""
-    checksum = hashlib.sha256(header.encode())
+    checksum = algorithm(header.encode())
     for name, tensor in sorted(tensors.items()):
         if dtype and tensor.is_floating_point():
             tensor = tensor.to(dtype)
         checksum.update(f"{name} {tensor.dtype} {tuple(tensor.shape)}".encode())
         checksum.update(tensor.cpu().reshape(-1).view(torch.uint8).numpy().data)
-    return checksum.hexdigest()
+    return str(checksum.hexdigest())

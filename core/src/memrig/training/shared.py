@@ -66,7 +66,8 @@ class Shared:
             tensors[_SECONDS] = torch.tensor(time.perf_counter() - started, dtype=torch.float64)
             return safetensors.torch.save(tensors)
 
-        key = json.dumps([name, dict(recipe), model, code, host.device.type])
+        rounding = host.device.type, host.path.bfloat16_training
+        key = json.dumps([name, dict(recipe), model, code, rounding])
         tensors = safetensors.torch.load(SHARED_PARTS.get(key, train_and_encode))
         self.seconds[name] = tensors.pop(_SECONDS).item()
         return tensors

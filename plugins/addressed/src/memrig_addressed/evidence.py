@@ -9,7 +9,8 @@ A path is one of the subject's facts, then one of its value's, and so on.
 
 from bisect import bisect
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import cache, cached_property
+from heapq import nlargest
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -93,6 +94,7 @@ class Evidence:
         self.places = fact_index.about(mention.name, mention.spelling(text))
         self.question = question = Question(text, mention, fact_index.subject(self.places[0]))
         self._words = [question.items[n].word for n in question.open]
+        self._best = cache(self._best_match)
         self._compared: dict[Relation, tuple[list[int], list[int]]] = {}
         named = (
             [n for n in relation.positions if question.items[n].is_open]
@@ -155,7 +157,7 @@ class Evidence:
     def _extended(
         self, path: list[_Hop], places: Sequence[Place], hops: int
     ) -> Iterator[Candidate]:
-        for hop in sorted(map(self._hop, places), key=lambda hop: -hop.covered[1])[:BRANCHES]:
+        for hop in map(self._hop, nlargest(BRANCHES, places, key=self._closeness)):
             longer = [*path, hop]
             similarity = self._split_repeats(longer)
             distinct = self._hops_distinct(similarity)
@@ -164,29 +166,34 @@ class Evidence:
             if distinct and len(longer) < min(hops, len(self._words)):
                 yield from self._extended(longer, self._fact_index.next_hops(hop.place), hops)
 
+    def _closeness(self, place: Place) -> int:
+        """The mean similarity of the relation's closest wording, without comparing it in full."""
+        wordings = self._fact_index.relation(place).wordings
+        return max((_mean([*map(self._best, words)]) for words in wordings), default=0)
+
+    def _best_match(self, other: str) -> int:
+        """A generic noun, such as "year", counts as related to its question word."""
+        implied = self.question.answer_type.value if self.question.answer_type else ()
+        return max([RELATED * (other in implied), *self._scores(other)])
+
+    def _scores(self, other: str) -> list[int]:
+        """A relation's word against each open word of the question."""
+        scores = [self._vectors.similarity(word, other) for word in self._words]
+        # After "the town of X", a relation's "town" matches only the same word.
+        return [s * (s == ONE) for s in scores] if other == self.question.title else scores
+
     def _hop(self, place: Place) -> _Hop:
-        relation = self._fact_index.relations[place]
+        relation = self._fact_index.relation(place)
         if relation not in self._compared:
             self._compared[relation] = self._compare(relation)
         return _Hop(place, relation, *self._compared[relation])
 
     def _compare(self, relation: Relation) -> tuple[list[int], list[int]]:
-        """A generic noun, such as "year", counts as related to its question word."""
-        question, similarity = self.question, [0] * len(self.question.items)
-        implied = question.answer_type.value if question.answer_type else ()
-        best = {
-            word: RELATED * (word in implied) for wording in relation.wordings for word in wording
-        }
-        for n, word in zip(question.open, self._words, strict=True):
-            for other in best:
-                score = self._vectors.similarity(word, other)
-                # After "the town of X", a relation's "town" matches only the same word.
-                score *= other != question.title or score == ONE
-                similarity[n], best[other] = max(similarity[n], score), max(best[other], score)
-        wordings = relation.wordings
-        closest = max(
-            ([best[word] for word in words] for words in wordings), key=_mean, default=[0]
-        )
+        similarity, wordings = [0] * len(self.question.items), relation.wordings
+        for other in {word for words in wordings for word in words}:
+            for n, score in zip(self.question.open, self._scores(other), strict=True):
+                similarity[n] = max(similarity[n], score)
+        closest = max(([*map(self._best, words)] for words in wordings), key=_mean, default=[0])
         sizes = ONE // len(closest), ONE // max(len(wordings), 1)
         return similarity, [ONE, _mean(closest), min(closest), max(closest), *sizes]
 

@@ -1,6 +1,7 @@
 """The written facts: the exact store, and the wordings of each key."""
 
-from collections import defaultdict, deque
+import re
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -20,6 +21,7 @@ from memrig_addressed.text import (
 
 Place = tuple[str, ...]
 """A key of the store."""
+_SIGNS = re.compile(r"[-*/%]")
 WORDINGS = 4
 """How many of a key's latest records contribute wordings."""
 
@@ -86,10 +88,12 @@ class FactIndex:
         """Replayed on forgetting, since that can bring back a record that was displaced."""
         self._about: dict[NLet, dict[Place, tuple[Spelling, ...]]] = defaultdict(dict)
         """Each name's keys, with the ways in which their records spell it."""
-        self._recent: dict[Place, deque[Entry]] = defaultdict(lambda: deque(maxlen=WORDINGS))
+        self._spellings: dict[NLet, set[Spelling]] = {}
+        self._recent: dict[Place, tuple[Entry, ...]] = {}
         self._asked: dict[tuple[str, ...], dict[Place, None]] = defaultdict(dict)
-        self.relations: dict[Place, Relation] = {}
-        self._distinct: dict[Relation, Relation] = {}
+        self._relations: dict[Place, Relation] = {}
+        self._registered: set[str] = set()
+        self._subjects: dict[str, tuple[NLet, Spelling]] = {}
 
     def write(self, entry: Entry) -> None:
         place = tuple(entry.key)
@@ -97,22 +101,34 @@ class FactIndex:
         self.store.write(place, entry.value, entry.id, adds=entry.adds)
         if place in self._recent and _topic(self.latest(place)) != _topic(entry):
             self._unlink(place)
-        self._recent[place].append(entry)
-        relation = _relation_of(self._recent[place])
-        self.relations[place] = self._distinct.setdefault(relation, relation)
+        self._recent[place] = (*self._recent.get(place, ()), entry)[-WORDINGS:]
+        self._relations.pop(place, None)
+        self._spellings.clear()
         for question in filter(None, map(_verbatim, entry.questions)):
             self._asked[question].pop(place, None)
             self._asked[question][place] = None
-        self.relation_names.register(items(entry.relation))
-        if name := self.names.register(subject := items(entry.subject)):
-            self._about[name][place] = tuple({*self._about[name].pop(place, ()), spelling(subject)})
+        if entry.relation not in self._registered:
+            self._registered.add(entry.relation)
+            self.relation_names.register(items(entry.relation))
+        if entry.subject not in self._subjects:
+            subject = items(entry.subject)
+            self._subjects[entry.subject] = self.names.register(subject), spelling(subject)
+        name, typed = self._subjects[entry.subject]
+        if name:
+            self._about[name][place] = tuple({*self._about[name].pop(place, ()), typed})
 
     def _unlink(self, place: Place) -> None:
         """Drops a key's old subject and questions, once it is reused for another fact."""
         self._about[self.names.find(items(self.subject(place)))].pop(place, None)
         for places in self._asked.values():
             places.pop(place, None)
-        self._recent[place].clear()
+        del self._recent[place]
+
+    def relation(self, place: Place) -> Relation:
+        """Worked out when it is first wanted, since most keys are never asked about."""
+        if place not in self._relations:
+            self._relations[place] = _relation_of(self._recent[place])
+        return self._relations[place]
 
     def read(self, place: Place, view: View = View.CURRENT) -> Register:
         """A value from when the key had another subject or relation is not a previous value."""
@@ -142,9 +158,10 @@ class FactIndex:
     def asked(self, question: str) -> Place | None:
         """The key written with this question, unless its spelling is another subject's."""
         for place in reversed(self._asked.get(_verbatim(question), {})):
-            name, text = self.names.find(items(self.subject(place))), []
-            if len({s for spellings in self._about.get(name, {}).values() for s in spellings}) > 1:
-                text = items(question)
+            name = self.names.find(items(self.subject(place)))
+            if name not in self._spellings:
+                self._spellings[name] = set().union(*self._about.get(name, {}).values())
+            text = items(question) if len(self._spellings[name]) > 1 else []
             mentions = [m for m in self.names.within(text) if m.name == name]
             if not mentions or any(place in self.about(name, m.spelling(text)) for m in mentions):
                 return place
@@ -169,7 +186,7 @@ def _signs(name: Spelling) -> list[str]:
 
 
 def _gives(reply: str, value: str) -> bool:
-    return names(reply, value) or value in reply
+    return value in reply or names(reply, value)
 
 
 def _topic(entry: Entry) -> tuple[tuple[str, ...], ...]:
@@ -178,7 +195,7 @@ def _topic(entry: Entry) -> tuple[tuple[str, ...], ...]:
 
 def _verbatim(question: str) -> tuple[str, ...]:
     """The words and the arithmetic signs, so that 5-3 is not 5*3."""
-    return (*words(question), *(char for char in question if char in "-*/%"))
+    return (*words(question), *_SIGNS.findall(question))
 
 
 def _relation_of(entries: Sequence[Entry]) -> Relation:

@@ -22,7 +22,6 @@ from memrig import (
     ResidualSite,
     Shared,
     Site,
-    Snapshot,
     Status,
     View,
     hookimpl,
@@ -50,6 +49,12 @@ class Addressed(RecordPlugin[Entry], ModulePlugin):
     settings: AddressedSettings
     bounded_by = "capacity"
     lists = "always"
+    defers_index = True
+
+    @property
+    def fact_index(self) -> FactIndex:
+        self.ensure_indexed()
+        return self._index
 
     @hookimpl
     def attach(self, host: Host) -> list[Site]:
@@ -78,7 +83,8 @@ class Addressed(RecordPlugin[Entry], ModulePlugin):
             {"layer": settings.layer, "rehearsals": settings.rehearsals, "seed": seed},
             lambda: reader_training.train_reader(shared, self.site, settings.rehearsals, seed),
         )
-        self.restore(Snapshot({**channel, **reader}, []))
+        self.module.load_state_dict({**channel, **reader})
+        self.clear()
 
     def entries(self, records: Sequence[Record]) -> Iterable[Entry]:
         return map(Entry.of, records)
@@ -87,13 +93,13 @@ class Addressed(RecordPlugin[Entry], ModulePlugin):
         return Entry(*data)
 
     def clear(self) -> None:
-        self.fact_index = FactIndex(self.settings.capacity, interrupted=self.settings.interrupted)
+        self._index = FactIndex(self.settings.capacity, interrupted=self.settings.interrupted)
         self.vectors.clear()
         vars(self).pop("controller", None)
 
     def add(self, entries: Sequence[Entry]) -> None:
         for entry in entries:
-            self.fact_index.write(entry)
+            self._index.write(entry)
 
     @hookimpl
     def address(self, query: Query) -> Address:

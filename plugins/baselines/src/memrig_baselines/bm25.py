@@ -1,6 +1,7 @@
 """The standard retrieval baseline: BM25."""
 
 from collections.abc import Sequence
+from itertools import chain
 
 import bm25s
 import numpy as np
@@ -8,7 +9,7 @@ from attrs import frozen
 from attrs.validators import ge
 from bm25s.stopwords import STOPWORDS_EN_PLUS
 
-from memrig import Address, Footprint, Query, Record, current, hookimpl, setting, standing, words
+from memrig import Address, Footprint, Query, Record, hookimpl, setting, standing, words
 from memrig_baselines.in_prompt import InPrompt, address_of
 
 _STOPWORDS = frozenset(STOPWORDS_EN_PLUS)
@@ -24,6 +25,7 @@ class Bm25(InPrompt):
 
     Settings = Bm25Settings
     settings: Bm25Settings
+    defers_index = True
 
     def clear(self) -> None:
         self._ids: list[str] = []
@@ -34,18 +36,18 @@ class Bm25(InPrompt):
     def add(self, entries: Sequence[Record]) -> None:
         """A term's weight depends on every record, so the whole index is rebuilt."""
         self.clear()
-        records = self.records.values()
-        for group in standing(records):
+        for group in (groups := standing(self.records.values())):
             if len(group) > 1:
                 self._lists |= dict.fromkeys(ids := [record.id for record in group], ids)
         # Reversed, so that of two records that tie, the one with the newer key wins.
-        terms = {record.id: _terms(record.text) for record in reversed(current(records))}
+        terms = {record.id: _terms(record.text) for record in reversed([*chain(*groups)])}
         self._ids = [id for id in terms if terms[id]]
         if self._ids:
             self._index.index([terms[id] for id in self._ids], show_progress=False)
 
     @hookimpl
     def address(self, query: Query) -> Address:
+        self.ensure_indexed()
         return address_of([self._best(question) for question in query.questions])
 
     @hookimpl

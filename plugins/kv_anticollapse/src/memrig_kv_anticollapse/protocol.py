@@ -6,6 +6,7 @@ GOAL6 = {
     "model": "Qwen/Qwen3-0.6B",
     "revision": "c1899de289a04d12100db370d81485cdf75e47ca",
     "dtype": "float32",
+    "bfloat16_training": False,
     "attention": "eager",
     "seed": 1337,
     "protocol": True,

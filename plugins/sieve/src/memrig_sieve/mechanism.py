@@ -55,6 +55,12 @@ class Sieve(RecordPlugin[Entry]):
     settings: SieveSettings
     bounded_by = "capacity"
     lists = "always"
+    defers_index = True
+
+    @property
+    def log(self) -> Log:
+        self.ensure_indexed()
+        return self._log
 
     @hookimpl
     def attach(self, host: Host) -> list[Site]:
@@ -71,11 +77,13 @@ class Sieve(RecordPlugin[Entry]):
     def clear(self) -> None:
         settings = self.settings
         pairs_first = settings.order == "pairs"
-        self.log = Log(settings.capacity, pairs_first=pairs_first, use_triples=settings.use_triples)
+        self._log = Log(
+            settings.capacity, pairs_first=pairs_first, use_triples=settings.use_triples
+        )
 
     def add(self, entries: Sequence[Entry]) -> None:
         for entry in entries:
-            self.log.write(entry)
+            self._log.write(entry)
 
     @hookimpl
     def address(self, query: Query) -> Address:
