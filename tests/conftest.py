@@ -1,3 +1,4 @@
+import gc
 import json
 import uuid
 from types import SimpleNamespace
@@ -7,12 +8,17 @@ import torch
 from hypothesis import settings
 
 from memrig.conformance import tiny_host
+from memrig.discovery import find_mechanism
+from memrig_harness.__main__ import GC_THRESHOLD
 from memrig_harness.cli import app
 from memrig_harness.panels import cost, reasoning
+from memrig_harness.run import checks
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+gc.set_threshold(GC_THRESHOLD)
 torch.set_num_threads(1)  # tiny models lose more to synchronising than they gain
+ISOLATION, _passed = checks.isolation, {}
 
 
 @pytest.fixture(autouse=True)
@@ -29,6 +35,23 @@ def _short_panels(monkeypatch):
     for name, size in {"PASSAGES": 3, "ROUNDS": 1, "TIMED_WORDS": 1}.items():
         monkeypatch.setattr(cost, name, size)
     monkeypatch.setattr(reasoning.ReasoningSettings.__init__, "__defaults__", (16,))
+
+
+@pytest.fixture(autouse=True)
+def _isolation_once(monkeypatch):
+    """Hundreds of runs would repeat the very same checks of a built-in mechanism."""
+
+    def once(trial):
+        host, kind = trial.host, find_mechanism(trial.mechanism)[1]
+        if not kind.__module__.startswith("memrig_"):
+            return ISOLATION(trial)
+        key = repr([kind, trial.settings, trial.records, trial.seed, host.path.name])
+        key += host.fingerprint + host.chat.fingerprint
+        if key not in _passed:
+            _passed[key] = ISOLATION(trial)
+        return dict(_passed[key])
+
+    monkeypatch.setattr(checks, "isolation", once)
 
 
 @pytest.fixture

@@ -165,7 +165,7 @@ def test_a_harness_without_core_names_the_repair(monkeypatch, capsys):
 def test_check_passes_a_sound_mechanism_and_fails_a_broken_one(harness, install):
     install(unseeded="broken:Unseeded")
     sound, unsound = harness("check", "oracle"), harness("check", "unseeded")
-    assert (sound.status, sound.out.count("ok ")) == (0, 15)
+    assert (sound.status, sound.out.count("ok ")) == (0, 16)
     assert (unsound.status, unsound.err) == (1, "harness: unseeded fails: seed\n")
     assert "attach's seed" in unsound.out
 

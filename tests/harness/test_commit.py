@@ -8,14 +8,16 @@ import signal
 import stat
 import subprocess
 import sys
+from functools import cache
 from itertools import count, product
 from pathlib import Path
 
 import pytest
 
+from memrig import discovery
 from memrig_harness.cli import app
 from memrig_harness.report import page
-from memrig_harness.run import checks
+from memrig_harness.run import checks, execution
 from memrig_harness.store import folder
 from memrig_harness.store.commit import WORK, changing, settle
 
@@ -131,7 +133,10 @@ def test_without_links_memrig_still_finds_the_old_files_or_the_new(plain, monkey
 
 @pytest.fixture
 def quick(monkeypatch):
-    """Each command runs a hundred times, and these two write no file."""
+    """Each command runs a hundred times, and these write no file."""
+    monkeypatch.setattr(execution, "load_host", cache(execution.load_host))
+    monkeypatch.setattr(discovery, "entry_points", cache(discovery.entry_points))
+    monkeypatch.setattr(checks, "final", lambda trial, bench, saved: {})
     monkeypatch.setattr(page.charts, "trade_off", lambda *rows, **highlighted: None)
     monkeypatch.setattr(checks, "isolation", lambda trial: {})
 

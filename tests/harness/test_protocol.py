@@ -112,7 +112,7 @@ def bench_with(host, mechanism, settings=None, limit=16):
     world = attrs.evolve(world, probes={n: p for n, p in world.probes.items() if "bank" not in n})
     memory = Memory(host, mechanism, settings)
     memory.write(world.records)
-    return RunBench(world, memory, 1, 12, BareReplies(host, world, 1))
+    return RunBench(world, memory, 1, 12, BareReplies(host, 1))
 
 
 def reasoned(bench, tokens=40):

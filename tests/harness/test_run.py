@@ -89,7 +89,9 @@ def test_interference_and_the_churns_on_scripted_replies(host):
         def ask(self, name):
             return replies(after if name == "control" else [])
 
-    bare = {"control": replies(before), "control_bank": []}
+    def bare(asked):
+        return replies(before if asked else [])
+
     metrics = Interference().measure(Scripted(world, Memory(host, "none"), 0, 4, bare)).metrics
     expected = {"bare_control": 0.8, "control": 0.6, "interference": 0.2, "textual_churn": 0.8}
     expected |= {"substantive_churn": 0.6, "leakage": 0.2}
@@ -203,11 +205,17 @@ def test_a_fault_that_shows_only_after_training_marks_the_run_invalid(run, insta
 
 def test_the_first_checks_stop_a_model_that_knows_the_world():
     world = load_world("default", 0)
-    guessing = {name: replies(ps[0].answer for _ in ps) for name, ps in world.probes.items()}
+
+    def guessing(probes):
+        return replies(probes[0].answer for _ in probes)
+
+    def knowing(probes):
+        known = probes == world.probes["composition"]
+        return replies(probe.answer for probe in probes) if known else guessing(probes)
+
     assert checks.bare_model_check(world, guessing).metrics["bare_composition"].value == 1 / 8
-    knowing = replies(probe.answer for probe in world.probes["composition"])
     with pytest.raises(CheckError, match="24 of 24 composition"):
-        checks.bare_model_check(world, guessing | {"composition": knowing})
+        checks.bare_model_check(world, knowing)
 
 
 def test_several_mechanisms_share_a_table_and_take_their_own_settings(run, monkeypatch):

@@ -24,13 +24,19 @@ class RunConfig:
     columns: dict[str, str] | None = setting(None, "The file's own field names: theirs=ours,…")
     repeats: Repeats | None = setting(None, "Two values for a key: update, or keep both")
     limit: int | None = setting(None, "Write only the first N records", ge(1))
+    sample: int = setting(64, "Questions from a file's set for secondary figures. 0: all", ge(0))
     panels: tuple[str, ...] = setting(DEFAULT_PANELS, "What to measure, or all", min_len(1))
     seed: int = setting(1337, "Seeds the world, the memory and the resampling", ge(0), lt(2**32))
     device: str = setting("auto", "auto, cpu, cuda or cuda:N")
-    dtype: Literal["float32", "bfloat16", "float16"] = setting("float32", "The model's precision")
+    dtype: Literal["float32", "bfloat16", "float16"] | None = setting(
+        None, "The model's precision. Unset: float32, or a checkpoint's own if that is over 2 GiB"
+    )
+    bfloat16_training: bool | None = setting(
+        None, "Train through a float32 model in bfloat16. Unset: where the processor has it"
+    )
     attention: Literal["sdpa", "eager"] | None = setting(None, "Unset: the model's own choice")
     tuned: bool = setting(True, "Take the tuned path where it serves the model")
-    eval_batch_size: int = setting(128, "Questions decoded together", ge(1))
+    eval_batch_size: int = setting(128, "The most questions decoded together", ge(1))
     max_new_tokens: int | None = setting(
         None, "The cap on each reply. Unset: 48, or more for a file with long answers", ge(1)
     )

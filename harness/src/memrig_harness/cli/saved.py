@@ -127,6 +127,8 @@ def _opened(path: Path, model: str | None, device: str, *, changing: bool) -> It
             raise InputError(f"{path} holds no saved memory")
         values = {name: getattr(results.config, name) for name in attrs.fields_dict(RunConfig)}
         values |= {"device": device, "revision": results.environment.model_revision}
+        if values["bfloat16_training"]:  # this machine may not have it
+            values["bfloat16_training"] = None
         if os.path.isdir(recorded := results.environment.model_folder or ""):
             values["model"] = recorded
         values |= {"model": model, "revision": None} if model else {}

@@ -1,9 +1,9 @@
 """The `Bench` that panels query, so that every mechanism gets the same decoder and scorer."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from attrs import define, evolve, field
@@ -19,19 +19,24 @@ from memrig_harness.measure.likelihood import likelihoods
 from memrig_harness.measure.scoring import is_correct
 from memrig_harness.measure.stats import rate
 
+T = TypeVar("T")
+Probes = Sequence[Probe]
 
-class BareReplies(dict[str, list[Reply]]):
-    """The bare model's replies by probe set. Generated lazily, since a file may have thousands."""
 
-    def __init__(self, host: Host, world: World, max_new_tokens: int) -> None:
-        self._host, self._world, self._cap = host, world, max_new_tokens
+class BareReplies:
+    """The bare model's replies to lists of probes, generated when they are first wanted."""
 
-    def ask_all(self) -> None:
-        self.update({name: self[name] for name in self._world.probes})
+    def __init__(self, host: Host, max_new_tokens: int) -> None:
+        self._host, self._cap = host, max_new_tokens
+        self._replies: dict[tuple[str, ...], list[Reply]] = {}
 
-    def __missing__(self, name: str) -> list[Reply]:
-        questions = [probe.question for probe in self._world.probes[name]]
-        return self.setdefault(name, bare_replies(self._host, questions, self._cap))
+    def __call__(self, probes: Probes) -> list[Reply]:
+        if (questions := _questions(probes)) not in self._replies:
+            self._replies[questions] = bare_replies(self._host, questions, self._cap)
+        return self._replies[questions]
+
+    def __contains__(self, probes: Probes) -> bool:
+        return _questions(probes) in self._replies
 
 
 def main_set(world: World) -> str:
@@ -41,47 +46,67 @@ def main_set(world: World) -> str:
 
 @define
 class RunBench:
-    """`memrig.panels.Bench` describes its methods."""
+    """`memrig.panels.Bench` describes its methods.
+
+    A set's sample is always asked by itself, and then the rest. So the sample's batches are the
+    same whoever asks, and its replies can be compared to the token.
+    """
 
     world: World
     memory: Memory
     seed: int
     max_new_tokens: int
-    bare_replies: Mapping[str, Sequence[Reply]]
+    bare_replies: BareReplies
     progress: Callable[[int, int], None] = lambda done, total: None
-    _cache: dict[tuple[str, float, int, bool], Sequence[Reply]] = field(factory=dict, init=False)
+    sample: Mapping[str, Sequence[int]] = field(factory=dict)
+    """From `sampled_sets`."""
+    _replies: dict[Hashable, Sequence[Reply]] = field(factory=dict)
+    _by_prompt: dict[str, Reply] = field(factory=dict)
+    """What the model said to whole prompts, where the memory did nothing but make them."""
+    _reuses_prompts: bool = False
+    _lower_states: dict[Hashable, Any] = field(factory=dict)
 
     def ask(self, name: str, *, again: bool = False, known: bool = False) -> Sequence[Reply]:
-        key = name, self.memory.gate, self.memory.revision, known or self.memory.plugin.uses_gold
-        if key in self._cache and not again:
-            return self._cache[key]
-        replies = self.generate(self.world.probes[name], known=known)
-        self._cache.setdefault(key, replies)
-        return replies
+        return self._by_part(name, lambda probes: self._ask(probes, again=again, known=known))
 
-    def bare(self, name: str) -> Sequence[Reply]:
-        return self.bare_replies[name]
+    def bare(self, name: str, *, until_changed: bool = False) -> Sequence[Reply]:
+        if not (until_changed and name in self.sample):
+            return self._by_part(name, self.bare_replies)
+        probes, replies = self.world.probes[name], list(self.ask(name))
+        read = [n for n, reply in enumerate(replies) if any(a.applied for a in reply.accesses)]
+        questions, texts = [probes[n].question for n in read], [replies[n].text for n in read]
+        openings = self.memory.host.bare().generate(questions, self.max_new_tokens, unless=texts)
+        for place, opening in zip(read, openings, strict=True):
+            replies[place] = opening
+        return replies
 
     def rate(self, outcomes: Iterable[bool]) -> Metric:
         return rate(map(bool, outcomes))
 
     def holding(self, memory: Memory) -> "RunBench":
-        return evolve(self, memory=memory)
+        return evolve(self, memory=memory, replies={})
 
-    def narrowed(self, name: str, most: int) -> "RunBench":
-        """A bench that asks at most the first `most` questions of this set."""
-        if len(probes := self.world.probes[name]) <= most:
+    def sampled(self) -> "RunBench":
+        if not self.sample:
             return self
-        return evolve(self, world=evolve(self.world, probes={name: probes[:most]}))
+        probes = {name: self._parts(name)[0] for name in self.world.probes}
+        return evolve(self, world=evolve(self.world, probes=probes), sample={})
 
     @contextmanager
     def fresh(self, world: World, **settings: Any) -> Iterator["RunBench"]:
-        bare = BareReplies(self.memory.host, world, self.max_new_tokens)
         with self.memory.empty(**settings) as memory:
-            yield evolve(self, world=world, memory=memory, bare_replies=bare)
+            yield evolve(
+                self.holding(memory), world=world, sample={}, reuses_prompts=True, lower_states={}
+            )
 
     def score(self, panel: str, name: str, replies: Sequence[Reply]) -> list[Item]:
-        rows = zip(self.world.probes[name], replies, self.bare(name), strict=True)
+        def bare_if_at_hand(probes: Probes) -> Sequence[Reply | None]:
+            wanted = probes == self._parts(name)[0] or probes in self.bare_replies
+            return self.bare_replies(probes) if wanted else [None] * len(probes)
+
+        rows = zip(
+            self.world.probes[name], replies, self._by_part(name, bare_if_at_hand), strict=True
+        )
         return [self.item(panel, name, *row) for row in rows]
 
     def item(
@@ -123,11 +148,10 @@ class RunBench:
             sampler = partial(
                 add_gumbel_noise, generator=torch.Generator().manual_seed(sample_seed)
             )
-        use_known = known or self.memory.plugin.uses_gold
         return evolve(self.memory.runner, chat=self._chat(thinking)).generate(
-            [probe.question for probe in probes],
+            _questions(probes),
             self.max_new_tokens if max_new_tokens is None else max_new_tokens,
-            known=[probe.records for probe in probes] if use_known else None,
+            known=self._known(probes, known),
             trace=trace,
             sampler=sampler,
         )
@@ -135,12 +159,11 @@ class RunBench:
     def generate_bare(
         self, probes: Sequence[Probe], *, max_new_tokens: int | None = None, thinking: bool = False
     ) -> list[Reply]:
-        questions = [probe.question for probe in probes]
         cap = self.max_new_tokens if max_new_tokens is None else max_new_tokens
-        return bare_replies(self.memory.host, questions, cap, self._chat(thinking))
+        return bare_replies(self.memory.host, _questions(probes), cap, self._chat(thinking))
 
     def accesses(self, probes: Sequence[Probe]) -> list[tuple[Access, ...]]:
-        return self.memory.runner.accesses([probe.question for probe in probes])
+        return self.memory.runner.accesses(_questions(probes), self._lower_states)
 
     def logits(
         self,
@@ -156,9 +179,52 @@ class RunBench:
     def likelihoods(self, examples: Sequence[Example], *, bare: bool = False) -> Iterator[Tensor]:
         return (scores for scores, _ in likelihoods(self._runner(bare), examples))
 
+    def _ask(self, probes: Probes, *, again: bool, known: bool) -> Sequence[Reply]:
+        questions, records = _questions(probes), self._known(probes, known)
+        key = questions, records, self.memory.gate, self.memory.revision
+        if key in self._replies and not again:
+            return self._replies[key]
+        runner, reuse = self.memory.runner, (known or self._reuses_prompts) and not again
+        replies = runner.generate(
+            questions,
+            self.max_new_tokens,
+            known=records,
+            trace=True,
+            earlier=self._by_prompt if reuse else None,
+        )
+        if runner.only_in_prompt:
+            self._by_prompt.update((reply.prompt, reply) for reply in replies)
+        self._replies.setdefault(key, replies)
+        return replies
+
+    def _known(self, probes: Probes, known: bool) -> tuple[tuple[str, ...], ...] | None:
+        given = known or self.memory.plugin.uses_gold
+        return tuple(probe.records for probe in probes) if given else None
+
+    def _places(self, name: str) -> list[Sequence[int]]:
+        """Those of the set's sample and those of the rest, or all in one part."""
+        every = range(len(self.world.probes[name]))
+        if name not in self.sample:
+            return [every]
+        return [self.sample[name], sorted(set(every).difference(self.sample[name]))]
+
+    def _parts(self, name: str) -> list[tuple[Probe, ...]]:
+        probes = self.world.probes[name]
+        return [tuple(probes[place] for place in part) for part in self._places(name)]
+
+    def _by_part(self, name: str, answer: Callable[[Probes], Sequence[T]]) -> list[T]:
+        answers: dict[int, T] = {}
+        for places, probes in zip(self._places(name), self._parts(name), strict=True):
+            answers.update(zip(places, answer(probes), strict=True))
+        return [answers[place] for place in range(len(answers))]
+
     def _runner(self, bare: bool) -> Runner:
         return self.memory.host.bare() if bare else self.memory.runner
 
     def _chat(self, thinking: bool) -> Chat:
         chat = self.memory.host.chat
         return (thinking and chat.thinking) or chat
+
+
+def _questions(probes: Probes) -> tuple[str, ...]:
+    return tuple(probe.question for probe in probes)

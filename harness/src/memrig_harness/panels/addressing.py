@@ -93,6 +93,8 @@ def _read_addresses(
     bench: Bench, probes: Sequence[Probe], focus: Sequence[Probe] | None = None
 ) -> Addresses | None:
     """None for a memory that has no weighted slots. With several sites, the first that has them."""
+    if not any(map(slot_access, bench.accesses(probes[:1]))):
+        return None
     traces = bench.accesses(probes)
     accesses = [access for trace in traces if (access := slot_access(trace))]
     return Addresses(probes, accesses, focus) if accesses and len(accesses) == len(probes) else None

@@ -10,6 +10,7 @@ class Attribution(Panel):
     columns = ()
 
     def measure(self, bench: Bench) -> Measurement:
+        bench = bench.sampled()
         answerable = [
             name for name in SETS if any(p.records for p in bench.world.probes.get(name, ()))
         ]

@@ -12,7 +12,7 @@ class Detachability(Panel):
     columns = ()
 
     def measure(self, bench: Bench) -> Measurement:
-        name = main_set(bench.world)
+        bench, name = bench.sampled(), main_set(bench.world)
         enabled, gate = bench.ask(name), bench.memory.gate
         try:
             bench.memory.gate = 0

@@ -13,6 +13,7 @@ class Export(Panel):
     columns = ()
 
     def measure(self, bench: Bench) -> Measurement:
+        bench = bench.sampled()
         missing = Measurement(metrics=dict.fromkeys(METRICS, Metric()))
         if bench.memory.settings.get("integer") is not False or not bench.memory.offers("restore"):
             return missing

@@ -17,7 +17,7 @@ class GateSweep(Panel):
         if not any(item.correct for item in bench.score("", "recall", bench.ask("recall"))):
             nothing = Finding("n/a: it recalls nothing", code=Code.NOT_APPLICABLE)
             return Measurement(findings={"gate_sweep": nothing})
-        on_or_off = extends_prompt(memory.sites)
+        bench, on_or_off = bench.sampled(), extends_prompt(memory.sites)
         table: dict[str, dict[str, Metric]] = {}
         items: list[Item] = []
         try:

@@ -86,12 +86,16 @@ def _summary(metrics: dict[str, Metric], finding: Finding | None) -> str:
 
 
 def _locality_items(bench: Bench) -> list[Item]:
-    """The expected output is the bare model's reply, right or wrong."""
-    items = bench.score("interference", "locality", bench.ask("locality"))
-    return [
-        evolve(item, expected=bare.text, correct=item.output == bare.text)
-        for item, bare in zip(items, bench.bare("locality"), strict=True)
-    ]
+    """The expected output is the bare model's reply, right or wrong, as far as it was needed."""
+    probes, items = bench.world.probes["locality"], []
+    sides = bench.ask("locality"), bench.bare("locality", until_changed=True)
+    sampled = len(bench.sampled().world.probes["locality"]) < len(probes)
+    for probe, reply, bare in zip(probes, *sides, strict=True):
+        same = reply.text == bare.text
+        whole = None if sampled and bare.truncated and not same else bare
+        item = bench.item("interference", "locality", probe, reply, whole)
+        items.append(evolve(item, expected=bare.text, correct=same))
+    return items
 
 
 def _with_changes(bench: Bench, probe: Probe, item: Item) -> Item:

@@ -44,6 +44,7 @@ def environment(memory: memrig.Memory, config: RunConfig, world: World) -> Envir
         if cuda
         else f"{platform.machine()} {torch.backends.cpu.get_cpu_capability()}",
         threads=torch.get_num_threads(),
+        batch_tokens=host.batch_tokens,
         python=platform.python_version(),
         packages={"memrig": memrig.__version__}
         | {p: version(p) for p in (*distributions, *_PACKAGES)},

@@ -39,6 +39,7 @@ def host_for(config: RunConfig, observer: Observer) -> Host:
         attention=config.attention,
         tuned=config.tuned,
         batch_size=config.eval_batch_size,
+        bfloat16_training=config.bfloat16_training,
     )
 
 

@@ -65,28 +65,29 @@ class SavedRun:
         self._commit(before, Change(forgot=gone) if gone else None, folder.checkpoints(self.path))
         return certificate
 
-    def _ledger(self) -> records_file.Ledger:
+    def _ledger(self) -> dict[str, bytes]:
         path = self.path / RECORDS
         if not self.memory.knows_its_records:
             raise InputError(f"{path} lacks some of the records that the memory holds")
-        return records_file.decode(path.read_bytes(), path)
+        return records_file.lines_by_id(path.read_bytes())
 
     def _commit(
-        self, before: records_file.Ledger, change: Change | None, removed: Sequence[str] = ()
+        self, before: dict[str, bytes], change: Change | None, removed: Sequence[str] = ()
     ) -> None:
         stored = {record.id: record for record in self.memory.written}
         results, items = self.results, list(read_items(self.path / ITEMS))
         if change:
             details = attrs.evolve(results.details, changes=[*results.details.changes, change])
             results = attrs.evolve(results, details=details)
-        if gone := [record for id, record in before.items() if record and id not in stored]:
+        unheld = b"\n".join(line for id, line in before.items() if id not in stored)
+        dropped = records_file.decode(unheld, self.path / RECORDS)
+        if gone := [record for record in dropped.values() if record]:
             redactor = Redactor(gone, [*stored.values()])
             results, items = redactor.results(results), redactor.items(items)
         files = files_of(folder.FinishedRun(results, items))
-        files |= {
-            RECORDS: records_file.encode(dict.fromkeys(before) | stored),
-            MEMORY: self.memory.encode(),
-        }
+        changed = dict.fromkeys(dropped) | {id: r for id, r in stored.items() if id not in before}
+        lines = before | {id: records_file.line_of(id, record) for id, record in changed.items()}
+        files |= {RECORDS: b"\n".join([*lines.values(), b""]), MEMORY: self.memory.encode()}
         with changing(self.path) as staged:
             for name, contents in files.items():
                 staged.stage(name, contents, like=RESULTS)

@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any, cast
 
 import attrs
 from torch.nn import functional
@@ -13,12 +14,13 @@ from memrig import CheckError, Epoch, Host, InputError, Memory, Record
 from memrig.conformance import Trial, tiny
 from memrig.discovery import PANELS, load
 from memrig.errors import TooLongError
-from memrig.panels import Measurement, Metric, Panel, World
+from memrig.panels import Finding, Measurement, Metric, Panel, World
 from memrig.storage import records_file
 from memrig.storage.cache import KEY_DIGITS
 from memrig_harness.goal6.baseline import check_baseline
 from memrig_harness.goal6.verdict import with_verdict
 from memrig_harness.measure.bench import BareReplies, RunBench
+from memrig_harness.measure.sample import sampled_sets
 from memrig_harness.run import checks
 from memrig_harness.run.assembly import PanelResult, assemble
 from memrig_harness.run.config import REPLY_TOKENS, Job
@@ -28,8 +30,8 @@ from memrig_harness.run.outputs import files_of
 from memrig_harness.store.folder import MEMORY, RECORDS, FinishedRun, RunFolder, checkpoint
 from memrig_harness.store.results import Cost, Details, as_json
 
-TRIAL_RECORDS = 2
-"""Isolation is checked on scratch memories that hold this many records."""
+TRIAL_RECORDS = TRIAL_EXAMPLES = 2
+"""Isolation is checked on scratch memories of this many records, with this many examples each."""
 SPARE_TOKENS = 16
 
 
@@ -39,7 +41,12 @@ class Run:
     def __init__(self, host: Host, job: Job, world: World, observer: Observer) -> None:
         self.host, self.observer, self.world = host, observer, world
         self.cap = job.config.max_new_tokens or _room_for_answers(host, self.world)
-        self.config = attrs.evolve(job.config, max_new_tokens=self.cap)
+        self.config = attrs.evolve(
+            job.config,
+            max_new_tokens=self.cap,
+            dtype=cast(Any, str(host.dtype).removeprefix("torch.")),
+            bfloat16_training=host.path.bfloat16_training,
+        )
         self.job = attrs.evolve(job, config=self.config)
         self.panels: dict[str, Panel] = {name: load(PANELS, name)() for name in self.config.panels}
         for name, panel in self.panels.items():
@@ -58,11 +65,12 @@ class Run:
     def execute(self, folder: RunFolder, journal: Path | None = None) -> FinishedRun:
         """With the `journal` of the same run, killed, training goes on from its last epoch."""
         shared_seconds, world = self._prepare(), self.world
-        bare = BareReplies(self.host, world, self.cap)
+        bare = BareReplies(self.host, self.cap)
         stages = self._first_checks(bare)
         with self._attach() as memory:
+            sample = sampled_sets(world, self.config.sample)
             bench = RunBench(
-                world, memory, self.config.seed, self.cap, bare, self.observer.progress
+                world, memory, self.config.seed, self.cap, bare, self.observer.progress, sample
             )
             memory.prepare()
             with self._stage("write"):
@@ -73,7 +81,9 @@ class Run:
                 with self._stage(name):
                     panels.append(PanelResult(name, panel, panel.measure(bench), world))
             if not world.invented:
-                stages.append(checks.already_known(world, bare))
+                stages.append(checks.already_known(bench))
+            if sample:
+                stages.append(Measurement(findings={"sample": _sample_note(self.config.sample)}))
             # The final checks detach the memory, so all that it can say is taken first.
             ran_on = environment(memory, self.config, world)
             details = Details(training=epochs, mechanism=memory.diagnostics())
@@ -107,7 +117,11 @@ class Run:
         return finished
 
     def _trial(self, records: Sequence[Record]) -> Trial:
-        job, first = self.job, records[:TRIAL_RECORDS]
+        job = self.job
+        first = [
+            attrs.evolve(record, examples=record.examples[:TRIAL_EXAMPLES])
+            for record in records[:TRIAL_RECORDS]
+        ]
         return Trial(self.host, job.mechanism, job.settings, first, epochs=1, seed=self.config.seed)
 
     def _prepare(self) -> dict[str, float]:
@@ -123,7 +137,6 @@ class Run:
             passed = [Measurement(checks=checks.isolation(self.scratch))]
         with self._stage("bare model"):
             if self.world.invented:
-                bare.ask_all()
                 passed.append(checks.bare_model_check(self.world, bare))
             if self.config.protocol:
                 baseline = check_baseline(self.host, self.world, bare, self.cap)
@@ -180,6 +193,13 @@ class Run:
 
     def _spend(self, name: str, seconds: float) -> None:
         self.seconds[name] = self.seconds.get(name, 0.0) + seconds
+
+
+def _sample_note(size: int) -> Finding:
+    return Finding(
+        "The bare model's figures, the stages of a miss, the gate sweep, the export and the checks "
+        f"use a fixed sample of {size:,} questions from each larger set. --set sample=0 asks all."
+    )
 
 
 def _room_for_answers(host: Host, world: World) -> int:

@@ -76,8 +76,11 @@ class Cell:
         if files := files_digest(job.config.model, job.config.revision):
             wanted["model_files"] = files
         wanted |= {f"setting {k}": v for k, v in attrs.asdict(settings).items() if v is not None}
-        if job.config.max_new_tokens is None:
-            del wanted["max_new_tokens"]
+        for name in ("max_new_tokens", "dtype", "bfloat16_training"):
+            if wanted[name] is None:  # the run fills it in
+                del wanted[name]
+        if not results.config.sample:  # it asked everything
+            del wanted["sample"]
         recorded = fields_of(results.environment) | fields_of(results.config)
         recorded |= {f"setting {name}": value for name, value in results.config.settings.items()}
         wanted, recorded = json.loads(as_json([wanted, recorded]))

@@ -17,15 +17,15 @@ REMOVED = "[forgotten]"
 class Redactor:
     def __init__(self, gone: Sequence[Record], survivors: Sequence[Record]) -> None:
         self._ids = {record.id for record in gone}
-        kept = {word for record in survivors for text in _texts(record) for word in words(text)}
-        self._own = {w for record in gone for text in _texts(record) for w in words(text)} - kept
+        self._own = _vocabulary(gone) - _vocabulary(survivors)
         """The words that only the forgotten records had."""
         values = [record.triple.object for record in gone if record.triple]
         values += [example.reply for record in gone for example in record.examples]
         self._phrases = {*values, *(record.text for record in gone)}
-        surviving = {words(record.triple.subject) for record in survivors if record.triple}
-        subjects = (record.triple.subject for record in gone if record.triple)
-        self._phrases.update(name for name in subjects if words(name) not in surviving)
+        surviving = {record.triple.subject for record in survivors if record.triple}
+        if subjects := {record.triple.subject for record in gone if record.triple} - surviving:
+            spelt_otherwise = set(map(words, surviving))
+            self._phrases.update(name for name in subjects if words(name) not in spelt_otherwise)
 
     def items(self, items: Iterable[Item]) -> list[Item]:
         """Each keeps its place and its mark, so that the figures can still be recounted."""
@@ -98,8 +98,18 @@ def _kept(details: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
+def _vocabulary(records: Iterable[Record]) -> set[str]:
+    """No word spans a space, so each distinct run of characters is looked at once."""
+    runs = set(" ".join(text for record in records for text in _texts(record)).split())
+    return set(words(" ".join(runs)))
+
+
 def _texts(record: Record) -> Iterator[str]:
-    return _strings(attrs.asdict(record) | {"id": None})
+    yield from (record.text, *map(str, record.key or ()))
+    for example in record.examples:
+        yield from (example.question, example.reply)
+    if fact := record.triple:
+        yield from (fact.subject, fact.relation, fact.object)
 
 
 def _strings(value: Any, *, keys: bool = False) -> Iterator[str]:

@@ -26,6 +26,9 @@ class RecordedConfig(RunConfig):
     model: str
     world: str
     seed: int
+    # What a run did before these could be chosen.
+    sample: int = 0
+    bfloat16_training: bool | None = False
     given: dict[str, Any]
     """The mechanism's settings that the user chose."""
     panel_settings: dict[str, dict[str, Any]]
@@ -56,6 +59,8 @@ class Environment:
     device: str | None = None
     hardware: str | None = None
     threads: int | None = None
+    batch_tokens: int | None = None
+    """The most that a batch could hold, which goes by the model and the device's memory."""
     python: str | None = None
     packages: dict[str, str] = attrs.Factory(dict)
     sites: tuple[str, ...] = ()
