@@ -5,12 +5,10 @@ is most of what is timed. One fact in four leads to a second hop, and half share
 """
 
 import argparse
-import os
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
+
+from command import measured
 
 from memrig.conformance import tiny_host
 
@@ -21,27 +19,6 @@ def facts(count: int) -> str:
         relation, kind = "mayor" if n % 2 else f"sight {n % 50}", "Guide" if n % 4 else "Town"
         rows.append(f"Town {n},{relation},{kind} {n + 1}\n")
     return "subject,relation,object\n" + "".join(rows)
-
-
-def measured(arguments: list[str], folder: str) -> tuple[float, float]:
-    """Seconds, and the peak of resident memory in MB."""
-    started = time.perf_counter()
-    child = subprocess.Popen(
-        [sys.executable, "-m", "memrig_harness", *arguments],
-        cwd=folder,
-        env=os.environ | {"MEMRIG_CACHE": f"{folder}/cache"},
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL,
-    )
-    # Poll the child's peak while it runs, since `ru_maxrss` at exit is inherited from this process.
-    peak = 0
-    while child.poll() is None:
-        lines = Path(f"/proc/{child.pid}/status").read_text().splitlines()
-        peak = max([peak, *(int(line.split()[1]) for line in lines if line.startswith("VmHWM"))])
-        time.sleep(0.02)
-    if child.returncode:
-        raise SystemExit(f"harness {' '.join(arguments)} ended with {child.returncode}")
-    return time.perf_counter() - started, peak / 1000
 
 
 def main() -> None:

@@ -108,7 +108,7 @@ class Group:
 
     def _all(self, x: Tensor) -> Sequence[Tensor]:
         if x.requires_grad:
-            return cast(Sequence[Tensor], _Differentiable.apply(x, self))
+            return tuple(cast(Any, _Differentiable).apply(x, self))
         return product(x, self.whole, self.bias).to(x.dtype).split_with_sizes(self.sizes, -1)
 
     def _packed(self, weight: Tensor) -> Tensor:
