@@ -5,17 +5,18 @@ It exits with 1 if the two disagree on a loss or an answer.
 
 import argparse
 import copy
-import resource
 import sys
 import time
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import chain
+from statistics import fmean
 from typing import Any, TypeVar
 
 import ordinary
 import torch
 
-from memrig import Epoch, Example, Host, Memory, load_host, training_examples
+from memrig import Epoch, Example, Host, Memory, Reply, load_host, training_examples
 from memrig.engine import linear
 from memrig.engine.tree import Tree
 from memrig.panels import World
@@ -38,18 +39,14 @@ def main() -> int:
     examples = training_examples(world.records)
     sets = [[probe.question for probe in probes] for probes in world.probes.values()]
 
-    memory, epochs = write(host, world, options.epochs)
+    exact = Host(host.model, host.chat.tokenizer, bfloat16_training=False)
+    memory, epochs = write(exact, world, options.epochs)
+    runs = {"float32": epochs}
+    if host.path.bfloat16_training:
+        runs["bfloat16"] = write(host, world, options.epochs)[1]
     plugin: Any = memory.plugin
     tuned = {gate: timed(partial(answer, memory, gate, sets)) for gate in (0, 1)}
-    # Read before the baselines run, since a process's peak never comes down.
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
-        1 if sys.platform == "darwin" else 1024
-    )
-
-    with torch.backends.mkldnn.flags(enabled=False, allow_tf32=None):
-        stock = Host(host.model, host.chat.tokenizer)
-    stock_memory, stock_epochs = write(stock, world, options.epochs)
-    stock_answers = {gate: timed(partial(answer, stock_memory, gate, sets)) for gate in (0, 1)}
+    together = timed(partial(answer, memory, 0, [[*chain(*sets)]]))[1]
 
     with Memory(host, "kv_anticollapse", seed=SEED) as fresh:
         module = copy.deepcopy(fresh.plugin.module)  # type: ignore[attr-defined]
@@ -57,27 +54,27 @@ def main() -> int:
     baseline = ordinary.train(host, module, examples, plugin.settings, SEED)
 
     print(f"{options.model}, {torch.get_num_threads()} threads, {host.path.kernel} kernel")
-    print(f"{'seconds':<34}{'ordinary':>9}{'tuned':>9}{'ratio':>8}{'without oneDNN':>17}")
-    row(
-        f"training epoch, mean of {options.epochs}",
-        sum(seconds for _, seconds in baseline) / options.epochs,
-        *(sum(epoch.seconds for epoch in run) / options.epochs for run in (epochs, stock_epochs)),
-    )
+    print(f"{'seconds':<38}{'ordinary':>9}{'tuned':>9}{'ratio':>8}")
+    for dtype, run in runs.items():
+        means = fmean(seconds for _, seconds in baseline), fmean(epoch.seconds for epoch in run)
+        row(f"{dtype} training epoch, mean of {options.epochs}", *means)
     differing = 0
     for gate, name, hooked in ((0, "bare model", None), (1, "with the memory", plugin.module)):
         generate = partial(ordinary.generate, host, hooked, plugin.layer, limit=REPLY_TOKENS)
         texts, seconds = timed(lambda generate=generate: [t for s in sets for t in generate(s)])  # type: ignore[misc]
-        row(f"{len(texts)} replies, {name}", seconds, tuned[gate][1], stock_answers[gate][1])
-        differing += sum(a != b for a, b in zip(texts, tuned[gate][0], strict=True))
-    gap = max(abs((ep.loss or 0) - loss) for ep, (loss, _) in zip(epochs, baseline, strict=True))
-    print(f"replies that differ: {differing}; largest gap in an epoch's loss: {gap:.1e}")
+        row(f"{len(texts)} replies, {name}", seconds, tuned[gate][1])
+        differing += sum(a != b.text for a, b in zip(texts, tuned[gate][0], strict=True))
+    print(f"the bare replies in one call, and not set by set: {together:.2f} s")
+    gaps = {
+        dtype: max(abs((ep.loss or 0) - loss) for ep, (loss, _) in zip(run, baseline, strict=True))
+        for dtype, run in runs.items()
+    }
+    print(f"replies that differ: {differing}; largest gap in an epoch's loss: {gaps}")
 
-    rates = product_rates(host)
-    reached = epoch_flops(memory, examples) / epochs[-1].seconds / 1e9
-    shares = (f"{reached / rate:.0%} of {name}'s {rate:.0f}" for name, rate in rates.items())
-    print(f"training reaches {reached:.0f} GFLOP/s: {', '.join(shares)}")
-    print(f"peak memory of the tuned path: {peak / 1e9:.2f} GB")
-    return int(differing > 0 or gap > 1e-3)
+    for dtype, run in runs.items():
+        share(f"{dtype} training", epoch_flops(memory, examples) / run[-1].seconds, host, dtype)
+    share("decoding", reply_flops(host, sets, tuned[0][0]) / tuned[0][1], host, "float32")
+    return int(differing > 0 or gaps["float32"] > 1e-3)
 
 
 def timed(work: Callable[[], T]) -> tuple[T, float]:
@@ -85,9 +82,19 @@ def timed(work: Callable[[], T]) -> tuple[T, float]:
     return work(), time.perf_counter() - started
 
 
-def row(name: str, baseline: float, tuned: float, stock: float) -> None:
-    ratios = f"{baseline / tuned:>7.1f}x{stock:>10.2f}{baseline / stock:>6.1f}x"
-    print(f"{name:<34}{baseline:>9.2f}{tuned:>9.2f}{ratios}")
+def row(name: str, baseline: float, tuned: float) -> None:
+    print(f"{name:<38}{baseline:>9.2f}{tuned:>9.2f}{baseline / tuned:>7.1f}x")
+
+
+def share(work: str, reached: float, host: Host, dtype: str) -> None:
+    """Against the best kernel's rate on a large square product."""
+    size = 2048
+    left, right = torch.randn(2, size, size, dtype=getattr(torch, dtype))
+    kernels = [partial(torch.mm, left, right)]
+    if host.path.kernel == "onednn":
+        kernels.append(partial(linear.product, left, right))
+    rate = 2 * size**3 / min(timed(kernel)[1] for kernel in kernels for _ in range(10))
+    print(f"{work} reaches {reached / 1e9:.0f} of {rate / 1e9:.0f} GFLOP/s ({reached / rate:.0%})")
 
 
 def write(host: Host, world: World, count: int) -> tuple[Memory, list[Epoch]]:
@@ -97,27 +104,24 @@ def write(host: Host, world: World, count: int) -> tuple[Memory, list[Epoch]]:
     return memory, epochs[1:]
 
 
-def answer(memory: Memory, gate: float, sets: Sequence[Sequence[str]]) -> list[str]:
+def answer(memory: Memory, gate: float, sets: Sequence[Sequence[str]]) -> list[Reply]:
     """Set by set and traced, as a run asks them, with no help from the cache on disk."""
     memory.gate = gate
     return [
-        reply.text
+        reply
         for questions in sets
         for reply in memory.generate(questions, max_new_tokens=REPLY_TOKENS, trace=True)
     ]
 
 
-def product_rates(host: Host) -> dict[str, float]:
-    """The best GFLOP/s that each kernel reaches on a square float32 product."""
-    size = 2048
-    left, right = torch.randn(size, size), torch.randn(size, size)
-    kernels = {"torch.mm": partial(torch.mm, left, right)}
-    if host.path.kernel == "onednn":
-        kernels["oneDNN"] = partial(linear.product, left, right.T)
-    return {
-        name: 2 * size**3 / min(timed(kernel)[1] for _ in range(10)) / 1e9
-        for name, kernel in kernels.items()
-    }
+def reply_flops(host: Host, sets: Sequence[Sequence[str]], replies: Sequence[Reply]) -> float:
+    """Products with frozen weights, for each distinct prompt token and each generated one."""
+    layers = host.model.model.layers.parameters()
+    weights = sum(weight.numel() for weight in layers if weight.ndim == 2)
+    nodes = sum(len(Tree(host.bare().rows(questions), host.device).owners) for questions in sets)
+    tokens = sum(len(reply.tokens) for reply in replies)
+    head = host.model.lm_head.weight.numel()
+    return float(2 * ((nodes + tokens - len(replies)) * weights + tokens * head))
 
 
 def epoch_flops(memory: Memory, examples: Sequence[Example]) -> float:

@@ -6,7 +6,7 @@ import pytest
 import torch
 from torch import nn
 
-from memrig import Example, Host, InputError, Memory
+from memrig import Example, Host, InputError, LogitsSite, Memory, Plugin, Shared
 from memrig.conformance import RECORDS, tiny_host
 from memrig.engine import linear
 
@@ -65,3 +65,12 @@ def test_bfloat16_rounds_training_and_never_scoring(host, mechanism):
 def test_bfloat16_training_is_refused_where_it_would_do_nothing(host):
     with pytest.raises(InputError, match="tuned path"):
         Host(host.model, host.chat.tokenizer, tuned=False, bfloat16_training=True)
+
+
+def test_a_sparse_reading_at_the_logits_trains(host):
+    bias = torch.zeros(host.config.vocab_size, requires_grad=True)
+    trainer = Shared(host, Plugin).trainer(
+        [LogitsSite()], lambda query: (bias + 1).expand_as(query.scores).to_sparse()
+    )
+    trainer.fit([bias], [Example("Where?", "Oslo.")], epochs=1, learning_rate=0.1)
+    assert bias.any()

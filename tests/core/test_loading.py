@@ -6,6 +6,7 @@ import safetensors.torch
 import torch
 
 from memrig import InputError, load_host
+from memrig.conformance import tiny_host
 
 
 @pytest.fixture
@@ -67,3 +68,11 @@ def test_only_a_large_checkpoint_keeps_its_dtype(host, monkeypatch, shards):
     monkeypatch.setattr("memrig.engine.loading.LARGE_BYTES", 2**15)
     assert load_host("half").dtype == torch.bfloat16
     assert load_host("half", dtype="float32").dtype == torch.float32
+
+
+def test_a_widened_gpt2_keeps_the_tuned_path(monkeypatch):
+    host = tiny_host("gpt2")
+    host.model.save_pretrained("gpt2")
+    host.chat.tokenizer.save_pretrained("gpt2")
+    monkeypatch.setattr("memrig.engine.linear.is_native", lambda dtype: dtype == torch.float32)
+    assert load_host("gpt2", dtype="float16", device="cpu").path.name == "tuned"

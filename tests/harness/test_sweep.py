@@ -200,3 +200,12 @@ def test_two_ray_nodes_finish_a_sweep_in_which_a_worker_is_killed(model_dir, tmp
         5
     ] * 3
     assert not list(scratch.glob("memrig-*"))
+
+
+def test_a_run_in_half_precision_is_not_taken_for_one_in_the_default(harness, model_dir):
+    file = Path(written(model_dir, '"none"'))
+    default = file.read_bytes()
+    file.write_bytes(default.replace(b"limit = 2", b'limit = 2, dtype = "bfloat16"'))
+    assert ends(harness("sweep", file)) == ["done"]
+    file.write_bytes(default)
+    assert "another dtype" in harness("sweep", file).out

@@ -53,7 +53,7 @@ if TYPE_CHECKING:
     from memrig.training.shared import Shared
     from memrig.training.trainer import Trainer
 
-__version__ = "0.5.0"
+__version__ = "0.6.0"
 __all__ = [
     "ABSTENTION", "Access", "Address", "Attached", "Chat", "CheckError", "Epoch", "Example",
     "Footprint", "Host", "InputError", "LogitsSite", "LowRank", "MechanismError", "Memory",

@@ -238,7 +238,8 @@ CHECKS: dict[str, Callable[[Trial], None]] = {
         *(unread, causal, batch, paths, seed, save_load, forget, amend, footprint),
     )
 }
-READING = ("connected", "read_only", "unread", "causal", "batch", "paths", "footprint")
-"""The checks that only read a randomised memory, so that they can run within `Trial.sharing`."""
+READING = ("read_only", "connected", "unread", "causal", "batch", "paths", "footprint")
+"""The checks that only read a randomised memory, so that they can run within `Trial.sharing`.
+`read_only` is first, since it must see the memory before anything has read it."""
 ISOLATION = ("signatures", "frozen", "base_unchanged", "gate_zero", "detach", *READING)
 """The checks that a run repeats on its own model before it trains."""

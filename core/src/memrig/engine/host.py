@@ -142,7 +142,11 @@ def _weights(model: Any) -> dict[str, Tensor]:
     """Its state dict, unless asking for that would unpack four-bit weights, which alters them."""
     states = (getattr(weight, "quant_state", None) for weight in model.parameters())
     if any(getattr(state, "packing_format_for_cpu", False) for state in states):
-        return {name: weight.data for name, weight in model.named_parameters()}
+        weights = dict(model.named_parameters())
+        scales = {n: w.quant_state.absmax for n, w in weights.items() if hasattr(w, "quant_state")}
+        return {name: weight.data for name, weight in weights.items()} | {
+            f"{name}.absmax": scale for name, scale in scales.items()
+        }
     return dict(model.state_dict())
 
 

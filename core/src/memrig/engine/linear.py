@@ -21,6 +21,8 @@ PACKED_BYTES = 4 * 2**30
 """A packed weight is a second copy, so larger models are left unpacked."""
 WIDENED_VALUES = 2**21
 """The size of a widened block, which should stay in the processor's cache."""
+ROUND_ROWS = 16
+"""oneDNN compiles a kernel for each number of rows, and each training step has another."""
 _ONE_INPUT = (("q_proj", "k_proj", "v_proj"), ("gate_proj", "up_proj"))
 """A guess by name. Where it is wrong, each projection still gets its own input's product."""
 
@@ -109,7 +111,8 @@ class Group:
     def _all(self, x: Tensor) -> Sequence[Tensor]:
         if x.requires_grad:
             return tuple(cast(Any, _Differentiable).apply(x, self))
-        return product(x, self.whole, self.bias).to(x.dtype).split_with_sizes(self.sizes, -1)
+        output = product(x, self.whole, self.bias).to(x.dtype)
+        return output.split_with_sizes(self.sizes, -1) if len(self.sizes) > 1 else [output]
 
     def _packed(self, weight: Tensor) -> Tensor:
         if not (self._pack and is_native(weight.dtype)):
@@ -142,10 +145,10 @@ def product(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """x·weightᵀ + bias, in the weight's precision."""
     x, bias = x.to(weight.dtype), None if bias is None else bias.to(weight.dtype)
     if is_native(weight.dtype):
-        output: Tensor = torch.ops.mkldnn._linear_pointwise(
-            x.contiguous(), weight, bias, "none", [], ""
-        )
-        return output
+        rows = x.shape[-2] if x.ndim > 1 and weight.dtype != torch.float32 else 0
+        x = functional.pad(x, (0, 0, 0, spare)) if (spare := -rows % ROUND_ROWS) else x.contiguous()
+        output: Tensor = torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")
+        return output[..., :rows, :] if spare else output
     wide, blocks = x.float(), weight.split(max(WIDENED_VALUES // weight.shape[1], 256))
     output = torch.cat([functional.linear(wide, block.float()) for block in blocks], dim=-1)
     return (output if bias is None else output.add_(bias)).to(weight.dtype)

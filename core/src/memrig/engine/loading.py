@@ -61,7 +61,7 @@ def load_host(
     """
     target = pick_device(device)
     try:
-        large = _checkpoint_bytes(model, revision) > LARGE_BYTES
+        large = is_large(model, revision)
         loaded: Any = AutoModelForCausalLM.from_pretrained(
             model,
             revision=revision,
@@ -89,10 +89,14 @@ def load_host(
     if tokenizer is None or not tokenizer.encode("a", add_special_tokens=False):
         raise no_tokenizer
     if linear.needs_widening(network):  # nobody else holds this model, so the plain path gains too
-        linear.accelerate(network)
+        linear.accelerate(network.requires_grad_(False))
     return Host(
         network, tokenizer, tuned=tuned, batch_size=batch_size, bfloat16_training=bfloat16_training
     )
+
+
+def is_large(model: str, revision: str | None) -> bool:
+    return _checkpoint_bytes(model, revision) > LARGE_BYTES
 
 
 def _checkpoint_bytes(model: str, revision: str | None, *, adapted: bool = False) -> int:

@@ -160,7 +160,7 @@ class Stream:
         value: Tensor | None = self.read(LogitsSite(), as_rows(hidden), as_rows(scores))
         if value is None:
             return scores
-        if value.is_sparse and all_scored and not scores.requires_grad:
+        if value.is_sparse and all_scored and not (scores.requires_grad or value.requires_grad):
             as_rows(scores).add_(value.to(scores.dtype), alpha=self.gate)
             return scores
         value = value.to_dense().to(scores.dtype)

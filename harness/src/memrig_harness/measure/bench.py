@@ -70,7 +70,9 @@ class RunBench:
         return self._by_part(name, lambda probes: self._ask(probes, again=again, known=known))
 
     def bare(self, name: str, *, until_changed: bool = False) -> Sequence[Reply]:
-        if not (until_changed and name in self.sample):
+        # In half precision, another layout alone would change many replies.
+        exact = self.memory.host.dtype == torch.float32
+        if not (until_changed and exact and name in self.sample):
             return self._by_part(name, self.bare_replies)
         probes, replies = self.world.probes[name], list(self.ask(name))
         read = [n for n, reply in enumerate(replies) if any(a.applied for a in reply.accesses)]
@@ -125,7 +127,7 @@ class RunBench:
             details={
                 "gate": self.memory.gate,
                 "input": reply.prompt,
-                "bare_output": bare and bare.text,
+                **({"bare_output": bare.text} if bare else {}),
                 "accesses": [summary(access) for access in reply.accesses if access.step >= 0],
                 "records": probe.records,
                 **({"case": probe.case} if probe.case else {}),

@@ -95,6 +95,8 @@ def _setup_note(rows: Sequence[RunGroup]) -> str:
     sources = {pair for run in runs for pair in run.environment.source.items()}
     if len(sources) > len(dict(sources)):
         notes.append("The runs were made by different code.")
+    if len({run.config.bfloat16_training for run in runs}) > 1:
+        notes.append("They differ in bfloat16_training.")
     names = {name for run in runs for panel in run.config.panel_settings.values() for name in panel}
     for name in sorted(names):
         if len({repr(panel_setting(name, run)) for run in runs} - {"None"}) > 1:

@@ -21,7 +21,7 @@ from memrig_harness.goal6.baseline import check_baseline
 from memrig_harness.goal6.verdict import with_verdict
 from memrig_harness.measure.bench import BareReplies, RunBench
 from memrig_harness.measure.sample import sampled_sets
-from memrig_harness.run import checks
+from memrig_harness.run import checks, heap
 from memrig_harness.run.assembly import PanelResult, assemble
 from memrig_harness.run.config import REPLY_TOKENS, Job
 from memrig_harness.run.environment import environment
@@ -33,6 +33,7 @@ from memrig_harness.store.results import Cost, Details, as_json
 TRIAL_RECORDS = TRIAL_EXAMPLES = 2
 """Isolation is checked on scratch memories of this many records, with this many examples each."""
 SPARE_TOKENS = 16
+TRIM_EPOCHS = 3
 
 
 class Run:
@@ -57,7 +58,10 @@ class Run:
             panel.check(host, self.world)
         self.trial = self._trial(self.world.records)
         # Check with built-in records, since a file's may not be stored.
-        self.scratch = self.trial if self.world.invented else self._trial(tiny.RECORDS)
+        scratch = (self.world.records if self.world.invented else tiny.RECORDS)[:TRIAL_RECORDS]
+        self.scratch = self._trial(
+            [attrs.evolve(record, examples=record.examples[:TRIAL_EXAMPLES]) for record in scratch]
+        )
         with self._attach() as memory:
             memory.check_lists(self.world.records)
         self.seconds: dict[str, float] = {}
@@ -117,11 +121,7 @@ class Run:
         return finished
 
     def _trial(self, records: Sequence[Record]) -> Trial:
-        job = self.job
-        first = [
-            attrs.evolve(record, examples=record.examples[:TRIAL_EXAMPLES])
-            for record in records[:TRIAL_RECORDS]
-        ]
+        job, first = self.job, records[:TRIAL_RECORDS]
         return Trial(self.host, job.mechanism, job.settings, first, epochs=1, seed=self.config.seed)
 
     def _prepare(self) -> dict[str, float]:
@@ -162,6 +162,8 @@ class Run:
             self._spend("write", epoch.resumed * epoch.seconds - epoch.journal_seconds)
             if epoch.number in self.config.checkpoints and bench.memory.offers("restore"):
                 folder.stage(checkpoint(epoch.number), bench.memory.encode())
+            if epoch.number % TRIM_EPOCHS == 0:
+                heap.trim()
             for panel in self.panels.values():
                 panel.watch(bench, epoch)
             # The harness's probing is no part of what writing costs.
@@ -187,6 +189,7 @@ class Run:
     @contextmanager
     def _stage(self, name: str) -> Iterator[None]:
         self.observer.stage(name)
+        heap.trim()
         started = time.perf_counter()
         yield
         self._spend(name, time.perf_counter() - started)

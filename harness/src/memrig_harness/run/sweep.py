@@ -4,6 +4,7 @@ import hashlib
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from itertools import product
 from math import prod
 from pathlib import Path
@@ -76,6 +77,8 @@ class Cell:
         if files := files_digest(job.config.model, job.config.revision):
             wanted["model_files"] = files
         wanted |= {f"setting {k}": v for k, v in attrs.asdict(settings).items() if v is not None}
+        if wanted["dtype"] is None and not _may_be_default(results.config.dtype, job.config):
+            wanted["dtype"] = "float32"
         for name in ("max_new_tokens", "dtype", "bfloat16_training"):
             if wanted[name] is None:  # the run fills it in
                 del wanted[name]
@@ -90,6 +93,16 @@ class Cell:
         if not results.outcome.valid:
             raise InputError("its folder holds a run that failed a check; move that away")
         return results
+
+
+def _may_be_default(dtype: str | None, config: RunConfig) -> bool:
+    if dtype == "float32":
+        return True
+    from memrig.engine.loading import is_large  # it imports torch
+
+    with suppress(OSError):  # a plugin's model, or one that is no longer there
+        return is_large(config.model, config.revision)
+    return False
 
 
 def read_sweep(path: Path) -> tuple[Sweep, list[Cell]]:
