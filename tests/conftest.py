@@ -9,14 +9,13 @@ from hypothesis import settings
 
 from memrig.conformance import tiny_host
 from memrig.discovery import find_mechanism
-from memrig_harness.__main__ import GC_THRESHOLD
 from memrig_harness.cli import app
 from memrig_harness.panels import cost, reasoning
-from memrig_harness.run import checks
+from memrig_harness.run import checks, heap
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
-gc.set_threshold(GC_THRESHOLD)
+gc.set_threshold(heap.BULK_THRESHOLD)
 torch.set_num_threads(1)  # tiny models lose more to synchronising than they gain
 ISOLATION, _passed = checks.isolation, {}
 

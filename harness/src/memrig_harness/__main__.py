@@ -1,6 +1,5 @@
 """The entry point, apart from the command so that it can say when core is missing."""
 
-import gc
 import io
 import os
 import sys
@@ -9,9 +8,6 @@ from importlib.util import find_spec
 SPIN_COUNT = "2000"
 """How long an OpenMP thread spins before it sleeps. At the default of 300,000, a waiting thread
 burns the time that its partner needs whenever another process holds a core."""
-GC_THRESHOLD = 200_000
-"""New objects between collections. At Python's 700, the collector takes much of the time of
-importing torch and of reading a large memory."""
 
 
 def main() -> int:
@@ -21,7 +17,6 @@ def main() -> int:
         return 2
     if "OMP_WAIT_POLICY" not in os.environ:
         os.environ.setdefault("GOMP_SPINCOUNT", SPIN_COUNT)  # read when torch is imported
-    gc.set_threshold(GC_THRESHOLD)
     from memrig_harness.cli import app
 
     if isinstance(sys.stdout, io.TextIOWrapper):  # a redirected Windows console is not UTF-8

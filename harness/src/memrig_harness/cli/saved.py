@@ -20,6 +20,7 @@ from memrig_harness.cli.progress import bars
 from memrig_harness.measure.accesses import merge_steps, summary
 from memrig_harness.readers.files import FileOptions, read_file
 from memrig_harness.run.config import REPLY_TOKENS, file_options
+from memrig_harness.run.heap import seldom_collected
 from memrig_harness.settings import RunConfig
 from memrig_harness.store import folder
 from memrig_harness.store.results import read_results
@@ -121,7 +122,7 @@ def _opened(path: Path, model: str | None, device: str, *, changing: bool) -> It
     folder.tidy(path := Path(os.path.expanduser(path)))
     if not (path / folder.RESULTS).is_file():
         raise InputError(f"{path} holds no finished run; give the folder that has results.json")
-    with folder.locked(path) if changing else nullcontext():
+    with folder.locked(path) if changing else nullcontext(), seldom_collected():
         results = read_results(path / folder.RESULTS)
         if not (path / folder.MEMORY).is_file():
             raise InputError(f"{path} holds no saved memory")
