@@ -93,6 +93,7 @@ class Group:
     @cached_property
     def narrowed(self) -> tuple[Tensor, Tensor]:
         """In bfloat16, for the forward pass and for the backward pass."""
+        vars(self).pop("whole", None)  # they take its room, until it is wanted again
         weight = _joined(self.weights).bfloat16()
         return self._packed(weight), self._packed(weight.T)
 
