@@ -166,12 +166,13 @@ def test_a_four_bit_model_that_has_generated_is_untouched(tokenizer):
 
 @pytest.mark.parametrize("merged", [False, True])
 def test_a_memory_trains_through_a_peft_model_merged_or_not(host, tokenizer, merged):
+    torch.manual_seed(0)
     config = peft.LoraConfig(target_modules=["q_proj", "up_proj"], init_lora_weights=False)
     base, model = host.model(TOKENS).logits, peft.get_peft_model(host.model, config)
     adapted, reply = model(TOKENS).logits, generated(model, host.chat, "Why?")
     if merged:
         model.merge_adapter()
-    with memrig.attach(model, tokenizer, "kv_anticollapse", epochs=2) as memory:
+    with memrig.attach(model, tokenizer, "kv_anticollapse", epochs=10) as memory:
         memory.write(FACTS)
         assert memory.ask("Why?", max_new_tokens=10) == generated(model, host.chat, "Why?") != reply
         memory.gate = 0
