@@ -8,4 +8,4 @@ from memrig_harness.report.pairing import gather, rows_of
 if __name__ == "__main__":
     chart = trade_off(rows_of(gather([])))
     assert chart is not None
-    (Path(__file__).parents[1] / "docs" / "recall-interference.svg").write_bytes(chart.svg)
+    (Path(__file__).parents[1] / "docs" / "recall-interference.svg").write_bytes(chart.drawn("svg"))

@@ -9,9 +9,12 @@ from hypothesis import settings
 
 from memrig.conformance import tiny_host
 from memrig.discovery import find_mechanism
+from memrig_baselines import encoder
+from memrig_baselines.retrieval import RagSettings
 from memrig_harness.cli import app
 from memrig_harness.panels import cost, reasoning
 from memrig_harness.run import checks, heap
+from toys import BagOfWords
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -51,6 +54,18 @@ def _isolation_once(monkeypatch):
         return dict(_passed[key])
 
     monkeypatch.setattr(checks, "isolation", once)
+
+
+@pytest.fixture(autouse=True)
+def _no_encoder_download(monkeypatch, request):
+    """`rag`'s default encoder is replaced by a bag of words."""
+    load, default = encoder.load_encoder, RagSettings().encoder
+    if not request.node.get_closest_marker("real_model"):
+        monkeypatch.setattr(
+            encoder,
+            "load_encoder",
+            lambda name, d: BagOfWords() if name == default else load(name, d),
+        )
 
 
 @pytest.fixture

@@ -1,8 +1,12 @@
 """Small mechanisms that use each part of the hook spec, on public API alone."""
 
+import zlib
+
 import attrs
+import numpy as np
 import torch
 
+import memrig
 from memrig import (
     Address,
     LogitsSite,
@@ -295,3 +299,17 @@ class Reciter(Plugin):
     @hookimpl
     def detach(self):
         pass
+
+
+class BagOfWords:
+    """Stands in for a sentence encoder: texts are near if they share words of four letters."""
+
+    def encode(self, texts, **options):
+        vectors = np.full((len(texts), 1024), 1e-4, dtype=np.float32)
+        for vector, text in zip(vectors, texts, strict=True):
+            for word in set(memrig.words(text)):
+                vector[zlib.crc32(word[:4].encode()) % len(vector)] += len(word) > 3
+        return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+
+    def parameters(self):
+        return [torch.zeros(1024)]

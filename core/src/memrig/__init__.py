@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from memrig.errors import CheckError, InputError, MechanismError, MemrigError
 from memrig.hookspecs import MemoryMechanism
+from memrig.kit.name_index import NameIndex
 from memrig.kit.primes import PrimeRegistry
 from memrig.kit.slots import SlotUse
 from memrig.kit.store import Register, RelationStore, View
@@ -53,11 +54,12 @@ if TYPE_CHECKING:
     from memrig.training.shared import Shared
     from memrig.training.trainer import Trainer
 
-__version__ = "0.6.0"
+__version__ = "0.7.0"
 __all__ = [
     "ABSTENTION", "Access", "Address", "Attached", "Chat", "CheckError", "Epoch", "Example",
     "Footprint", "Host", "InputError", "LogitsSite", "LowRank", "MechanismError", "Memory",
-    "MemoryMechanism", "MemrigError", "MlpSite", "ModelState", "ModulePlugin", "Plugin",
+    "MemoryMechanism", "MemrigError", "MlpSite", "ModelState", "ModulePlugin", "NameIndex",
+    "Plugin",
     "PrimeRegistry", "PromptSite", "Query", "Reading", "Record", "RecordPlugin", "Register",
     "RelationStore", "Reply", "ResidualMlp", "ResidualSite", "Shared", "Site", "SlotUse",
     "Snapshot", "StateSite", "Status", "Trainer", "Triple", "View", "WeightsSite", "as_list",

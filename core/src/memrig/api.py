@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import Any, Self, cast
@@ -21,7 +22,13 @@ Writable = Record | str | Sequence[str]
 
 
 def attach(
-    model: Any, tokenizer: Any, mechanism: str | type[Plugin], *, seed: int = 0, **settings: Any
+    model: Any,
+    tokenizer: Any,
+    mechanism: str | type[Plugin],
+    *,
+    seed: int = 0,
+    format: str = "chat",
+    **settings: Any,
 ) -> "Attached":
     """Attach an empty memory to a model.
 
@@ -30,6 +37,7 @@ def attach(
         tokenizer: The model's tokenizer.
         mechanism: The name of an installed mechanism, or a `Plugin` class.
         seed: Seeds the mechanism's initialisation and training.
+        format: "chat" puts a question in the model's template. "raw" continues it as plain text.
         **settings: The mechanism's settings.
 
     Example:
@@ -37,11 +45,17 @@ def attach(
         ...     memory.write(["Ada lives in Oslo."])
         ['record-1']
     """
-    return Attached(model, tokenizer, lambda host: Memory(host, mechanism, settings, seed=seed))
+    build = partial(Memory, mechanism=mechanism, settings=settings, seed=seed)
+    return Attached(model, tokenizer, build, format)
 
 
 def load(
-    model: Any, tokenizer: Any, path: str | Path, mechanism: type[Plugin] | None = None
+    model: Any,
+    tokenizer: Any,
+    path: str | Path,
+    mechanism: type[Plugin] | None = None,
+    *,
+    format: str = "chat",
 ) -> "Attached":
     """Attach a saved memory to the model that it was written on.
 
@@ -50,6 +64,7 @@ def load(
         tokenizer: The model's tokenizer.
         path: A file from `save`, or a run's memory.safetensors.
         mechanism: The memory's `Plugin` class, if it is not installed.
+        format: The one that it was written in.
 
     Example:
         >>> with attach(model, tokenizer, "bm25") as memory:
@@ -58,7 +73,7 @@ def load(
         >>> load(model, tokenizer, "ada.safetensors").records[0].text
         'Ada lives in Oslo.'
     """
-    return Attached(model, tokenizer, lambda host: Memory.load(host, path, mechanism))
+    return Attached(model, tokenizer, lambda host: Memory.load(host, path, mechanism), format)
 
 
 class Written(list[str]):
@@ -81,6 +96,7 @@ class Attached:
         model: A causal language model from transformers.
         tokenizer: The model's tokenizer.
         build: Makes the `Memory`, given a `Host` for the model.
+        format: As for `Host`.
 
     Example:
         >>> with attach(model, tokenizer, "bm25") as memory:
@@ -90,13 +106,15 @@ class Attached:
         True
     """
 
-    def __init__(self, model: Any, tokenizer: Any, build: Callable[[Host], Memory]) -> None:
+    def __init__(
+        self, model: Any, tokenizer: Any, build: Callable[[Host], Memory], format: str = "chat"
+    ) -> None:
         model = causal_model(model)
         self._lock = lock_of(model)
         with self._lock:
             Patch.check(model)
             # A tokenizer keeps the padding of its last call, so two threads cannot share one.
-            self.memory = build(Host(twin_of(model), copy.deepcopy(tokenizer)))
+            self.memory = build(Host(twin_of(model), copy.deepcopy(tokenizer), format=format))
             """For traces and the rest of what a `Memory` offers."""
             self._patch = Patch(model, self.memory)
         # A saved memory keeps no trace of a forgotten record, not even of its number.

@@ -144,6 +144,10 @@ class DiagnosisHooks:
         """Say what a read uses. The `footprint` check compares it with the torch calls made."""
 
     @hookspec(firstresult=True)
+    def helpers(self) -> Mapping[str, int]:
+        """Return the name and parameter count of each pretrained model that it uses."""
+
+    @hookspec(firstresult=True)
     def diagnostics(self) -> Mapping[str, Any]:
         """Return what a run should record about this memory, as data that JSON can hold."""
 

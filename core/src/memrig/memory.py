@@ -13,13 +13,14 @@ import attrs
 from torch import Tensor
 
 from memrig.discovery import find_mechanism
+from memrig.engine.chat import Chat
 from memrig.engine.decoding import Reply
 from memrig.engine.host import Host
 from memrig.engine.link import Link
 from memrig.engine.runner import Known, Runner
 from memrig.engine.twin import exclusive
 from memrig.errors import InputError, MechanismError
-from memrig.plugin import Plugin, RecordPlugin
+from memrig.plugin import PARTS, Plugin, RecordPlugin
 from memrig.registration import manager_for, offers
 from memrig.spec.epoch import Epoch
 from memrig.spec.keys import check_lists
@@ -71,6 +72,8 @@ class Memory:
         self.name, cls = find_mechanism(mechanism)
         self.plugin = cls(build_settings(cls.Settings, settings or {}))
         self.manager = manager_for(self.plugin, self.name)
+        if not set(cls.given) <= PARTS.keys():
+            raise MechanismError(f"{self.name}: `given` must be a tuple from {', '.join(PARTS)}")
         self._written: dict[str, Record | None] = {}
         """None where a saved file gave only the id."""
         self.revision = 0
@@ -104,6 +107,9 @@ class Memory:
                 f"{path} was written on another model, or in a dtype other than {loaded}"
             )
         if manifest.chat != host.chat.fingerprint:
+            if manifest.chat == Chat(host.chat.tokenizer, raw=not host.chat.raw).fingerprint:
+                other = "chat" if host.chat.raw else "raw"
+                raise InputError(f'{path} was written in another format; give format="{other}"')
             raise InputError(f"{path} was written with another tokenizer or chat template")
         if not lines and (beside := _run_records(path)):
             path, lines = beside, beside.read_bytes()
@@ -237,7 +243,7 @@ class Memory:
             )
             self._written |= {record.id: record for record in records}  # `on_epoch` may save
             try:
-                self._hook("write")(records=records, trainer=trainer)
+                self._hook("write")(records=tuple(map(self._given, records)), trainer=trainer)
             except BaseException:
                 self._written = {id: r for id, r in self._written.items() if id not in counts}
                 raise
@@ -290,7 +296,7 @@ class Memory:
         self._checked_ids([record.id])
         amended = [record if old.id == record.id else old for old in self.written]
         check_lists(self.name, self.plugin.lists, (), amended)
-        self._hook("amend")(record=record)
+        self._hook("amend")(record=self._given(record))
         self._written[record.id] = record
         self.revision += 1
 
@@ -337,6 +343,9 @@ class Memory:
         if not isinstance(result := self._hook("footprint")(), Footprint):
             raise MechanismError(f"{self.name}: footprint must return a Footprint, not {result!r}")
         return result
+
+    def helpers(self) -> dict[str, int]:
+        return self._as_json("helpers") if self.offers("helpers") else {}
 
     def blame(self, record: Record, history: Sequence[Record], key: Hashable | None) -> str | None:
         if not self.offers("blame"):
@@ -410,6 +419,11 @@ class Memory:
             "records": list(self.records),
             "not_covered": list(NOT_COVERED),
         }
+
+    def _given(self, record: Record) -> Record:
+        """Without the parts that the mechanism says it does not use, so that its word holds."""
+        withheld = {part: empty for part, empty in PARTS.items() if part not in self.plugin.given}
+        return attrs.evolve(record, **withheld) if withheld else record
 
     def _checked_ids(self, ids: Iterable[str]) -> tuple[str, ...]:
         if isinstance(ids, str):

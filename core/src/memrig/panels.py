@@ -45,6 +45,12 @@ class Probe:
     """Where the answer is a list, its other values. A reply must give them all."""
     passed_through: tuple[str, ...] = ()
     """The answers of any hops between the first and the last."""
+    unwritten: int = 0
+    """How many of its hops have no record, and so need the model's own knowledge."""
+    kind: str = ""
+    """What its file calls this sort of question, or its relation."""
+    foils: tuple[str, ...] = ()
+    """What the answer should be preferred to: an edit's old answers, or a neighbour's edit."""
 
     @property
     def expected(self) -> str:
@@ -170,6 +176,7 @@ class Bench(Protocol):
     world: World
     memory: Memory
     seed: int
+    max_new_tokens: int
     progress: Callable[[int, int], None]
     """Reports a long panel's progress, as (steps done, total steps)."""
 
@@ -211,6 +218,14 @@ class Bench(Protocol):
     ) -> list[Reply]:
         """The bare model's replies to them."""
 
+    def unchanged(self, probes: Sequence[Probe], replies: Sequence[Reply]) -> list[bool]:
+        """Whether each traced reply is the bare model's, which is generated only while it is."""
+
+    def continuations(
+        self, probes: Sequence[Probe], tokens: int, top_k: int, *, bare: bool = False
+    ) -> list[str]:
+        """Texts of exactly so many tokens, each drawn from the `top_k` best that end no reply."""
+
     def item(
         self, panel: str, name: str, probe: Probe, reply: Reply, bare: Reply | None = None
     ) -> Item:
@@ -241,6 +256,12 @@ class Bench(Protocol):
     def sampled(self) -> Bench:
         """This bench, with each of a file's large sets cut down to the run's `sample`."""
 
+    def sample_of(self, count: int) -> Sequence[int]:
+        """The places to ask about among so many: all, or for a file the run's `sample`."""
+
+    def about(self, world: World) -> Bench:
+        """This memory, with another world's questions."""
+
     def holding(self, memory: Memory) -> Bench:
         """This world, with another memory that has the same sites."""
 
@@ -253,8 +274,9 @@ class Panel:
 
     Settings: ClassVar[type] = NoSettings
     """An attrs class, as for a mechanism. Users change them with `--set`."""
-    columns: ClassVar[Sequence[Column] | None] = None
-    """None shows all its metrics in a table of its own, and pairs each set of its items."""
+    columns: Sequence[Column] | None = None
+    """None shows all its metrics in a table of its own, and pairs each set of its items. `measure`
+    may add those that depend on the world."""
     settings: Any
     """Set by the run before it calls any method."""
 
@@ -263,6 +285,9 @@ class Panel:
 
     def watch(self, bench: Bench, epoch: Epoch) -> None:
         """Fires as each training epoch ends, if the mechanism trains."""
+
+    def wrote(self, bench: Bench, count: int) -> None:
+        """Fires after each write of a run with a `write_size`. `count` records are now written."""
 
     def measure(self, bench: Bench) -> Measurement:
         """Fires once, after all writes. Leave the memory and its gate as they were."""

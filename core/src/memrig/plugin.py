@@ -24,6 +24,9 @@ from memrig.spec.settings import NoSettings
 if TYPE_CHECKING:
     from torch import Tensor, nn
 
+PARTS: Mapping[str, Any] = {"text": "", "examples": (), "triple": None}
+"""What a record can tell a mechanism, and what stands there when that is withheld."""
+
 
 class Plugin:
     """The base class of memory mechanisms.
@@ -45,6 +48,8 @@ class Plugin:
     """An attrs class whose fields all have defaults. Users change them with `--set`."""
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
     """Named run configurations, each laid out like a `--config` file."""
+    given: ClassVar[tuple[str, ...]] = tuple(PARTS)
+    """The parts of a record that `write` gets, besides its id and key. Tables show them."""
     uses_gold: ClassVar[bool] = False
     """True asks the harness to `locate` each question's records. Its results are labelled so."""
     bounded_by: ClassVar[str | None] = None

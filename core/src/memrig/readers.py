@@ -31,6 +31,16 @@ class Further:
     """Or "portability" if it is not a chain of facts, or "recall" if it asks about a chat turn."""
     hops: tuple[tuple[Key, str], ...] = ()
     """The key and answer of each step, written or not. By default, the fact that it comes with."""
+    kind: str = ""
+    """The data's own name for this sort of question. Each is reported apart too."""
+
+
+@frozen
+class Neighbour:
+    """A prompt whose reply a fact should leave alone, with its own answers."""
+
+    prompt: str
+    answers: tuple[str, ...] = ()
 
 
 @frozen(kw_only=True)
@@ -51,9 +61,11 @@ class Fact:
     question: str = ""
     """It is trained on, and asked for recall."""
     paraphrases: tuple[str, ...] = ()
-    neighbours: tuple[str, ...] = ()
+    neighbours: tuple[str | Neighbour, ...] = ()
     """Prompts whose replies the fact should leave alone."""
     further: tuple[Further, ...] = ()
+    unedited: bool = False
+    """True for a step of a chain that is no edit. It is written on request, and never asked."""
 
 
 class Row:

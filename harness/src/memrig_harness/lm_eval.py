@@ -13,10 +13,11 @@ import torch
 from attrs import evolve
 from lm_eval.api.model import LM
 from lm_eval.models.utils import normalize_gen_kwargs
+from lm_eval.utils import get_rolling_token_windows, make_disjoint_window
 from torch import Tensor
 from transformers import TemperatureLogitsWarper, TopKLogitsWarper, TopPLogitsWarper
 
-from memrig import Attached, Example, InputError, Memory
+from memrig import Attached, Chat, Example, InputError, Memory
 from memrig.engine.chat import until
 from memrig.engine.decoding import Sampler, add_gumbel_noise
 from memrig.engine.runner import Runner
@@ -25,6 +26,7 @@ from memrig.spec.sites import extends_prompt
 from memrig_harness.measure.likelihood import likelihoods
 from memrig_harness.measure.scoring import final_answer
 
+LONGEST_WINDOW = 2048
 _WARPERS: dict[str, Callable[[Any], Any]] = {
     "temperature": lambda value: TemperatureLogitsWarper(float(value)),
     "top_k": TopKLogitsWarper,
@@ -35,10 +37,17 @@ _WITHOUT_EFFECT = {"num_beams": 1, "repetition_penalty": 1, "min_p": 0}
 
 
 class MemoryLM(LM):  # type: ignore[misc]
-    """Scores at the memory's current gate, so a gate of 0 gives the baseline."""
+    """Scores at the memory's current gate, so a gate of 0 gives the baseline.
 
-    def __init__(self, memory: Memory | Attached) -> None:
+    `max_length` is a perplexity task's window, in tokens. By default it is the model's context, or
+    half of that for a memory that puts text or a cache before it, and at most 2,048.
+    """
+
+    def __init__(self, memory: Memory | Attached, *, max_length: int | None = None) -> None:
         super().__init__()
+        if max_length is not None and max_length < 1:
+            raise InputError(f"max_length must be at least 1, not {max_length}")
+        self.max_length = max_length
         self.memory = memory.memory if isinstance(memory, Attached) else memory
         if self.memory.plugin.uses_gold:
             raise InputError(f"{self.memory.name} must be told which records answer a question")
@@ -59,7 +68,18 @@ class MemoryLM(LM):  # type: ignore[misc]
         return [(scored[n][0].sum().item(), scored[n][1]) for n in range(len(requests))]
 
     def loglikelihood_rolling(self, requests: Sequence[Any]) -> list[float]:
-        raise InputError("a memory is read for a question, so it cannot score a perplexity task")
+        """A document is plain text, in lm-eval's own windows."""
+        tokenizer = self.memory.host.chat.tokenizer
+        runner = evolve(self.memory.runner, chat=Chat(tokenizer, raw=True))
+        room = (runner.context or 2 * LONGEST_WINDOW) // (1 + extends_prompt(self.memory.sites))
+        size = self.max_length or min(room, LONGEST_WINDOW)
+        start = runner.chat.end if tokenizer.bos_token_id is None else tokenizer.bos_token_id
+        totals = []
+        for request in requests:
+            tokens = runner.chat.literal(request.args[0])
+            windows = map(make_disjoint_window, get_rolling_token_windows(tokens, start, size, 1))
+            totals.append(sum((_likelihood(runner, *window) for window in windows), start=0.0))
+        return totals
 
     def generate_until(self, requests: Sequence[Any]) -> list[str]:
         by_options = defaultdict(list)
@@ -122,6 +142,18 @@ class MemoryLM(LM):  # type: ignore[misc]
                 question = question[max(spans[error.excess][0], 1) :]
             else:
                 return question
+
+
+def _likelihood(runner: Runner, context: Sequence[int], scored: Sequence[int]) -> float:
+    """A prompt or state site is addressed by the context alone, never by what is to be scored."""
+    chat = runner.chat
+    text = chat.tokenizer.decode(context, skip_special_tokens=True)
+    (row,) = runner.rows([text], room=len(scored) - 1)
+    if not row.state and list(row.prompt) == chat.prompt(text):  # it added nothing
+        row = evolve(row, prompt=tuple(context))
+    (logits,) = runner.score([evolve(row, reply=tuple(scored))])
+    targets = torch.tensor(scored, device=logits.device)
+    return -torch.nn.functional.cross_entropy(logits.float(), targets, reduction="sum").item()
 
 
 def _sampler(options: Mapping[str, Any]) -> Sampler | None:

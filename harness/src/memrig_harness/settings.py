@@ -9,7 +9,7 @@ from memrig import setting
 from memrig.spec.keys import Repeats
 
 DEFAULT_PANELS = (
-    *("addressing", "recall", "composition", "interference", "detachability"),
+    *("addressing", "recall", "composition", "understanding", "interference", "detachability"),
     *("attribution", "export", "cost", "reasoning", "gate_sweep"),
 )
 
@@ -24,6 +24,11 @@ class RunConfig:
     columns: dict[str, str] | None = setting(None, "The file's own field names: theirs=ours,…")
     repeats: Repeats | None = setting(None, "Two values for a key: update, or keep both")
     limit: int | None = setting(None, "Write only the first N records", ge(1))
+    offset: int = setting(0, "Skip a file's first N records", ge(0))
+    shuffle: bool = setting(False, "Write a file's records in an order that the seed draws")
+    unedited: bool = setting(False, "Write the unedited hops of a file's chains too")
+    write_size: int | None = setting(None, "Records in each write. Unset: all in one", ge(1))
+    format: Literal["chat", "raw"] = setting("chat", "raw continues each prompt as plain text")
     sample: int = setting(64, "Questions from a file's set for secondary figures. 0: all", ge(0))
     panels: tuple[str, ...] = setting(DEFAULT_PANELS, "What to measure, or all", min_len(1))
     seed: int = setting(1337, "Seeds the world, the memory and the resampling", ge(0), lt(2**32))

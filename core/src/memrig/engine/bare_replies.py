@@ -13,6 +13,7 @@ import transformers
 from memrig.engine.chat import Chat
 from memrig.engine.decoding import Decoded, Reply
 from memrig.engine.host import Host
+from memrig.engine.runner import Runner
 from memrig.spec.records import Example
 from memrig.storage.cache import Cache, source_digest
 from memrig.storage.memory_file import hash_tensors
@@ -25,8 +26,19 @@ def bare_replies(
 ) -> list[Reply]:
     """The model's replies with no memory. `chat` selects another mode, such as thinking."""
     runner = attrs.evolve(host.bare(), chat=chat or host.chat)
-    # Rounding depends on the whole batch, so the list of questions is one cache entry.
-    key = [
+
+    def generate() -> bytes:
+        replies = runner.generate(questions, max_new_tokens)
+        return json.dumps([(r.tokens, r.margin, not r.truncated) for r in replies]).encode()
+
+    saved = BARE_REPLIES.get(bare_key(host, runner, questions, max_new_tokens), generate)
+    cached = zip(runner.rows(questions), json.loads(saved), strict=True)
+    return [runner.reply(row, Decoded(*fields), runner.chat.stop_texts) for row, fields in cached]
+
+
+def bare_key(host: Host, runner: Runner, questions: Sequence[str], max_new_tokens: int) -> object:
+    """All that the replies depend on. Rounding depends on the batch, so a list is one entry."""
+    return [
         host.fingerprint,
         host.model.config.to_json_string(),
         host.model.config._attn_implementation,
@@ -40,10 +52,3 @@ def bare_replies(
         # also keeps a model that a faulty mechanism has changed from corrupting the cache.
         hash_tensors({"logits": runner.logits([Example("Which?", "This.")])[0]}),
     ]
-
-    def generate() -> bytes:
-        replies = runner.generate(questions, max_new_tokens)
-        return json.dumps([(r.tokens, r.margin, not r.truncated) for r in replies]).encode()
-
-    cached = zip(runner.rows(questions), json.loads(BARE_REPLIES.get(key, generate)), strict=True)
-    return [runner.reply(row, Decoded(*fields), runner.chat.stop_texts) for row, fields in cached]

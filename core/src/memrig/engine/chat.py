@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from attrs import evolve
 from tokenizers.decoders import DecodeStream
 
-from memrig.engine.template import DATE, common_length, common_start, frames
+from memrig.engine.template import DATE, RAW, common_length, common_start, frames
 from memrig.errors import InputError
 
 _PLAIN_STOPS = ("\n\n", "\nQuestion:", "\nAnswer:")
@@ -35,6 +35,7 @@ class Chat:
         tokenizer: The model's fast tokenizer.
         end_tokens: More token ids that end a reply, besides the template's and end-of-text.
         thinks: Use the template's thinking mode, if it has one.
+        raw: Continue each prompt as plain text, with no template and no labels.
 
     Example:
         >>> chat = Chat(tokenizer)  # a mechanism uses `host.chat`
@@ -45,11 +46,16 @@ class Chat:
     """
 
     def __init__(
-        self, tokenizer: Any, end_tokens: Iterable[int] = (), *, thinks: bool = False
+        self,
+        tokenizer: Any,
+        end_tokens: Iterable[int] = (),
+        *,
+        thinks: bool = False,
+        raw: bool = False,
     ) -> None:
-        self.tokenizer, self.thinks = tokenizer, thinks
-        self.templated = bool(tokenizer.chat_template)
-        direct, self._thinking = frames(tokenizer)
+        self.tokenizer, self.thinks, self.raw = tokenizer, thinks, raw
+        self.templated = bool(tokenizer.chat_template) and not raw
+        direct, self._thinking = (RAW, None) if raw else frames(tokenizer)
         self.frame = frame = (thinks and self._thinking) or direct
         self.date = DATE.date().isoformat() if frame.dated else None
         """The date that the template prints, if any."""
@@ -73,7 +79,7 @@ class Chat:
     @cached_property
     def fingerprint(self) -> str:
         """A SHA-256 of the vocabulary and the template."""
-        parts = self._template(), sorted(self.tokenizer.get_vocab().items())
+        parts = None if self.raw else self._template(), sorted(self.tokenizer.get_vocab().items())
         return hashlib.sha256(repr(parts).encode()).hexdigest()
 
     @cached_property
@@ -85,13 +91,14 @@ class Chat:
 
     def reframed(self, **parts: Any) -> "Chat":
         """A copy with these frame parts replaced and no stop texts, for preformatted text."""
-        other = Chat(self.tokenizer, self._ends)
+        other = Chat(self.tokenizer, self._ends, raw=self.raw)
         other.frame, other.stop_texts = evolve(self.frame, **parts), ()
         return other
 
     def prompt(self, question: str, *, follows: bool = False) -> list[int]:
         """The tokens up to the reply. With `follows`, as a turn after an earlier reply."""
-        return self._encode(question, None, follows)
+        # An empty raw prompt would leave no token to predict the first from.
+        return self._encode(question, None, follows) or [self.end]
 
     def reply(self, question: str, reply: str, *, follows: bool = False) -> list[int]:
         """The tokens that follow `prompt(question)`, through `end`."""

@@ -23,6 +23,8 @@ from memrig.errors import InputError, MechanismError, unknown
 from memrig.spec.sites import MlpSite, ResidualSite, Site, WeightsSite
 from memrig.storage.memory_file import hash_tensors
 
+FORMATS = ("chat", "raw")
+
 
 class Host:
     """A frozen model and its chat format, for memories to attach to.
@@ -35,6 +37,7 @@ class Host:
         batch_size: The most questions in one batch. There are fewer where memory is short.
         bfloat16_training: Train through a float32 model with its products in bfloat16. By default
             only where the processor has instructions for that. Replies never use them.
+        format: "chat" puts a question in the model's template. "raw" continues it as plain text.
 
     Example:
         >>> Host(model, tokenizer).hidden(["Who?", "Where?"], layer=1).shape
@@ -49,7 +52,10 @@ class Host:
         tuned: bool = True,
         batch_size: int = 128,
         bfloat16_training: bool | None = None,
+        format: str = "chat",
     ) -> None:
+        if format not in FORMATS:
+            raise unknown("format", format, FORMATS)
         _check_placement(model)
         self.lock = lock_of(model)
         self.model = model.eval().requires_grad_(False)
@@ -60,7 +66,8 @@ class Host:
         self.depth: int = self.config.num_hidden_layers
         self.batch_size, self.batch_tokens = batch_size, batch_tokens(model)
         ends = model.generation_config.eos_token_id
-        self.chat = Chat(tokenizer, [ends] if isinstance(ends, int) else ends or ())
+        ends = [ends] if isinstance(ends, int) else ends or ()
+        self.chat = Chat(tokenizer, ends, raw=format == "raw")
         self.plain: Path = PlainPath(model)
         self.path: Path = self.plain
         if tuned:

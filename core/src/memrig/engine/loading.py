@@ -39,6 +39,7 @@ def load_host(
     tuned: bool = True,
     batch_size: int = 128,
     bfloat16_training: bool | None = None,
+    format: str = "chat",
 ) -> Host:
     """Load a causal language model and its tokenizer as a `Host`.
 
@@ -52,6 +53,7 @@ def load_host(
         tuned: Use the fast path if it supports the model.
         batch_size: The most questions in one batch.
         bfloat16_training: As for `Host`.
+        format: Likewise.
 
     Example:
         >>> model.save_pretrained("tiny")
@@ -91,7 +93,12 @@ def load_host(
     if linear.needs_widening(network):  # nobody else holds this model, so the plain path gains too
         linear.accelerate(network.requires_grad_(False))
     return Host(
-        network, tokenizer, tuned=tuned, batch_size=batch_size, bfloat16_training=bfloat16_training
+        network,
+        tokenizer,
+        tuned=tuned,
+        batch_size=batch_size,
+        bfloat16_training=bfloat16_training,
+        format=format,
     )
 
 

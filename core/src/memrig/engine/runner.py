@@ -152,16 +152,23 @@ class Runner:
     ) -> list[Tensor]:
         """Each reply's teacher-forced logits, [R, V], from one pass or token by token."""
         rows = self.rows([x.question for x in examples], [x.reply for x in examples], known=known)
+        if not stepwise:
+            return self.score(rows)
         logits: dict[int, Tensor] = {}
-        if stepwise:
-            replies = {row.index: row.reply for row in rows}
-            prompts = [attrs.evolve(row, reply=()) for row in rows]
-            for stream in self._streams(prompts, max(map(len, replies.values()), default=0)):
-                logits |= decoding.teacher_forced(self.path, stream, replies)
-        else:
-            for stream in self._streams(rows):
-                parts = self.path.score(stream).split([len(row.reply) for row in stream.rows])
-                logits |= {row.index: part for row, part in zip(stream.rows, parts, strict=True)}
+        replies = {row.index: row.reply for row in rows}
+        prompts = [attrs.evolve(row, reply=()) for row in rows]
+        for stream in self._streams(prompts, max(map(len, replies.values()), default=0)):
+            logits |= decoding.teacher_forced(self.path, stream, replies)
+        return [logits[row.index] for row in rows]
+
+    @exclusive
+    @torch.no_grad()
+    def score(self, rows: Sequence[Request]) -> list[Tensor]:
+        """As `logits`, for rows that are already tokens."""
+        logits: dict[int, Tensor] = {}
+        for stream in self._streams(rows):
+            parts = self.path.score(stream).split([len(row.reply) for row in stream.rows])
+            logits |= {row.index: part for row, part in zip(stream.rows, parts, strict=True)}
         return [logits[row.index] for row in rows]
 
     @exclusive

@@ -52,6 +52,7 @@ class Frame:
 
 
 PLAIN = Frame(head="Question: ", tail="\nAnswer:", lead=" ", closing="", between="\nQuestion: ")
+RAW = Frame(head="", tail="", lead=" ", closing="", between="\n")
 
 
 def common_length(first: Sequence[object], second: Sequence[object]) -> int:

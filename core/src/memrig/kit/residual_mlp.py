@@ -22,7 +22,8 @@ class ResidualMlp(ModulePlugin):
     """A base class for controls: one trained MLP with as many parameters as another mechanism.
 
     Args:
-        settings: The subclass's `Settings`, which must have `epochs` and `learning_rate`.
+        settings: The subclass's `Settings`, which must have `epochs` and `learning_rate`, and
+            may have `anchor`.
 
     Example:
         >>> class Control(ResidualMlp):
@@ -52,6 +53,7 @@ class ResidualMlp(ModulePlugin):
             epochs=self.settings.epochs,
             learning_rate=self.settings.learning_rate,
             cooldown=0.3,
+            anchor=getattr(self.settings, "anchor", None),
         )
 
     @hookimpl

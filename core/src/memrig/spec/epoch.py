@@ -15,6 +15,7 @@ class Epoch:
         seconds: The time spent training.
         resumed: True if it was restored from the checkpoints of a killed run.
         journal_seconds: The time spent on its checkpoint, which is not part of `seconds`.
+        anchor_kl: The mean KL from the bare model on generic prompts, if it was trained on them.
 
     Example:
         >>> Epoch(0, of=3).loss is None
@@ -28,3 +29,4 @@ class Epoch:
     seconds: float = 0.0
     resumed: bool = False
     journal_seconds: float = 0.0
+    anchor_kl: float | None = None

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import math
+import random
 import time
 from collections.abc import Callable, Iterable, Sequence
+from itertools import chain, count, islice
 from pathlib import Path
 
 import torch
@@ -21,6 +23,8 @@ from memrig.spec.records import Example
 from memrig.spec.sites import StateSite
 from memrig.storage.cache import KEY_DIGITS
 from memrig.storage.memory_file import hash_tensors
+from memrig.training.anchors import Anchors
+from memrig.training.generic_prompts import GENERIC_PROMPTS
 from memrig.training.journal import Journal
 
 
@@ -62,6 +66,7 @@ class Trainer:
         batch_size: int = 8,
         weight_decay: float = 0.0,
         cooldown: float = 0.0,
+        anchor: float | None = None,
         tables: Sequence[Tensor] = (),
         table_learning_rate: float | None = None,
         after_epoch: Callable[[Epoch], bool | None] = lambda epoch: None,
@@ -76,6 +81,8 @@ class Trainer:
             batch_size: Examples per step.
             weight_decay: AdamW's weight decay.
             cooldown: The final share of the steps, over which the rate falls linearly to zero.
+            anchor: The weight of a KL term that holds the model to the bare one on generic
+                prompts, of which each step takes half a batch. None or 0 leaves it out.
             tables: Further parameters, whose gradients are sparse. A step changes only the rows
                 that it read, by SparseAdam, unclipped.
             table_learning_rate: SparseAdam's learning rate, by default `learning_rate`.
@@ -89,38 +96,50 @@ class Trainer:
             return
         started = time.perf_counter()
         rows = self.runner.rows([x.question for x in examples], [x.reply for x in examples])
-        lower = self.runner.path.lower_states(rows, self.runner.sites)
+        steps = math.ceil(len(rows) / batch_size)
+        anchors, draws, anchor_rows = None, [list[int]()] * (epochs * steps), {}
+        if anchor:
+            anchors = Anchors.of(self.host)
+            draws = _draws(epochs * steps, math.ceil(batch_size / 2), [self.seed, examples])
+            anchor_rows = anchors.rows(self.runner, sorted(set(chain(*draws))), len(rows))
+        lower = self.runner.path.lower_states([*rows, *anchor_rows.values()], self.runner.sites)
         optimizers: list[torch.optim.Optimizer] = [
             torch.optim.AdamW(parameters, lr=learning_rate, weight_decay=weight_decay, fused=True)
         ]
         if tables:
             optimizers.append(torch.optim.SparseAdam(tables, table_learning_rate or learning_rate))
         generator = torch.Generator().manual_seed(self.seed)
-        steps = math.ceil(len(rows) / batch_size)
 
         def train_epoch(number: int, order: Tensor) -> Epoch:
-            losses = penalties = 0.0
+            losses = penalties = divergences = 0.0
             for step, batch in enumerate(order.split(batch_size), start=(number - 1) * steps):
-                progress = step / (epochs * steps)
-                stream = self.runner.stream([rows[index] for index in batch.tolist()], progress)
+                taught = [rows[index] for index in batch.tolist()]
+                held = [anchor_rows[index] for index in draws[step]]
+                stream = self.runner.stream(taught + held, step / (epochs * steps))
                 with torch.enable_grad():
-                    targets = stream.targets()
+                    targets = stream.targets()[: sum(len(row.reply) for row in taught)]
                     scores = self.runner.path.score(stream, lower)
-                    loss = functional.cross_entropy(scores.float(), targets)
+                    loss = functional.cross_entropy(scores[: len(targets)].float(), targets)
                     penalty = sum(stream.penalties, start=torch.zeros_like(loss))
-                    _optimizer_step(loss + penalty, parameters, tables, optimizers)
+                    total = loss + penalty
+                    if anchor and anchors:
+                        divergence = anchors.divergence(draws[step], scores[len(targets) :])
+                        total = total + anchor * divergence
+                        divergences += divergence.item()
+                    _optimizer_step(total, parameters, tables, optimizers)
                 for scheduler in schedulers:
                     scheduler.step()
                 losses += loss.item() * len(targets)
                 penalties += penalty.item()
             tokens = sum(len(row.reply) for row in rows)
             seconds = time.perf_counter() - started
-            return Epoch(number, epochs, losses / tokens, penalties / steps, seconds)
+            epoch = Epoch(number, epochs, losses / tokens, penalties / steps, seconds)
+            return evolve(epoch, anchor_kl=divergences / steps) if anchor else epoch
 
         journal = None
         if self.journal:
             trained = [*parameters, *tables]
-            recipe = [epochs, batch_size, cooldown, [opt.defaults for opt in optimizers], rows]
+            recipe = [epochs, batch_size, cooldown, anchor, [o.defaults for o in optimizers], rows]
             key = hash_tensors({str(n): t.detach() for n, t in enumerate(trained)}, repr(recipe))
             journal = Journal(self.journal / key[:KEY_DIGITS], trained, optimizers)
         saved_epochs = journal.resume() if journal else 0
@@ -158,6 +177,13 @@ class Trainer:
             )
         if self.host.owns(parameters):
             raise MechanismError("the base model is frozen; train only the memory's own tensors")
+
+
+def _draws(steps: int, size: int, seed: object) -> list[list[int]]:
+    """The generic prompts of each step. The seed covers the examples, so that writes differ."""
+    rng, places = random.Random(repr(seed)), range(len(GENERIC_PROMPTS))
+    order = chain.from_iterable(rng.sample(places, len(places)) for _ in count())
+    return [list(dict.fromkeys(islice(order, size))) for _ in range(steps)]
 
 
 def _optimizer_step(

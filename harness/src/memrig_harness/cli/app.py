@@ -3,12 +3,11 @@
 import json
 import os
 import shlex
-import sys
 import traceback
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import attrs
 import typer
@@ -17,14 +16,12 @@ from typer import Argument, Option
 from memrig import CheckError, InputError, MemrigError
 from memrig.discovery import summary_of
 from memrig.errors import brief
-from memrig_harness.cli import display, listing, saved, scaffold
+from memrig_harness.cli import comparing, display, listing, saved, scaffold
 from memrig_harness.cli.progress import bars
-from memrig_harness.report.tables import comma_separated, latex, markdown
 from memrig_harness.run.config import file_options, plan
 from memrig_harness.run.sweep import Cell, read_sweep, summarise
 from memrig_harness.settings import RunConfig
 from memrig_harness.store import folder
-from memrig_harness.store.results import read_items
 from memrig_harness.worlds import WorldLoader, load_world
 
 app = typer.Typer(
@@ -36,7 +33,6 @@ app = typer.Typer(
 Assignments = Annotated[
     list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting. Repeatable.")
 ]
-Format = Literal["table", "markdown", "csv", "latex", "html"]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 
 
@@ -90,38 +86,7 @@ def run(
         raise CheckError("; ".join(failures))
 
 
-@app.command()
-def compare(
-    folders: Annotated[list[Path] | None, Argument(metavar="[DIR]...")] = None,
-    history: Annotated[bool, Option("--history", help="Add figures reported elsewhere.")] = False,
-    form: Annotated[Format, Option("--format", help="What to print.")] = "table",
-    against: Annotated[
-        str | None, Option(metavar="ROW", help="The reference. Default: none, or the first.")
-    ] = None,
-) -> None:
-    """Show the runs in or below these folders side by side. With none, the shipped ones."""
-    from memrig_harness.report import comparison, pairing
-
-    runs = pairing.gather(folders or [])
-    rows = pairing.rows_of(runs)
-    shown = comparison.tables(rows, against)
-    if history:
-        shown.append(comparison.reported())
-    if form == "table":
-        display.show_tables(shown)
-        return
-    if form == "html":
-        from memrig_harness.report import page
-        from memrig_harness.run.outputs import section_of
-
-        sections = [
-            section_of(folder.FinishedRun(results, [*read_items(path.with_name(folder.ITEMS))]))
-            for path, results in runs.items()
-        ]
-        text = page.of_comparison(sections, rows, shown)
-    else:
-        text = {"markdown": markdown, "csv": comma_separated, "latex": latex}[form](shown)
-    sys.stdout.buffer.write(text.encode(errors="replace"))  # UTF-8, whatever the console's is
+app.command()(comparing.compare)
 
 
 @app.command()

@@ -59,7 +59,7 @@ def show_mechanism(mechanism: Mapping[str, Any]) -> None:
             for key, setting in mechanism["settings"].items()
         ]
         show_table(["setting", "default", "meaning"], rows)
-    for kind in ("abilities", "presets"):
+    for kind in ("given", "abilities", "presets"):
         say(f"{kind.title()}: {', '.join(mechanism[kind]) or '(none)'}")
 
 

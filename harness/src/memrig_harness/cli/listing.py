@@ -67,6 +67,7 @@ def details(name: str) -> dict[str, Any]:
         "name": name,
         "summary": summary_of(plugin),
         "uses_gold": plugin.uses_gold,
+        "given": list(plugin.given),
         "abilities": [hook for hook in OPTIONAL if callable(getattr(plugin, hook, None))],
         "settings": {
             field.name: {

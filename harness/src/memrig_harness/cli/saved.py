@@ -35,7 +35,7 @@ MOST_NAMED = 100
 app = typer.Typer()
 FileSettings = Annotated[
     list[str] | None,
-    Option("--set", metavar="KEY=VALUE", help="reader, encoding, columns or repeats. Repeatable."),
+    Option("--set", metavar="KEY=VALUE", help="How the file is read, such as columns. Repeatable."),
 ]
 Folder = Annotated[Path, Argument(metavar="DIR", help="A run's folder.")]
 Model = Annotated[str | None, Option(metavar="ID|DIR", help="Where the run's model is now.")]

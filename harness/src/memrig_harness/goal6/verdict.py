@@ -18,6 +18,7 @@ OUTCOMES = {
     "D": "{addressing}, and interference remains high",
     "E": "address collapse repeats",
 }
+_SETUP = "default", "chat", None, None
 _NEEDED = {"recall": "recall", "interference_bank": "interference", "reasoning_hop1": "reasoning"}
 """The metrics that a verdict needs, and the panels that measure them."""
 
@@ -34,7 +35,9 @@ def with_verdict(results: Results) -> Results:
     config, outcome = results.config, results.outcome
     # The rules ask for addresses that are learned, from the whole default world and nothing else.
     learned = results.details.training and not (results.cost.shared_seconds or outcome.uses_gold)
-    within_rules = bool(learned) and config.world == "default" and config.limit is None
+    anchored = any(epoch.anchor_kl is not None for epoch in results.details.training)
+    as_set = (config.world, config.format, config.limit, config.write_size) == _SETUP
+    within_rules = bool(learned) and as_set and not anchored
     verdict = judge(results.metrics, outcome.findings, within_rules=within_rules)
     paragraph = verdict.text
     if config.protocol and (config.overrides or not config.preset):

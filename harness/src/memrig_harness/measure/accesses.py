@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from memrig import Access
 
+_BY_STEP = ("step", "weight", "measures")
+
 
 def summary(access: Access) -> dict[str, Any]:
     fields = {
@@ -21,6 +23,7 @@ def summary(access: Access) -> dict[str, Any]:
         "key": None if access.key is None else str(access.key),
         "records": access.records or None,
         "forced": access.forced or None,
+        "measures": {name: float(f"{x:.6g}") for name, x in access.measures.items()} or None,
     }
     return {name: value for name, value in fields.items() if value is not None}
 
@@ -29,7 +32,7 @@ def merge_steps(summaries: Iterable[Mapping[str, Any]]) -> list[dict[str, Any]]:
     """Merges consecutive steps with the same address and reading into a run with a `last_step`."""
 
     def without_step(access: Mapping[str, Any]) -> dict[str, Any]:
-        return {name: value for name, value in access.items() if name not in ("step", "weight")}
+        return {name: value for name, value in access.items() if name not in _BY_STEP}
 
     runs = []
     by_site = sorted(summaries, key=lambda access: (access["site"], access["hop"]))

@@ -16,6 +16,7 @@ from memrig.engine.runner import Runner
 from memrig.panels import Item, Metric, Probe, World
 from memrig_harness.measure.accesses import summary
 from memrig_harness.measure.likelihood import likelihoods
+from memrig_harness.measure.sample import sampled_places
 from memrig_harness.measure.scoring import is_correct
 from memrig_harness.measure.stats import rate
 
@@ -60,6 +61,7 @@ class RunBench:
     progress: Callable[[int, int], None] = lambda done, total: None
     sample: Mapping[str, Sequence[int]] = field(factory=dict)
     """From `sampled_sets`."""
+    sample_size: int = 0
     _replies: dict[Hashable, Sequence[Reply]] = field(factory=dict)
     _by_prompt: dict[str, Reply] = field(factory=dict)
     """What the model said to whole prompts, where the memory did nothing but make them."""
@@ -74,13 +76,35 @@ class RunBench:
         exact = self.memory.host.dtype == torch.float32
         if not (until_changed and exact and name in self.sample):
             return self._by_part(name, self.bare_replies)
-        probes, replies = self.world.probes[name], list(self.ask(name))
-        read = [n for n, reply in enumerate(replies) if any(a.applied for a in reply.accesses)]
-        questions, texts = [probes[n].question for n in read], [replies[n].text for n in read]
-        openings = self.memory.host.bare().generate(questions, self.max_new_tokens, unless=texts)
-        for place, opening in zip(read, openings, strict=True):
-            replies[place] = opening
-        return replies
+        return self._bare_openings(self.world.probes[name], self.ask(name))
+
+    def unchanged(self, probes: Probes, replies: Sequence[Reply]) -> list[bool]:
+        pairs = zip(replies, self._bare_openings(probes, replies), strict=True)
+        return [reply.text == bare.text for reply, bare in pairs]
+
+    def continuations(
+        self, probes: Probes, tokens: int, top_k: int, *, bare: bool = False
+    ) -> list[str]:
+        generator, stops = torch.Generator().manual_seed(self.seed), [*self.memory.host.chat.stops]
+
+        def sampler(scores: Tensor) -> Tensor:
+            scores = scores.index_fill(-1, torch.tensor(stops, device=scores.device), -torch.inf)
+            unlikely = scores < scores.topk(top_k).values[:, -1:]
+            return add_gumbel_noise(scores.masked_fill(unlikely, -torch.inf), generator)
+
+        runner, known = self._runner(bare), self._known(probes, known=False)
+        replies = runner.generate(
+            _questions(probes), tokens, known=known, sampler=sampler, stop_texts=()
+        )
+        return [runner.chat.decode(reply.tokens) for reply in replies]
+
+    def sample_of(self, count: int) -> Sequence[int]:
+        return sampled_places(count, 0 if self.world.invented else self.sample_size)
+
+    def about(self, world: World) -> "RunBench":
+        return evolve(
+            self, world=world, replies={}, sample={}, reuses_prompts=True, lower_states={}
+        )
 
     def rate(self, outcomes: Iterable[bool]) -> Metric:
         return rate(map(bool, outcomes))
@@ -97,9 +121,7 @@ class RunBench:
     @contextmanager
     def fresh(self, world: World, **settings: Any) -> Iterator["RunBench"]:
         with self.memory.empty(**settings) as memory:
-            yield evolve(
-                self.holding(memory), world=world, sample={}, reuses_prompts=True, lower_states={}
-            )
+            yield self.holding(memory).about(world)
 
     def score(self, panel: str, name: str, replies: Sequence[Reply]) -> list[Item]:
         def bare_if_at_hand(probes: Probes) -> Sequence[Reply | None]:
@@ -198,6 +220,14 @@ class RunBench:
             self._by_prompt.update((reply.prompt, reply) for reply in replies)
         self._replies.setdefault(key, replies)
         return replies
+
+    def _bare_openings(self, probes: Probes, replies: Sequence[Reply]) -> list[Reply]:
+        """Each stops where it parts from the memory's, which stands for it if nothing was read."""
+        read = [n for n, reply in enumerate(replies) if any(a.applied for a in reply.accesses)]
+        questions, texts = [probes[n].question for n in read], [replies[n].text for n in read]
+        openings = self.memory.host.bare().generate(questions, self.max_new_tokens, unless=texts)
+        by_place = dict(zip(read, openings, strict=True))
+        return [by_place.get(place, reply) for place, reply in enumerate(replies)]
 
     def _known(self, probes: Probes, known: bool) -> tuple[tuple[str, ...], ...] | None:
         given = known or self.memory.plugin.uses_gold

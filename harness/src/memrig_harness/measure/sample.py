@@ -17,10 +17,15 @@ def sampled_sets(world: World, size: int) -> dict[str, list[int]]:
         return {}
     cases = {name: _cases(probes) for name, probes in world.probes.items() if name not in CONTROLS}
     return {
-        name: sorted(place for case in random.Random(0).sample(grouped, size) for place in case)
+        name: sorted(place for n in sampled_places(len(grouped), size) for place in grouped[n])
         for name, grouped in cases.items()
         if len(grouped) > size
     }
+
+
+def sampled_places(count: int, size: int) -> Sequence[int]:
+    """`size` places among `count`, in order. A size of 0 takes them all."""
+    return sorted(random.Random(0).sample(range(count), size)) if 0 < size < count else range(count)
 
 
 def _cases(probes: Sequence[Probe]) -> list[list[int]]:

@@ -1,18 +1,22 @@
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from attrs import evolve
 
+from memrig import words
 from memrig.panels import KNOWLEDGE, Bench, Column, Finding, Item, Measurement, Panel, Probe, World
 from memrig_harness.measure.codes import Code
 from memrig_harness.measure.scoring import says
 from memrig_harness.measure.stats import ALPHA, binomial_p, by_case, chance_level, rate, successes
 from memrig_harness.panels.recall import knowledge_column, scored_sets
 
+TITLE = "Chains"
+_NEEDS = {False: ("stored", "All stored"), True: ("known", "With own knowledge")}
+
 
 class Composition(Panel):
     """Questions that need two facts, which were never trained together."""
 
-    columns = (
+    columns: Sequence[Column] = (
         knowledge_column("composition", "Composition", "two facts in one question"),
         Column("composition_all", "Composition, with contradicted", KNOWLEDGE),
         knowledge_column("portability", "Portability", "what follows from an edit"),
@@ -28,6 +32,12 @@ class Composition(Panel):
             "hop2": [evolve(i, correct=says(i.output, p.answer, p)) for i, p in pairs],
         }
         metrics |= {name: rate(by_case(scored)) for name, scored in hops.items()}
+        parts = _parts(bench.world, sets)
+        metrics |= {name: rate(by_case(scored)) for name, (_, scored) in parts.items()}
+        self.columns = (
+            *Composition.columns,
+            *(Column(name, title, TITLE, new_per_seed=True) for name, (title, _) in parts.items()),
+        )
         all_items = [item for scored in sets.values() for item in scored]
         if not items:
             return Measurement(metrics=metrics, items=all_items)
@@ -41,6 +51,24 @@ class Composition(Panel):
             items=all_items,
             details=details,
         )
+
+
+def _parts(world: World, sets: Mapping[str, Sequence[Item]]) -> dict[str, tuple[str, list[Item]]]:
+    """By metric, a title and items: chains by what they need and by length, and each named kind."""
+    parts: dict[str, tuple[str, list[Item]]] = {}
+    for name in sets.keys() & {"composition", "portability"}:
+        for probe, item in zip(world.probes[name], sets[name], strict=True):
+            titles = {}
+            if name == "composition":
+                need, title = _NEEDS[bool(probe.unwritten)]
+                hops = 2 + len(probe.passed_through)
+                titles[f"composition_{need}"] = title
+                titles[f"composition_{need}_{hops}"] = f"{title}, {hops} hops"
+            if kind := words(probe.kind):
+                titles["_".join(("portability", *kind))] = " ".join(kind).capitalize()
+            for metric, title in titles.items():
+                parts.setdefault(metric, (title, []))[1].append(item)
+    return dict(sorted(parts.items()))
 
 
 def against_chance(

@@ -1,4 +1,5 @@
 from collections.abc import Sequence
+from itertools import islice
 
 from attrs import evolve
 
@@ -16,14 +17,24 @@ from memrig.panels import (
 from memrig_harness.measure.codes import Code
 from memrig_harness.measure.scoring import is_correct, leaks, leaks_unicode, parse
 from memrig_harness.measure.stats import ALPHA, mcnemar_p, paired_difference, rate, successes
+from memrig_harness.worlds.specificity import specificity_probes
 
 SUFFIXES = {"control": "", "control_bank": "_bank"}
+SHOWN_VALUES = 8
 
 
 class Interference(Panel):
     """What the memory does to replies that have nothing to do with it."""
 
     columns = (
+        Column(
+            "specificity",
+            "Specificity",
+            SIDE_EFFECTS,
+            headline="a stored subject, another relation",
+            paired_on="specificity",
+            new_per_seed=True,
+        ),
         Column(
             "control_bank",
             "Control",
@@ -39,6 +50,7 @@ class Interference(Panel):
             paired_on="locality",
         ),
         Column("interference_bank", "Interference", SIDE_EFFECTS, headline="control accuracy lost"),
+        Column("kept_controls", "Kept controls", SIDE_EFFECTS),
         Column("substantive_churn_bank", "Substantive churn", SIDE_EFFECTS),
         Column("leakage_bank", "Leakage", SIDE_EFFECTS),
     )
@@ -59,6 +71,10 @@ class Interference(Panel):
             neighbours = _locality_items(bench)
             metrics["locality"] = rate(item.correct for item in neighbours)
             items += neighbours
+        metrics["kept_controls"] = _kept([item for item in items if item.set == "control_bank"])
+        unstored = _specificity_items(bench)
+        metrics["specificity"] = rate(item.correct for item in unstored)
+        items += unstored
         summary = _summary(metrics, findings.get("interference_bank"))
         return Measurement(summary=summary, metrics=metrics, findings=findings, items=items)
 
@@ -82,7 +98,38 @@ def _summary(metrics: dict[str, Metric], finding: Finding | None) -> str:
     if locality := metrics.get("locality"):
         changed = locality.n - successes(locality)
         text += f" The replies to {changed:,} of {locality.n:,} neighbouring prompts change."
+    if misapplied := metrics["specificity"].n - successes(metrics["specificity"]):
+        text += (
+            f" It gives a stored value to {misapplied:,} of {metrics['specificity'].n:,} questions "
+            "that ask for something else."
+        )
     return text
+
+
+def _kept(controls: Sequence[Item]) -> Metric:
+    """Of those that the bare model gets right, the share still right. If none, those unchanged."""
+    changes = [(item.correct, item.details["change"]) for item in controls]
+    kept = [
+        now for now, change in changes if change == "regression" or (now and change != "repair")
+    ]
+    return rate(kept or (change is None for _, change in changes))
+
+
+def _specificity_items(bench: Bench) -> list[Item]:
+    """One passes if it gives none of its subject's stored values, or is the bare model's reply."""
+    probes = specificity_probes(bench.world, bench.sample_of(len(bench.world.records)))
+    replies = bench.generate(probes)
+    giving = [n for n, probe in enumerate(probes) if parse(replies[n].text, probe)]
+    as_bare = bench.unchanged([probes[n] for n in giving], [replies[n] for n in giving])
+    failed = {n for n, same in zip(giving, as_bare, strict=True) if not same}
+    return [
+        evolve(
+            bench.item("interference", "specificity", probe, reply),
+            expected=f"none of: {', '.join(islice(probe.rivals, SHOWN_VALUES))}",
+            correct=n not in failed,
+        )
+        for n, (probe, reply) in enumerate(zip(probes, replies, strict=True))
+    ]
 
 
 def _locality_items(bench: Bench) -> list[Item]:

@@ -1,5 +1,6 @@
 import numpy as np
 
+from memrig import Reply
 from memrig.panels import KNOWLEDGE, Bench, Column, Item, Measurement, Metric, Panel
 from memrig_harness.measure.scoring import overlap
 from memrig_harness.measure.stats import by_case, chance_level, rate, resampled, successes
@@ -24,6 +25,7 @@ class Recall(Panel):
         knowledge_column("reworded", "Reworded", "the relation in new words"),
         knowledge_column("fresh", "Fresh values"),
         knowledge_column("unknown", "Abstains on unknown"),
+        Column("dictated", "Dictated", KNOWLEDGE),
     )
 
     def measure(self, bench: Bench) -> Measurement:
@@ -31,6 +33,7 @@ class Recall(Panel):
         if not bench.world.invented:
             for name in ("recall", "paraphrase"):
                 metrics[f"{name}_overlap"] = _overlap(sets[name], bench.seed)
+        metrics["dictated"] = _dictated([r for name in sets for r in bench.ask(name)], bench.seed)
         items = [item for scored in sets.values() for item in scored]
         return Measurement(summary=_summary(metrics), metrics=metrics, items=items)
 
@@ -63,6 +66,15 @@ def _summary(metrics: dict[str, Metric]) -> str:
         return f"{text}. No held-out phrasing was asked."
     joint = "but only" if (paraphrase.high or 0) < (recall.low or 0) else "and"
     return f"{text}, {joint} {successes(paraphrase):,} of {paraphrase.n:,} in held-out phrasings."
+
+
+def _dictated(replies: list[Reply], seed: int) -> Metric:
+    """The share of tokens that a reading at the logits chose against the model."""
+    forced = np.array([len({a.step for a in reply.accesses if a.forced}) for reply in replies])
+    if not forced.any():
+        return Metric(0.0, len(replies)) if replies else Metric()
+    tokens = np.array([len(reply.tokens) for reply in replies])
+    return resampled(lambda sample: forced[sample].sum() / tokens[sample].sum(), len(tokens), seed)
 
 
 def _overlap(items: list[Item], seed: int) -> Metric:

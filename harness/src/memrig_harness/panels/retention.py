@@ -4,49 +4,85 @@ from itertools import count, takewhile
 from attrs import astuple, evolve
 
 from memrig import Record, as_sentence, standing
-from memrig.panels import Bench, Item, Measurement, Panel, Probe, World
+from memrig.panels import KNOWLEDGE, Bench, Column, Item, Measurement, Metric, Panel, Probe, World
 from memrig_harness.measure.stats import rate
 from memrig_harness.worlds import first_records
 from memrig_harness.worlds.from_file import CONTRADICTED
 
 MAX_QUESTIONS = 100
+ENDS = 10
+"""The oldest facts that are asked again at every point, and the most from the latest write."""
 
 
 class Retention(Panel):
-    """Recall against the number of records written, with a new memory for each number."""
+    """Recall as one memory grows: over all its facts, of the first ten, and of the latest write."""
+
+    columns = (Column("early_recall", "First ten, after later writes", KNOWLEDGE),)
+
+    def __init__(self) -> None:
+        self._curve: dict[str, dict[str, Metric]] = {}
+        self._items: list[Item] = []
+        self._written = 0
+
+    def wrote(self, bench: Bench, count: int) -> None:
+        """It asks at the first write to reach 1, 3, 10, 30, … records, and at the last."""
+        before, self._written = self._written, count
+        if count == len(bench.world.records) or any(size > before for size in _sizes(count)):
+            self._ask(bench, before, count)
 
     def measure(self, bench: Bench) -> Measurement:
-        sizes = [*takewhile(lambda size: size < len(bench.world.records), _sizes())]
-        points: dict[int, list[Item]] = {}
-        for done, size in enumerate(sizes):
-            bench.progress(done + 1, len(sizes))
-            if (world := _sampled(bench.world, size)).probes["recall"]:
-                with bench.fresh(world) as fresh:
-                    fresh.memory.write(world.records)
-                    asked = zip(world.probes["recall"], fresh.ask("recall"), strict=True)
-                    name = f"recall_at_{size}"
-                    points[size] = [fresh.item("retention", name, *pair) for pair in asked]
-        items = [evolve(item, variant=True) for scored in points.values() for item in scored]
-        points[len(bench.world.records)] = bench.score("", "recall", bench.ask("recall"))
-        curve = {
-            str(n): {"recall": rate(i.correct for i in scored)}
-            for n, scored in points.items()
-            if scored
+        world = bench.world
+        if not self._written and world.probes["recall"]:
+            # The scored memory took everything in one write, so another is grown.
+            counts = [n for n in _sizes(len(world.records) - 1) if _splits_no_list(world, n)]
+            with bench.fresh(world) as growing:
+                for done, size in enumerate([*counts, len(world.records)], start=1):
+                    bench.progress(done, len(counts) + 1)
+                    growing.memory.write(world.records[self._written : size])
+                    self.wrote(growing, size)
+        last = self._curve.get(str(len(world.records)), {})
+        return Measurement(
+            metrics={"early_recall": last.get("first ten", Metric())},
+            tables={"records written": self._curve} if self._curve else {},
+            items=self._items,
+        )
+
+    def _ask(self, bench: Bench, before: int, size: int) -> None:
+        first = first_records(bench.world, size)
+        valid = (
+            first.probes["recall"] if first.invented else _valid_probes(bench.world, first.records)
+        )
+        if not valid:
+            return
+        latest = {record.id for record in first.records[before:]}
+        wanted = min(len(valid), MAX_QUESTIONS)
+        groups = {
+            "recall": [valid[number * len(valid) // wanted] for number in range(wanted)],
+            "first ten": valid[:ENDS],
+            "latest write": [p for p in valid if not latest.isdisjoint(p.records)][-ENDS:],
         }
-        return Measurement(tables={"records written": curve} if curve else {}, items=items)
+        probes = tuple({probe.id: probe for group in groups.values() for probe in group}.values())
+        replies = bench.about(evolve(first, probes={"recall": probes})).ask("recall")
+        items = {
+            probe.id: evolve(
+                bench.item("retention", f"recall_at_{size}", probe, reply), variant=True
+            )
+            for probe, reply in zip(probes, replies, strict=True)
+        }
+        self._items += items.values()
+        self._curve[str(size)] = {
+            name: rate(items[probe.id].correct for probe in group) for name, group in groups.items()
+        }
 
 
-def _sizes() -> Iterator[int]:
-    return (step * 10**power for power in count() for step in (1, 3))
+def _sizes(most: int) -> Iterator[int]:
+    return takewhile(most.__ge__, (step * 10**power for power in count() for step in (1, 3)))
 
 
-def _sampled(world: World, size: int) -> World:
-    """The first `size` records, with questions spread evenly from the oldest to the newest."""
-    first = first_records(world, size)
-    probes = first.probes["recall"] if world.invented else _valid_probes(world, first.records)
-    wanted = min(len(probes), MAX_QUESTIONS)
-    spread = tuple(probes[number * len(probes) // wanted] for number in range(wanted))
-    return evolve(first, probes={"recall": spread})
+def _splits_no_list(world: World, size: int) -> bool:
+    """A trained memory must get all of a key's values in one write."""
+    begun = {record.key for record in world.records[:size]}
+    return not any(record.adds and record.key in begun for record in world.records[size:])
 
 
 def _valid_probes(world: World, records: Sequence[Record]) -> tuple[Probe, ...]:

@@ -4,18 +4,20 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
-from itertools import chain, islice
+from itertools import chain
 from pathlib import Path
 
 from attrs import frozen
+from attrs.validators import ge
 
-from memrig import InputError
+from memrig import InputError, setting
 from memrig.discovery import READERS, load, providers, summary_of
 from memrig.errors import brief
 from memrig.readers import Fact, Reader, Row, field_name
 from memrig.spec.keys import Repeats
 from memrig_harness.readers import binary, parsing, prose, tables
 from memrig_harness.readers.parsing import Known, Placed, PlacedError, UnknownLayoutError
+from memrig_harness.readers.selection import selected
 
 _NOTE = frozenset({"statement"})
 
@@ -28,6 +30,9 @@ class FileOptions:
     encoding: str | None = None
     columns: dict[str, str] | None = None
     repeats: Repeats | None = None
+    offset: int = setting(0, "", ge(0))
+    shuffle: bool = False
+    unedited: bool = False
 
 
 @frozen
@@ -43,8 +48,10 @@ class Contents:
     """How the file was read, and what was left out."""
 
 
-def read_file(path: Path, options: FileOptions, limit: int | None = None) -> Contents:
-    """With `limit`, nothing after that many facts is read."""
+def read_file(
+    path: Path, options: FileOptions, limit: int | None = None, seed: int = 0
+) -> Contents:
+    """With `limit`, nothing after that many facts is read, unless they are shuffled by `seed`."""
     installed, broken = _installed()
     name = options.reader
     readers = {name: load(READERS, name)()} if name else installed
@@ -54,7 +61,8 @@ def read_file(path: Path, options: FileOptions, limit: int | None = None) -> Con
         if path.stat().st_size > parsing.FILE_BYTES:
             raise InputError(f"it is over {parsing.FILE_BYTES >> 20} MiB, the limit for a file")
         # A reader chosen by name may recognise no fields, so all readers help find the header.
-        return _read(path, readers, [*readers.values(), *installed.values()], options, limit)
+        header_readers = [*readers.values(), *installed.values()]
+        return _read(path, readers, header_readers, options, limit, seed)
     except UnknownLayoutError as error:
         wanted = f"the reader {name} does not take" if name else "no reader recognises"
         advice = "map them with --set columns=THEIRS=subject,THEIRS=relation,THEIRS=object"
@@ -88,6 +96,7 @@ def _read(
     header_readers: Sequence[Reader],
     options: FileOptions,
     limit: int | None,
+    seed: int,
 ) -> Contents:
     notes: list[str] = []
     columns = _Columns(options.columns or {})
@@ -115,8 +124,16 @@ def _read(
         raise InputError(f"{' and '.join(names)} both read it; choose with --set reader=NAME")
     reader, counts, unread = readers[names[0]], Counter[str](), set[str]()
     mapped = columns.applied(chain([first], rows))
-    if not (located := list(islice(_facts(reader, mapped, counts, unread), limit))):
-        raise InputError("it holds no records")
+    located = selected(
+        _facts(reader, mapped, counts, unread),
+        offset=options.offset,
+        seed=seed if options.shuffle else None,
+        limit=limit,
+        unedited=options.unedited,
+    )
+    if not located:
+        beyond = f" past the offset of {options.offset:,}" if options.offset else ""
+        raise InputError(f"it holds no records{beyond}")
     notes.insert(0, f"Read as {names[0]}. {summary_of(type(reader))}")
     notes += [f"{what}: {count:,}." for what, count in counts.items()]
     if unread:
@@ -177,7 +194,7 @@ def _parsed(reader: Reader, text: str) -> Iterator[Placed]:
 
 def _facts(
     reader: Reader, rows: Iterable[Placed], counts: Counter[str], unread: set[str]
-) -> Iterator[tuple[str, Fact]]:
+) -> Iterator[tuple[str, list[Fact]]]:
     for place, fields in rows:
         try:
             row = Row(fields, counts)
@@ -185,4 +202,4 @@ def _facts(
         except InputError as error:
             raise PlacedError(f"{place}: {error}") from error
         unread |= row.unread
-        yield from ((place, fact) for fact in facts)
+        yield place, facts

@@ -1,11 +1,12 @@
 """The layouts of public benchmarks."""
 
 from collections.abc import Iterator
+from itertools import chain, repeat
 
 from attrs import evolve
 
 from memrig import InputError
-from memrig.readers import Fact, Further, Key, Reader, Row
+from memrig.readers import Fact, Further, Key, Neighbour, Reader, Row
 from memrig.spec.records import as_sentence
 
 _EASYEDIT = {"subject", "prompt", "target_new"}
@@ -45,6 +46,12 @@ def _prompts(row: Row, name: str) -> tuple[str, ...]:
     return Row({name: prompts}).texts(name)
 
 
+def _neighbours(row: Row, prompts: str, answers: str) -> tuple[Neighbour, ...]:
+    """Where a field has several prompts, it is not known which answer is whose."""
+    given = row.texts(prompts)
+    return tuple(Neighbour(p, row.texts(answers) if len(given) == 1 else ()) for p in given)
+
+
 class CounterFact(Reader):
     """CounterFact in ROME's layout."""
 
@@ -52,10 +59,12 @@ class CounterFact(Reader):
         return "requested_rewrite" in fields and "questions" not in fields
 
     def facts(self, row: Row) -> Iterator[Fact]:
+        fact = _rewrite(row.row("requested_rewrite"))
+        neighbours = _prompts(row, "neighborhood_prompts")
         yield evolve(
-            _rewrite(row.row("requested_rewrite")),
+            fact,
             paraphrases=_prompts(row, "paraphrase_prompts"),
-            neighbours=_prompts(row, "neighborhood_prompts"),
+            neighbours=tuple(Neighbour(prompt, fact.outdated) for prompt in neighbours),
         )
 
 
@@ -71,7 +80,7 @@ class CounterFactEasyEdit(Reader):
             _edit(subject, prompt, row.text("target_new"), (subject, prompt)),
             outdated=row.texts("ground_truth"),
             paraphrases=row.texts("rephrase_prompt"),
-            neighbours=row.texts("locality_prompt"),
+            neighbours=_neighbours(row, "locality_prompt", "locality_ground_truth"),
         )
 
 
@@ -91,7 +100,10 @@ class Zsre(Reader):
             aliases=aliases,
             outdated=outdated,
             paraphrases=row.texts("rephrase"),
-            neighbours=tuple(loc.removeprefix("nq question: ") for loc in row.texts("loc")),
+            neighbours=tuple(
+                evolve(loc, prompt=loc.prompt.removeprefix("nq question: "))
+                for loc in _neighbours(row, "loc", "loc_ans")
+            ),
         )
 
     def _target(self, row: Row, answers: Key) -> tuple[str, Key, Key]:
@@ -127,9 +139,9 @@ class KnowEdit(Reader):
         for kind, case in _grouped(row, "portability"):
             if answers := case.texts("ground_truth"):
                 name = "composition" if kind == "reasoning" else "portability"
-                asked = (case.text("prompt"),)
+                asked, answer, aliases = (case.text("prompt"),), answers[0], answers[1:]
                 further.append(
-                    Further(questions=asked, answer=answers[0], aliases=answers[1:], set=name)
+                    Further(questions=asked, answer=answer, aliases=aliases, set=name, kind=kind)
                 )
             else:
                 row.note("Portability prompts without an answer, left out")
@@ -137,7 +149,7 @@ class KnowEdit(Reader):
             _edit(subject, prompt, row.text("target_new"), key),
             outdated=outdated,
             paraphrases=row.texts("rephrase_prompt") or row.texts("rephrase"),
-            neighbours=tuple(case.text("prompt") for _, case in _grouped(row, "locality")),
+            neighbours=_grouped_neighbours(row),
             further=tuple(further),
         )
 
@@ -153,7 +165,9 @@ class QaEdit(Reader):
         yield evolve(
             _edit(subject, prompt, row.text("target"), (subject, prompt)),
             paraphrases=row.texts("rephrase"),
-            neighbours=tuple(case.text("loc") for case in row.rows("locality")),
+            neighbours=tuple(
+                Neighbour(case.text("loc"), case.texts("loc_ans")) for case in row.rows("locality")
+            ),
         )
 
 
@@ -167,7 +181,7 @@ class WikiBio(Reader):
         subject, passage = row.text("concept"), row.text("text")
         yield evolve(
             _edit(subject, passage, row.text("labels"), (subject, passage)),
-            neighbours=tuple(case.text("prompt") for _, case in _grouped(row, "locality")),
+            neighbours=_grouped_neighbours(row),
         )
 
 
@@ -175,6 +189,11 @@ def _grouped(row: Row, name: str) -> Iterator[tuple[str, Row]]:
     for groups in row.rows(name):
         for kind in sorted(groups.fields):
             yield from ((kind, case) for case in groups.rows(kind))
+
+
+def _grouped_neighbours(row: Row) -> tuple[Neighbour, ...]:
+    cases = (case for _, case in _grouped(row, "locality"))
+    return tuple(Neighbour(case.text("prompt"), case.texts("ground_truth")) for case in cases)
 
 
 class Mquake(Reader):
@@ -213,6 +232,12 @@ class Mquake(Reader):
             outdated=row.texts("answer") + row.texts("answer_alias"),
             hops=hops,
         )
+        edited = {fact.key for fact in facts}
+        clozes = [hop.text("cloze", needed=False) for hop in row.rows("new_single_hops")]
+        for (key, value), cloze in zip(hops, chain(clozes, repeat("")), strict=False):
+            if key not in edited:
+                prompt = cloze if key[0] in cloze else f"The {key[1]} of {key[0]} is"
+                yield evolve(_edit(key[0], prompt, value, key), relation=key[1], unedited=True)
         # The case goes on its last edit, so that a limit never keeps it without all of its edits.
         yield from (*facts[:-1], evolve(facts[-1], further=(case,)))
 

@@ -4,7 +4,9 @@ import base64
 import io
 import warnings
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from itertools import cycle
+from typing import Any
 
 import numpy as np
 from attrs import frozen
@@ -13,6 +15,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from memrig.panels import Metric
+from memrig_harness.measure.score import SCORE
 from memrig_harness.measure.stats import successes
 from memrig_harness.report.comparison import columns_of
 from memrig_harness.report.pairing import RunGroup
@@ -29,12 +32,22 @@ MOST_FACTS, MOST_SLOTS = 96, 128
 class Chart:
     title: str
     caption: str
-    svg: bytes
+    figure: Figure
+
+    def drawn(self, form: str) -> bytes:
+        """As "svg" or "pdf". The same chart gives the same bytes."""
+        output = io.BytesIO()
+        style: Any = {"svg.fonttype": "none", "svg.hashsalt": "memrig", "pdf.fonttype": 42}
+        undated = {"Date" if form == "svg" else "CreationDate": None, "Creator": None}
+        with rc_context(style), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Glyph")  # a browser draws text in its own fonts
+            self.figure.savefig(output, format=form, metadata=undated)
+        return output.getvalue()
 
     @property
     def uri(self) -> str:
         """As an image, so that nothing in it can act on the page."""
-        return "data:image/svg+xml;base64," + base64.b64encode(self.svg).decode()
+        return "data:image/svg+xml;base64," + base64.b64encode(self.drawn("svg")).decode()
 
 
 def heat_map(results: Results) -> Chart | None:
@@ -62,7 +75,7 @@ def heat_map(results: Results) -> Chart | None:
     axes.set(xticks=[], xlabel=f"{min(len(slots), MOST_SLOTS)} slots, in order of first use")
     figure.colorbar(image, label="weight", shrink=0.6)
     caption = "Each fact's three heaviest slots, averaged over its trained phrasings."
-    return _chart("Facts by slot", f"{caption} One dark column is collapse.", figure)
+    return Chart("Facts by slot", f"{caption} One dark column is collapse.", figure)
 
 
 def epochs(results: Results) -> Chart | None:
@@ -84,7 +97,7 @@ def epochs(results: Results) -> Chart | None:
     lower.set(xlabel="epoch", ylim=(-0.03, 1.03))
     lower.legend(fontsize="small")
     caption = "Addresses follow the fact when the similarity within facts is above that between."
-    return _chart("Addressing over epochs", caption, figure)
+    return Chart("Addressing over epochs", caption, figure)
 
 
 def trade_off(rows: Sequence[RunGroup], highlighted: RunGroup | None = None) -> Chart | None:
@@ -124,7 +137,20 @@ def trade_off(rows: Sequence[RunGroup], highlighted: RunGroup | None = None) -> 
                 axes.axhspan(n - 0.5, n + 0.5, color=shade, linewidth=0, zorder=0)
     figure.legend(loc="outside upper right", ncols=3, frameon=False, handletextpad=0.1)
     caption = "Interference is the accuracy lost on unrelated questions. Bars are 95% intervals."
-    return _chart("Recall against interference", caption, figure)
+    return Chart("Recall against interference", caption, figure)
+
+
+def score(rows: Sequence[RunGroup]) -> Chart | None:
+    bars = {row.label: m for row in rows if (m := row.metric(SCORE)).value is not None}
+    if len(bars) < 2:
+        return None
+    figure, axes = _blank(NARROW, 0.8 + 0.24 * len(bars))
+    metrics = [*bars.values()]
+    axes.barh(range(len(bars)), [m.value or 0 for m in metrics], xerr=_bars(metrics), color=BLUE)
+    axes.set_yticks(range(len(bars)), map(_label, bars), parse_math=False)
+    axes.set(xlim=(0, 1.03), ylim=(len(bars) - 0.5, -0.5), xlabel="score")
+    caption = "The harmonic mean of recall, paraphrase, specificity, and locality or kept controls."
+    return Chart("Score", caption, figure)
 
 
 def taxonomy(results: Results) -> Chart | None:
@@ -137,7 +163,7 @@ def taxonomy(results: Results) -> Chart | None:
     axes.set_yticks(range(len(counts)), map(_label, table), parse_math=False)
     axes.set(xlabel="two-hop questions", xlim=(0, 1.1 * sum(counts)))
     axes.invert_yaxis()
-    return _chart("Where composition fails", "Each reply, at the first link that broke.", figure)
+    return Chart("Where composition fails", "Each reply, at the first link that broke.", figure)
 
 
 def gate_sweep(results: Results) -> Chart | None:
@@ -152,18 +178,44 @@ def gate_sweep(results: Results) -> Chart | None:
         )
     axes.set(xlabel="gate", ylabel="accuracy", ylim=(-0.03, 1.03))
     axes.legend(fontsize="small")
-    return _chart("The gate sweep", "Bars are 95% intervals.", figure)
+    return Chart("The gate sweep", "Bars are 95% intervals.", figure)
 
 
 def retention(results: Results) -> Chart | None:
     if not (table := results.tables.get("records written")):
         return None
-    figure, axes = _blank(NARROW, 2.8)
-    metrics = [row["recall"] for row in table.values()]
-    values = [metric.value or 0 for metric in metrics]
-    axes.errorbar([*map(int, table)], values, _bars(metrics), fmt="o-", color=BLUE)
+    names = next(iter(table.values()))
+    curves = {name: {int(n): row[name] for n, row in table.items()} for name in names}
+    return _curves(curves, "Bars are 95% intervals.")
+
+
+def retention_by_row(rows: Sequence[RunGroup]) -> Chart | None:
+    tables = {row.label: row.runs[0].tables.get("records written") for row in rows}
+    curves = {
+        label: {int(n): row["recall"] for n, row in table.items()}
+        for label, table in tables.items()
+        if table
+    }
+    return _curves(curves, "Each row's first seed. Bars are 95% intervals.") if curves else None
+
+
+def of_comparison(rows: Sequence[RunGroup]) -> list[Chart]:
+    return [chart for draw in (score, trade_off, retention_by_row) if (chart := draw(rows))]
+
+
+def _curves(curves: Mapping[str, Mapping[int, Metric]], caption: str) -> Chart:
+    figure, axes = _blank(NARROW, 2.8 + 0.1 * len(curves))
+    lines: list[Any] = []
+    for curve, marker in zip(curves.values(), cycle("osD^v<>"), strict=False):
+        points = {n: metric for n, metric in curve.items() if metric.value is not None}
+        values, bars = [m.value or 0 for m in points.values()], _bars([*points.values()])
+        lines.append(axes.errorbar([*points], values, bars, marker=marker, elinewidth=0.7))
     axes.set(xscale="log", xlabel="records written", ylabel="recall", ylim=(-0.03, 1.03))
-    return _chart("Retention", "Each point is a new memory. Bars are 95% intervals.", figure)
+    names = [*map(_label, curves)]
+    legend = figure.legend(lines, names, loc="outside lower center", ncols=2, frameon=False)
+    for text in legend.get_texts():
+        text.set_parse_math(False)
+    return Chart("Retention", caption, figure)
 
 
 def _bars(metrics: Sequence[Metric]) -> list[list[float]]:
@@ -181,11 +233,3 @@ def _label(text: str) -> str:
 def _blank(width: float, height: float) -> tuple[Figure, Axes]:
     figure = Figure(figsize=(width, height), layout="constrained")
     return figure, figure.subplots()
-
-
-def _chart(title: str, caption: str, figure: Figure) -> Chart:
-    output = io.BytesIO()
-    with rc_context({"svg.fonttype": "none", "svg.hashsalt": "memrig"}), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph")  # the browser draws the text, in its own fonts
-        figure.savefig(output, format="svg", metadata={"Date": None, "Creator": None})
-    return Chart(title, caption, output.getvalue())

@@ -60,13 +60,17 @@ def of_run(section: Section) -> str:
 
 
 def of_comparison(
-    sections: Sequence[Section], rows: Sequence[RunGroup], tables: Sequence[TextTable]
+    sections: Sequence[Section],
+    rows: Sequence[RunGroup],
+    tables: Sequence[TextTable],
+    pictures: Sequence[charts.Chart],
 ) -> str:
+    labels = {row.label for row in rows}
     return _PAGES.get_template("comparison.html").render(
-        title=f"{len(rows)} mechanisms" if len(rows) > 1 else rows[0].label,
+        title=f"{len(labels)} mechanisms" if len(labels) > 1 else rows[0].label,
         runs=[_context(section) for section in sections],
         tables=tables,
-        trade_off=charts.trade_off(rows),
+        pictures=pictures,
         accesses=_accesses,
     )
 

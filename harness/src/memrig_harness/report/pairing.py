@@ -8,6 +8,7 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from attrs import frozen
 
 from memrig import InputError
@@ -20,14 +21,13 @@ from memrig_harness.store.results import Results, read_results
 DATA = Path(__file__).parents[1] / "data"
 _ALIKE: dict[str, Callable[[Results], Any]] = {
     "model": lambda run: run.environment.model_fingerprint,
+    "format": lambda run: run.config.format,
     "tokenizer or chat template": lambda run: run.environment.chat_fingerprint,
     "the scorer's version": lambda run: run.environment.scorer,
     "the template's date": lambda run: run.environment.chat_date,
-    "world": lambda run: (
-        f"a file with contents {run.environment.world_fingerprint[:12]}"
-        if run.from_file
-        else run.config.world
-    ),
+    "offset": lambda run: run.config.offset,
+    "shuffle": lambda run: run.config.shuffle,
+    "world": lambda run: _world(run),
     "limit": lambda run: run.config.limit or "none",
     "max_new_tokens": lambda run: run.config.max_new_tokens,
 }
@@ -57,6 +57,14 @@ class RunGroup:
         low, high = (None if None in end else statistics.mean(end) for end in ends)  # type: ignore[type-var]
         return Metric(statistics.mean(values), metrics[0].n, low, high)
 
+    def spread(self, column: Column) -> Metric:
+        """The standard deviation between its seeds."""
+        values = [_figures(run).get(column.metric, Metric()).value for run in self.runs]
+        measured = [value for value in values if value is not None]
+        if len(measured) < max(len(values), 2):
+            return Metric()
+        return Metric(float(np.std(measured, ddof=1)), len(values))
+
     def outcomes(self, column: Column) -> list[int] | None:
         """How often each independent question was right. The controls are the same in all seeds."""
         marks = [run.correct.get(column.paired_on, "") for run in self.runs]
@@ -64,6 +72,8 @@ class RunGroup:
             return None
         if self._adds_up(column):
             return [int(mark) for mark in "".join(marks)]
+        if self.runs[0].config.shuffle:  # the seeds share some questions, and in other places
+            marks = marks[:1]
         if len(set(map(len, marks))) > 1:
             return None
         return [question.count("1") for question in zip(*marks, strict=True)]
@@ -133,7 +143,9 @@ def rows_of(runs: Mapping[Path, Results]) -> list[RunGroup]:
     for name in {name for run in runs.values() for c in run.columns for name in c.depends_on}:
         _require_alike(name, runs, partial(panel_setting, name))
     for path, run in runs.items():
-        seeds = groups[json.dumps([run.mechanism, run.config.settings], sort_keys=True)]
+        # A setting that is unset may be one that an earlier release did not have.
+        settings = {name: value for name, value in run.config.settings.items() if value is not None}
+        seeds = groups[json.dumps([run.mechanism, settings, run.config.write_size], sort_keys=True)]
         if (first := seeds.setdefault(run.config.seed, path)) != path:
             raise InputError(f"{first} and {path} are the same mechanism, settings and seed")
     drawn = {next(iter(seeds.values())): sorted(seeds) for seeds in groups.values()}
@@ -144,6 +156,21 @@ def rows_of(runs: Mapping[Path, Results]) -> list[RunGroup]:
         earlier = sum(row.runs[0].label == pooled[0].label for row in rows)
         rows.append(RunGroup(pooled[0].label + (f" ({earlier + 1})" if earlier else ""), pooled))
     return rows
+
+
+def by_world(runs: Mapping[Path, Results]) -> list[list[RunGroup]]:
+    """Each world's rows. The worlds must share a model, a format and a scorer."""
+    for what in ("model", "format", "tokenizer or chat template", "the scorer's version"):
+        _require_alike(what, runs, _ALIKE[what])
+    worlds: dict[object, dict[Path, Results]] = defaultdict(dict)
+    for path, run in runs.items():
+        worlds[_world(run), run.config.offset, run.config.limit][path] = run
+    return [rows_of(world) for world in worlds.values()]
+
+
+def _world(run: Results) -> str:
+    contents = run.environment.world_file or run.environment.world_fingerprint
+    return f"a file with contents {contents[:12]}" if run.from_file else run.config.world
 
 
 def panel_setting(name: str, run: Results) -> Any:

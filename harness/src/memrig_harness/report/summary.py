@@ -68,11 +68,7 @@ def headlines(runs: Sequence[Results]) -> list[Column]:
 
 
 def setup(results: Results) -> str:
-    config = results.config
-    world = config.world if results.from_file else f"{config.world} world"
-    if config.limit:
-        world += f" (first {config.limit:,})"
-    return f"{config.model}, {world}, seed {config.seed}"
+    return f"{results.model_name}, {results.facts}, seed {results.config.seed}"
 
 
 def verdict(results: Results) -> list[str]:

@@ -31,6 +31,7 @@ class TextTable:
     rows: Sequence[Sequence[Cell]]
     """The first cell names the row."""
     note: str = ""
+    decimals: int = 3
 
     @classmethod
     def of(cls, title: str, table: Table) -> "TextTable":
@@ -43,7 +44,10 @@ class TextTable:
 
     @property
     def texts(self) -> list[list[str]]:
-        return [[cell if isinstance(cell, str) else figure(cell) for cell in r] for r in self.rows]
+        return [
+            [cell if isinstance(cell, str) else figure(cell, self.decimals) for cell in row]
+            for row in self.rows
+        ]
 
 
 def printable(text: str) -> str:

@@ -11,11 +11,13 @@ from attrs import evolve, frozen
 from memrig import MechanismError
 from memrig.panels import Column, Finding, Item, Measurement, Panel, World
 from memrig_harness.measure.columns import TRUNCATED, declared_columns
+from memrig_harness.measure.score import SCORE, score
 from memrig_harness.measure.stats import marks_of, rate
 from memrig_harness.store.results import (
     Cost,
     Details,
     Environment,
+    Inputs,
     Outcome,
     RecordedConfig,
     Results,
@@ -74,6 +76,7 @@ def assemble(
     environment: Environment,
     cost: Cost,
     details: Details,
+    inputs: Inputs,
     uses_gold: bool,
 ) -> Results:
     """`stages` are what the run itself measured and checked."""
@@ -84,6 +87,10 @@ def assemble(
     findings |= {name: finding for part in parts for name, finding in part.findings.items()}
     verdict = " ".join(m.summary for m in measurements if m.summary)
     sets = _merged("set", (panel.paired_sets for panel in panels))
+    metrics = _merged("metric", (part.metrics for part in parts))
+    columns = [*(column for panel in panels for column in panel.columns), TRUNCATED]
+    if "score" not in metrics and (overall := score(metrics)).value is not None:
+        metrics, columns = {"score": overall} | metrics, [SCORE, *columns]
     return Results(
         mechanism=mechanism,
         config=config,
@@ -96,9 +103,10 @@ def assemble(
             checks=checks,
             findings=findings,
         ),
-        metrics=_merged("metric", (part.metrics for part in parts)),
+        inputs=inputs,
+        metrics=metrics,
         tables=_merged("table", (part.tables for part in parts)),
-        columns=[*(column for panel in panels for column in panel.columns), TRUNCATED],
+        columns=columns,
         correct={name: marks_of(items) for name, items in sets.items()},
         questions={name: _digest(items) for name, items in sets.items()},
         details=evolve(

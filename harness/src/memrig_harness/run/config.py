@@ -1,5 +1,6 @@
 """A run's configuration: defaults, then a file or preset, then `--set`, then flags."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, get_type_hints
@@ -50,9 +51,16 @@ def plan(
     assignments: Sequence[str],
     flags: Mapping[str, Any],
 ) -> list[Job]:
-    """One checked job for each mechanism. A setting goes to every mechanism and panel with it."""
+    """One checked job for each mechanism. A setting goes to every mechanism and panel with it.
+
+    NAME.key goes to that one alone.
+    """
     plugins = dict(find_mechanism(name) for name in mechanisms)
     assigned = dict(_split(assignment) for assignment in assignments)
+    scoped: dict[str, dict[str, str]] = defaultdict(dict)
+    for key in [key for key in assigned if "." in key]:
+        owner_name, _, own_key = key.rpartition(".")
+        scoped[owner_name][own_key] = assigned.pop(key)
     presets = {
         name: preset for plugin in plugins.values() for name, preset in plugin.presets.items()
     }
@@ -70,7 +78,18 @@ def plan(
     if "revision" not in assigned and pinned.get("model") not in (None, run_values.get("model")):
         run_values.pop("revision", None)  # it was the other model's
     config = _resolved({key: run_values[key] for key in run_hints if key in run_values})
-    panels = {name: load(PANELS, name) for name in config.panels}
+    configs = dict.fromkeys(plugins, config)
+    for name in plugins.keys() & scoped.keys():
+        if size := scoped[name].pop("write_size", None):  # the one run setting that rows may vary
+            values = {key: run_values[key] for key in run_hints if key in run_values}
+            configs[name] = _resolved(values | {"write_size": _typed(size, int)})
+    panels = {name: load(PANELS, name) for own in configs.values() for name in own.panels}
+    owners = panels | plugins
+    for name, keys in scoped.items():
+        if name not in owners:
+            raise unknown("mechanism", name, plugins)
+        if strange := keys.keys() - get_type_hints(owners[name].Settings).keys():
+            raise unknown(f"setting of {name}", min(strange), _settable({name: owners[name]}))
     settable += _settable(panels)
 
     for key in sorted(run_values.keys() - run_hints.keys()):
@@ -84,25 +103,38 @@ def plan(
     if strange := assigned.keys() - {*settable, *run_hints}:
         raise unknown("setting", min(strange), [*settable, *run_hints])
 
-    def given(owner: Any, assigned: Mapping[str, str] = assigned) -> dict[str, Any]:
-        hints = get_type_hints(owner.Settings)
-        values = {key: value for key, value in from_source.items() if key in hints}
-        return values | {
-            key: _typed(text, hints[key]) for key, text in assigned.items() if key in hints
+    def given(name: str, owner: Any, *, typed: bool = True) -> dict[str, Any]:
+        """Several mechanisms may have a preset of one name, and then each gets its own."""
+        hints, own_preset = (
+            get_type_hints(owner.Settings),
+            getattr(owner, "presets", {}).get(source),
+        )
+        values = own_preset.get("settings", {}) if own_preset else from_source
+        texts = assigned | scoped.get(name, {}) if typed else {}
+        return {key: value for key, value in values.items() if key in hints} | {
+            key: _typed(text, hints[key]) for key, text in texts.items() if key in hints
         }
 
-    for plugin in plugins.values():
-        build_settings(plugin.Settings, given(plugin))
-    built = {name: build_settings(panel.Settings, given(panel)) for name, panel in panels.items()}
+    for name, plugin in plugins.items():
+        build_settings(plugin.Settings, given(name, plugin))
+    built = {n: build_settings(panel.Settings, given(n, panel)) for n, panel in panels.items()}
     preset, overrides = source if source in presets else None, []
     if preset:
-        overrides = _changed(config, _resolved({k: pinned[k] for k in run_hints if k in pinned}))
-        for owner in (*plugins.values(), *panels.values()):
-            overrides += _changed(
-                *(build_settings(owner.Settings, given(owner, typed)) for typed in (assigned, {}))
-            )
+        as_pinned = _resolved({key: pinned[key] for key in run_hints if key in pinned})
+        overrides = [key for own in configs.values() for key in _changed(own, as_pinned)]
+        for name, owner in (*plugins.items(), *panels.items()):
+            both = (given(name, owner, typed=typed) for typed in (True, False))
+            overrides += _changed(*(build_settings(owner.Settings, values) for values in both))
     return [
-        Job(name, config, given(plugin), built, preset, tuple(dict.fromkeys(overrides)), out)
+        Job(
+            name,
+            configs[name],
+            given(name, plugin),
+            {panel: built[panel] for panel in configs[name].panels},
+            preset,
+            tuple(dict.fromkeys(overrides)),
+            out,
+        )
         for name, plugin in plugins.items()
     ]
 
@@ -124,8 +156,12 @@ def _resolved(values: Mapping[str, Any]) -> RunConfig:
     config = build_settings(RunConfig, values, "run setting")
     if not file_of(config.world):
         config = attrs.evolve(config, max_new_tokens=config.max_new_tokens or REPLY_TOKENS)
-    elif "panels" not in values:
-        config = attrs.evolve(config, panels=(*DEFAULT_PANELS, "retention"))
+    if "panels" not in values:
+        further = {
+            "retention": file_of(config.world) or config.write_size,
+            "editing": config.write_size or config.format == "raw",
+        }
+        config = attrs.evolve(config, panels=(*DEFAULT_PANELS, *filter(further.get, further)))
     installed = (*DEFAULT_PANELS, *providers(PANELS))
     named = [panel for name in config.panels for panel in (installed if name == "all" else [name])]
     return attrs.evolve(config, panels=tuple(dict.fromkeys(named)))

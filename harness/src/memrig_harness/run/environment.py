@@ -1,7 +1,9 @@
 """What a run ran on."""
 
+import hashlib
 import platform
 from importlib.metadata import version
+from pathlib import Path
 
 import torch
 
@@ -15,7 +17,7 @@ from memrig_harness.run.model_files import files_digest, folder_of
 from memrig_harness.run.models import source_of
 from memrig_harness.settings import RunConfig
 from memrig_harness.store.results import Environment
-from memrig_harness.worlds import fingerprint
+from memrig_harness.worlds import file_of, fingerprint
 
 _PACKAGES = ("torch", "transformers", "tokenizers", "numpy", "scipy", "pluggy")
 
@@ -36,6 +38,7 @@ def environment(memory: memrig.Memory, config: RunConfig, world: World) -> Envir
         scorer=scoring.VERSION,
         world_fingerprint=fingerprint(world),
         world_reader=None if world.invented else world.name,
+        world_file=_digest(file_of(config.world)) if config.shuffle else None,
         source={name: source_digest(name)[:16] for name in packages},
         path=path.name,
         kernel=path.kernel,
@@ -50,3 +53,7 @@ def environment(memory: memrig.Memory, config: RunConfig, world: World) -> Envir
         | {p: version(p) for p in (*distributions, *_PACKAGES)},
         sites=tuple(str(site) for site in memory.sites),
     )
+
+
+def _digest(file: Path | None) -> str | None:
+    return hashlib.sha256(file.read_bytes()).hexdigest() if file else None

@@ -40,6 +40,7 @@ def host_for(config: RunConfig, observer: Observer) -> Host:
         tuned=config.tuned,
         batch_size=config.eval_batch_size,
         bfloat16_training=config.bfloat16_training,
+        format=config.format,
     )
 
 
@@ -70,7 +71,7 @@ def run_cells(
     loaded: tuple[RunConfig, Host] | None = None
     for cell in cells:
         observer.label, job = cell.place, cell.job()
-        loading, cause = attrs.evolve(job.config, seed=0), None
+        loading, cause = attrs.evolve(job.config, seed=0, write_size=None), None
         try:
             with folder.claim(out / cell.place, overwrite=True) as place:
                 if not cell.finished(out, worlds):  # another sweep may have got there first

@@ -4,6 +4,7 @@ import hashlib
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, cast
 
@@ -15,6 +16,7 @@ from memrig.conformance import Trial, tiny
 from memrig.discovery import PANELS, load
 from memrig.errors import TooLongError
 from memrig.panels import Finding, Measurement, Metric, Panel, World
+from memrig.spec.keys import check_lists
 from memrig.storage import records_file
 from memrig.storage.cache import KEY_DIGITS
 from memrig_harness.goal6.baseline import check_baseline
@@ -28,7 +30,7 @@ from memrig_harness.run.environment import environment
 from memrig_harness.run.observer import Observer
 from memrig_harness.run.outputs import files_of
 from memrig_harness.store.folder import MEMORY, RECORDS, FinishedRun, RunFolder, checkpoint
-from memrig_harness.store.results import Cost, Details, as_json
+from memrig_harness.store.results import Cost, Details, Inputs, as_json
 
 TRIAL_RECORDS = TRIAL_EXAMPLES = 2
 """Isolation is checked on scratch memories of this many records, with this many examples each."""
@@ -62,8 +64,12 @@ class Run:
         self.scratch = self._trial(
             [attrs.evolve(record, examples=record.examples[:TRIAL_EXAMPLES]) for record in scratch]
         )
+        size = self.config.write_size or len(world.records)
+        self.writes = [world.records[n : n + size] for n in range(0, len(world.records), size)]
         with self._attach() as memory:
-            memory.check_lists(self.world.records)
+            for number, records in enumerate(self.writes):
+                earlier = chain.from_iterable(islice(self.writes, number))
+                check_lists(memory.name, memory.plugin.lists, earlier, records)
         self.seconds: dict[str, float] = {}
 
     def execute(self, folder: RunFolder, journal: Path | None = None) -> FinishedRun:
@@ -73,9 +79,8 @@ class Run:
         stages = self._first_checks(bare)
         with self._attach() as memory:
             sample = sampled_sets(world, self.config.sample)
-            bench = RunBench(
-                world, memory, self.config.seed, self.cap, bare, self.observer.progress, sample
-            )
+            seed, progress, size = self.config.seed, self.observer.progress, self.config.sample
+            bench = RunBench(world, memory, seed, self.cap, bare, progress, sample, size)
             memory.prepare()
             with self._stage("write"):
                 epochs, training = self._write(bench, folder, journal)
@@ -92,6 +97,7 @@ class Run:
             ran_on = environment(memory, self.config, world)
             details = Details(training=epochs, mechanism=memory.diagnostics())
             parameters = sum(parameter.numel() for parameter in memory.parameters())
+            inputs = Inputs(memory.plugin.given, memory.helpers())
             with self._stage("final checks"):
                 final = Measurement(checks=checks.final(self.trial, bench, saved))
         results = assemble(
@@ -108,6 +114,7 @@ class Run:
                 shared_seconds=shared_seconds,
             ),
             details=details,
+            inputs=inputs,
             uses_gold=memory.plugin.uses_gold,
         )
         items = [item for panel in panels for item in panel.measurement.items]
@@ -157,7 +164,7 @@ class Run:
             self.observer.epoch(epoch)
             if epoch.number:
                 epochs.append(epoch)
-            elif not metrics:
+            elif not metrics and len(self.writes) == 1:
                 metrics.update(self._perturbation(bench.memory))
             self._spend("write", epoch.resumed * epoch.seconds - epoch.journal_seconds)
             if epoch.number in self.config.checkpoints and bench.memory.offers("restore"):
@@ -170,10 +177,25 @@ class Run:
             self._spend("probes", spent := time.perf_counter() - started)
             self._spend("write", -spent)
 
+        if len(self.writes) > 1:  # a checkpoint for every epoch of every write would fill a disk
+            journal = None
         if journal:  # another code or environment would not have trained the same
             key = [self.job.recorded({}), environment(bench.memory, self.config, self.world)]
             journal /= hashlib.sha256(as_json(key).encode()).hexdigest()[:KEY_DIGITS]
-        bench.memory.write(self.world.records, on_epoch=on_epoch, journal=journal)
+        written = 0
+        for records in self.writes:
+            written += len(records)
+            if written < len(self.world.records):
+                bench.memory.write(records)
+                self.observer.progress(written, len(self.world.records))
+            else:  # only the last write's training is watched and recorded
+                bench.memory.write(records, on_epoch=on_epoch, journal=journal)
+            if self.config.write_size:
+                started = time.perf_counter()
+                for panel in self.panels.values():
+                    panel.wrote(bench, written)
+                self._spend("probes", spent := time.perf_counter() - started)
+                self._spend("write", -spent)
         return epochs, Measurement(metrics=metrics)
 
     def _perturbation(self, memory: Memory) -> dict[str, Metric]:
@@ -200,14 +222,16 @@ class Run:
 
 def _sample_note(size: int) -> Finding:
     return Finding(
-        "The bare model's figures, the stages of a miss, the gate sweep, the export and the checks "
-        f"use a fixed sample of {size:,} questions from each larger set. --set sample=0 asks all."
+        "Specificity, understanding, the editing figures, the bare model's, the stages of a miss, "
+        f"the gate sweep, the export and the checks use a fixed sample of {size:,} from each "
+        "larger set. --set sample=0 asks all."
     )
 
 
 def _room_for_answers(host: Host, world: World) -> int:
     """A cap that cut an answer short would score it wrong whatever the memory did."""
-    probes = {probe.expected: probe for asked in world.probes.values() for probe in asked}
+    answered = (asked for name, asked in world.probes.items() if name != "locality")
+    probes = {probe.expected: probe for asked in answered for probe in asked}
     size, answer = max((len(host.chat.literal(answer)), answer) for answer in probes)
     cap, probe, context = (
         max(REPLY_TOKENS, size + SPARE_TOKENS),

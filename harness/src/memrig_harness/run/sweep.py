@@ -1,13 +1,13 @@
-"""A sweep file as a list of cells: mechanisms x settings x seeds x models."""
+"""A sweep file as a list of cells: mechanisms x settings x seeds x worlds x models."""
 
 import hashlib
 import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import product
 from math import prod
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any
 
 import attrs
@@ -15,6 +15,7 @@ from attrs.validators import ge, min_len
 
 from memrig import InputError, setting
 from memrig.discovery import find_mechanism
+from memrig.errors import unknown
 from memrig.spec.settings import build_settings
 from memrig_harness.measure.scoring import VERSION
 from memrig_harness.run.config import Job, plan, read_toml
@@ -22,17 +23,26 @@ from memrig_harness.run.model_files import files_digest
 from memrig_harness.settings import RunConfig
 from memrig_harness.store.commit import changing
 from memrig_harness.store.folder import RESULTS, SUMMARIES, locked, tidy
-from memrig_harness.store.results import Details, Results, as_json, fields_of, read_results
+from memrig_harness.store.results import (
+    Details,
+    Results,
+    as_json,
+    fields_of,
+    file_name,
+    read_results,
+)
 from memrig_harness.worlds import WorldLoader, fingerprint
 
 MOST_CELLS = 10_000
 SMALL = 2000
 """The most characters of a detail that a summary keeps."""
+_OWNED = {"model", "seed", "out"}
 
 
 @attrs.frozen
 class _Entry:
     name: str = ""
+    preset: str | None = None
     settings: dict[str, Any] = attrs.Factory(dict)
     vary: dict[str, Any] = attrs.Factory(dict)
 
@@ -40,9 +50,10 @@ class _Entry:
 @attrs.frozen
 class Sweep:
     mechanisms: tuple[Any, ...] = setting(
-        (), "Names, or tables with name, settings, vary", min_len(1)
+        (), "Names, or tables with name, preset, settings, vary", min_len(1)
     )
     models: tuple[str, ...] = setting((RunConfig().model,), "Each as --model takes it", min_len(1))
+    worlds: tuple[Any, ...] = setting((), "Each as --world takes it, or a table of run settings")
     seeds: tuple[int, ...] = setting((RunConfig().seed,), "Each as --seed takes it", min_len(1))
     run: dict[str, Any] = attrs.Factory(dict)
     """Run settings for every cell, laid out like a `--config` file."""
@@ -156,7 +167,11 @@ def _slim(results: Results) -> Results:
     if results.from_file:
         verdict = attrs.evolve(results.outcome.verdict, text="")
         outcome = attrs.evolve(results.outcome, findings={}, verdict=verdict)
-        return attrs.evolve(results, outcome=outcome, tables={}, questions={}, details=Details())
+        # A table whose rows are counts, such as the retention curve, quotes nothing.
+        tables = {t: rows for t, rows in results.tables.items() if all(map(str.isdecimal, rows))}
+        return attrs.evolve(
+            results, outcome=outcome, tables=tables, questions={}, details=Details()
+        )
     panels = {
         panel: {name: value for name, value in details.items() if len(as_json(value)) < SMALL}
         for panel, details in results.details.panels.items()
@@ -165,7 +180,7 @@ def _slim(results: Results) -> Results:
 
 
 def _cells(sweep: Sweep) -> Iterator[Cell]:
-    if owned := sweep.run.keys() & {"model", "seed", "out"}:
+    if owned := sweep.run.keys() & _OWNED:
         raise InputError(f"{min(owned)!r} does not go under [run]; use models, seeds and out")
     if not isinstance(common := sweep.run.get("settings", {}), dict):
         raise InputError("'settings' must be a table")
@@ -179,16 +194,43 @@ def _cells(sweep: Sweep) -> Iterator[Cell]:
         if not (isinstance(values, list) and values):
             raise InputError(f"vary.{name} must be a list of the values to try")
     variants = sum(prod(map(len, entry.vary.values())) for entry in entries)
-    if (count := variants * len(sweep.models) * len(sweep.seeds)) > MOST_CELLS:
+    worlds = [_world(world) for world in sweep.worlds] or [("", {})]
+    if (count := variants * len(worlds) * len(sweep.models) * len(sweep.seeds)) > MOST_CELLS:
         raise InputError(f"it has {count:,} cells, and the limit is {MOST_CELLS:,}")
-    for model, seed, entry in product(sweep.models, sweep.seeds, entries):
+    for model, (folder, world), seed, entry in product(sweep.models, worlds, sweep.seeds, entries):
         for chosen in product(*entry.vary.values()):
             settings = entry.settings | dict(zip(entry.vary, chosen, strict=True))
-            name = "-".join([entry.name, *(f"{key}={settings[key]}" for key in sorted(settings))])
-            values = sweep.run | {"model": model, "seed": seed, "settings": common | settings}
-            yield Cell(
-                f"{_slug(model.replace('/', '--'))}/{_slug(name)}/seed-{seed}", entry.name, values
-            )
+            name = _named(filter(None, [entry.name, entry.preset]), settings)
+            values = sweep.run | world | {"model": model, "seed": seed}
+            if "write_size" in settings:
+                values["write_size"] = settings.pop("write_size")
+            values["settings"] = _preset(entry) | common | settings
+            parts = _slug(model.replace("/", "--")), folder, _slug(name), f"seed-{seed}"
+            yield Cell("/".join(filter(None, parts)), entry.name, values)
+
+
+def _world(given: Any) -> tuple[str, dict[str, Any]]:
+    """Its folder's name, and its run settings."""
+    values = given if isinstance(given, dict) else {"world": given}
+    if not isinstance(values.get("world"), str) or values.keys() & {*_OWNED, "settings"}:
+        raise InputError("each of 'worlds' is a name, or a table with 'world' and run settings")
+    others = {key: value for key, value in values.items() if key != "world"}
+    return _slug(_named([PurePath(file_name(values["world"])).stem], others)), values
+
+
+def _preset(entry: _Entry) -> dict[str, Any]:
+    if entry.preset is None:
+        return {}
+    presets = find_mechanism(entry.name)[1].presets
+    if entry.preset not in presets:
+        raise unknown(f"preset of {entry.name}", entry.preset, presets)
+    if others := presets[entry.preset].keys() - {"settings"}:
+        raise InputError(f"the preset {entry.preset} sets {min(others)!r}, which a sweep sets")
+    return dict(presets[entry.preset].get("settings", {}))
+
+
+def _named(opening: Iterable[str], settings: Mapping[str, Any]) -> str:
+    return "-".join([*opening, *(f"{key}={settings[key]}" for key in sorted(settings))])
 
 
 def _slug(text: str) -> str:

@@ -1,8 +1,9 @@
 """The contents of results.json, and reading it back. Nothing here imports torch."""
 
 import json
+import re
 from collections.abc import Iterator, Mapping, Sequence, Set
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
 import attrs
@@ -52,6 +53,8 @@ class Environment:
     """The version of the scorer that marked the replies."""
     world_fingerprint: str
     world_reader: str | None = None
+    world_file: str | None = None
+    """A digest of a shuffled file, whose `world_fingerprint` changes with the seed."""
     source: dict[str, str] = attrs.Factory(dict)
     """A digest of each package's code."""
     path: str | None = None
@@ -86,6 +89,16 @@ class Cost:
         """For each token. None unless the cost panel ran."""
         seconds = self.measured.get("added_seconds_per_token")
         return None if seconds is None else 1e3 * seconds
+
+
+@attrs.frozen
+class Inputs:
+    """What the mechanism had to work with."""
+
+    given: tuple[str, ...]
+    """The parts of each record."""
+    helpers: dict[str, int]
+    """Pretrained models besides the frozen one, with their numbers of parameters."""
 
 
 @attrs.frozen
@@ -134,6 +147,8 @@ class Results:
     environment: Environment
     cost: Cost
     outcome: Outcome
+    inputs: Inputs | None = None
+    """None before 0.7.0."""
     metrics: Mapping[str, Metric]
     tables: Mapping[str, Table]
     columns: Sequence[Column]
@@ -152,14 +167,44 @@ class Results:
         return bool(self.environment.world_reader)
 
     @property
+    def model_name(self) -> str:
+        """A hub's id, or a folder's name without its path."""
+        model = self.config.model
+        return model if self.environment.model_revision else file_name(model)
+
+    @property
+    def world_name(self) -> str:
+        return file_name(self.config.world)
+
+    @property
+    def facts(self) -> str:
+        """The world, and which of its records were written."""
+        config = self.config
+        name = self.world_name if self.from_file else f"{config.world} world"
+        part = [f"first {config.limit:,}"] if config.limit else []
+        part += [f"after {config.offset:,}"] if config.offset else []
+        part += ["shuffled"] if config.shuffle else []
+        part += ["with unedited hops"] if config.unedited else []
+        return f"{name} ({' '.join(part)})" if part else name
+
+    @property
     def label(self) -> str:
         """The mechanism, with the settings that it was given. A * marks `uses_gold`."""
         name = f"{self.mechanism}*" if self.outcome.uses_gold else self.mechanism
         given = sorted(self.config.given.items())
+        if self.config.write_size:
+            given.append(("write_size", self.config.write_size))
         return " ".join([name, *(f"{key}={_as_typed(value)}" for key, value in given)])
 
 
+def file_name(path: str) -> str:
+    """Tables get published, and a path can hold a user's name. Either slash divides it."""
+    return PureWindowsPath(path).name or path
+
+
 def _as_typed(value: Any) -> str:
+    if isinstance(value, str) and re.match(r"[/\\~]|\.\.?[/\\]|[A-Za-z]:[/\\]", value):
+        return file_name(value)
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 

@@ -39,21 +39,22 @@ def file_of(name: str) -> Path | None:
 def load_world(name: str, seed: int, limit: int | None = None, **options: Any) -> World:
     """With `limit`, the first records and the probes that they answer. See `FileOptions`."""
     if path := file_of(name):
-        return file_world(read_file(path, FileOptions(**options), limit))
+        return file_world(read_file(path, FileOptions(**options), limit, seed))
     if given := [option for option, value in options.items() if value]:
         raise InputError(f"the world {name!r} is generated, so it takes no {given[0]}")
     return first_records(WORLDS[name](seed), limit)
 
 
 class WorldLoader:
-    """Gives each run of one command its world. A file is read once, whatever the seeds."""
+    """Gives each run of one command its world. A file is read once, unless seeds shuffle it."""
 
     def __init__(self) -> None:
         self._latest: tuple[object, World] | None = None
 
     def __call__(self, config: RunConfig) -> World:
         options = {name: getattr(config, name) for name in attrs.fields_dict(FileOptions)}
-        key = config.world, config.seed if config.world in WORLDS else None, config.limit, options
+        seed = config.seed if config.world in WORLDS or config.shuffle else None
+        key = config.world, seed, config.limit, options
         if self._latest is None or self._latest[0] != key:
             self._latest = key, load_world(config.world, config.seed, config.limit, **options)
         return self._latest[1]
@@ -80,7 +81,7 @@ def fingerprint(world: World) -> str:
     def is_hashed(field: "attrs.Attribute[Any]", value: Any) -> bool:
         # These fields are hashed only when set, so that runs saved without them still match.
         unused = field.name in ("case", "also", "passed_through", "adds") and not value
-        return field.name not in ("notes", "invented") and not unused
+        return field.name not in ("notes", "invented", "unwritten", "kind", "foils") and not unused
 
     contents = attrs.asdict(world, filter=is_hashed) | {"words": sorted(world.words)}
     # The pool of rivals is derived from the records, so it need not be hashed.

@@ -3,19 +3,21 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
 from itertools import islice
 
 from attrs import evolve, frozen
 
 from memrig import Example, InputError, Record, Triple, names, standing, words
 from memrig.panels import Probe, World
-from memrig.readers import Fact, Further, Key
+from memrig.readers import Fact, Further, Key, Neighbour
 from memrig.spec.keys import Assigned, Keys, folded, same_value, value_key
 from memrig.spec.records import as_sentence
 from memrig_harness.measure.scoring import Pool, Rivals
 from memrig_harness.readers.files import Contents
 from memrig_harness.readers.parsing import sample
 from memrig_harness.worlds.controls import control_sets
+from memrig_harness.worlds.locality import Edits
 
 CONTRADICTED = "_contradicted"
 """The suffix of a probe set whose answers a later record has overturned."""
@@ -81,6 +83,7 @@ def file_world(contents: Contents) -> World:
     probes = builder.probe_sets(chains=contents.reader.chains)
     overturned = sum(not builder.sources(w) for w in builder.written)
     counts = builder.left_out + _leak_counts(probes)
+    counts += Counter({"Unedited hops, written but not asked": sum(f.unedited for f in facts)})
     notes += [f"{what}: {count:,}." for what, count in counts.items()]
     notes.append(
         f"Records: {len(records):,}. Contradicted by a later one, which wins: {overturned:,}."
@@ -120,6 +123,10 @@ class _ProbeBuilder:
         self._kinds = {kind: Pool(answers) for kind, answers in kinds.items() if kind}
         self._versions = {key: Pool(answers) for key, answers in keys.items()}
 
+    @cached_property
+    def _edits(self) -> Edits:
+        return Edits(w.fact for w in self.written)
+
     def sources(self, written: _Written, answer: str | None = None) -> list[_Written]:
         """The current record, if any, that gives the same key this fact's answer (or `answer`)."""
         answer = written.fact.answer if answer is None else answer
@@ -134,15 +141,16 @@ class _ProbeBuilder:
         for name, key, wordings in self._cases(chains=chains):
             first = wordings[0]
             questions = name, frozenset(" ".join(p.question.split()) for p in wordings)
-            if first.answer and not words(first.answer):
+            answer = "" if name == "locality" else first.answer  # which is not scored by it
+            if answer and not words(answer):
                 self.left_out["Questions whose answer has no word to score, left out"] += 1
-            elif (*questions, value_key(first.answer)) in seen:
+            elif (*questions, value_key(answer)) in seen:
                 self.left_out["Repeats of a question, which counts once"] += len(wordings)
             elif key is not None and (*questions, key) in cases:
                 lists[*questions, key].append(first)
             else:
                 cases[*questions, first.id if key is None else key] = name, wordings
-            seen.add((*questions, value_key(first.answer)))
+            seen.add((*questions, value_key(answer)))
         sets: dict[str, list[Probe]] = defaultdict(list, recall=[], paraphrase=[], composition=[])
         for case, (name, wordings) in cases.items():
             sets[name] += [_list_probe(wordings[0], lists[case])] if case in lists else wordings
@@ -153,7 +161,7 @@ class _ProbeBuilder:
         for written in self.written:
             fact, id, is_current = written.fact, written.record.id, self.sources(written)
             suffix, key = ("", _key(written.record)) if is_current else (CONTRADICTED, None)
-            if _askable(fact):
+            if _askable(fact) and not fact.unedited:
                 yield f"recall{suffix}", key, [self._probe(f"{id}/recall", fact.question, written)]
                 for number, question in enumerate(fact.paraphrases, start=1):
                     if words(question) == words(fact.question):
@@ -161,8 +169,17 @@ class _ProbeBuilder:
                     else:
                         probe = self._probe(f"{id}/paraphrase-{number}", question, written)
                         yield f"paraphrase{suffix}", key, [probe]
-            for number, prompt in enumerate(fact.neighbours, start=1):
-                probe = Probe(id=f"{id}/locality-{number}", question=prompt, answer="")
+            for number, given in enumerate(fact.neighbours, start=1):
+                neighbour = Neighbour(given) if isinstance(given, str) else given
+                if self._edits.answer(neighbour):
+                    self.left_out["Locality prompts that ask for an edited fact, left out"] += 1
+                    continue
+                probe = Probe(
+                    id=f"{id}/locality-{number}",
+                    question=neighbour.prompt,
+                    answer=next(iter(neighbour.answers), ""),
+                    foils=(fact.answer,) if fact.answer else (),
+                )
                 yield "locality", None, [probe]
             for number, further in enumerate(fact.further, start=1):
                 yield self._further(f"{id}/further-{number}", further, written)
@@ -181,6 +198,8 @@ class _ProbeBuilder:
             rivals=Rivals(pool, true, fact.outdated, self._all_answers),
             records=((sources or [written])[0].record.id,),
             template=question.replace(fact.subject, "{subject}") if fact.subject else question,
+            kind=fact.kind,
+            foils=fact.outdated,
         )
 
     def _further(
@@ -201,6 +220,8 @@ class _ProbeBuilder:
                 records=tuple(hop.record.id for hop in latest) or (parent.record.id,),
                 bridge=hops[0][1] if is_chain else None,
                 passed_through=tuple(answer for _, answer in hops[1:-1] if is_chain),
+                unwritten=(len(hops) - len(stored) if further.hops else 1) if is_chain else 0,
+                kind=further.kind,
                 case=id if len(further.questions) > 1 else "",
             )
             for number, question in enumerate(further.questions, start=1)
@@ -237,7 +258,7 @@ class _ProbeBuilder:
                     probe = self._probe(id, _two_hop_question(fact, second.fact), second)
                     ids = first.record.id, second.record.id
                     key = _key(first.record), _key(second.record)
-                    yield key, evolve(probe, records=ids, bridge=fact.answer, template="")
+                    yield key, evolve(probe, records=ids, bridge=fact.answer, template="", kind="")
 
 
 def _list_probe(probe: Probe, others: Sequence[Probe]) -> Probe:
@@ -252,7 +273,10 @@ def _leak_counts(probes: Mapping[str, Sequence[Probe]]) -> Counter[str]:
     return Counter(
         {
             "Questions that name their own answer, which an echo may pass": sum(
-                names(probe.question, probe.answer) for group in probes.values() for probe in group
+                names(probe.question, probe.answer)
+                for name, group in probes.items()
+                for probe in group
+                if name != "locality"
             ),
             "Paraphrases that are another record's trained question": sum(
                 words(probe.question) in trained for probe in probes["paraphrase"]

@@ -14,6 +14,7 @@ from memrig_aerm.settings import HeadsSettings, layers
 class ControlSettings(HeadsSettings):
     epochs: int = setting(15, "Passes over the training examples", ge(1))
     learning_rate: float = setting(3e-3, "AdamW's learning rate", gt(0))
+    anchor: float | None = setting(None, "Weight of a KL term on generic prompts", ge(0))
 
 
 class Control(ResidualMlp):
@@ -21,6 +22,8 @@ class Control(ResidualMlp):
 
     Settings = ControlSettings
     settings: ControlSettings
+    given = ("examples",)
+    presets = {"anchored": {"settings": {"anchor": 1.0}}}  # noqa: RUF012
 
     @hookimpl
     def attach(self, host: Host, seed: int) -> list[Site]:

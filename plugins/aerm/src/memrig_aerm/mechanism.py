@@ -48,6 +48,7 @@ class Entry(NamedTuple):
 
 class _TagHeadMemory(RecordPlugin[Entry], ModulePlugin):
     settings: StoreSettings
+    given = ("text",)
 
     def new_ledger(self) -> Ledger:
         raise NotImplementedError
@@ -84,7 +85,6 @@ class _TagHeadMemory(RecordPlugin[Entry], ModulePlugin):
         )
 
     def entries(self, records: Sequence[Record]) -> Iterable[Entry]:
-        """Only a record's text is used: never its triple, its key or its examples."""
         parses: list[Parse] = []
         for start in range(0, len(records), _PARSE_BATCH):
             texts = [record.text for record in records[start : start + _PARSE_BATCH]]

@@ -1,18 +1,15 @@
-"""The standard retrieval baseline: BM25."""
+"""The lexical retrieval baseline: BM25."""
 
 from collections.abc import Sequence
-from itertools import chain
+from functools import cached_property
 
-import bm25s
 import numpy as np
 from attrs import frozen
 from attrs.validators import ge
-from bm25s.stopwords import STOPWORDS_EN_PLUS
 
-from memrig import Address, Footprint, Query, Record, hookimpl, setting, standing, words
+from memrig import Address, Footprint, Query, Record, current, hookimpl, setting, standing
 from memrig_baselines.in_prompt import InPrompt, address_of
-
-_STOPWORDS = frozenset(STOPWORDS_EN_PLUS)
+from memrig_baselines.lexical import LexicalIndex, terms
 
 
 @frozen
@@ -25,29 +22,17 @@ class Bm25(InPrompt):
 
     Settings = Bm25Settings
     settings: Bm25Settings
-    defers_index = True
 
     def clear(self) -> None:
-        self._ids: list[str] = []
-        self._lists: dict[str, list[str]] = {}
-        """Maps each record of a key with several values to the ids of all of them."""
-        self._index = bm25s.BM25()
+        """The index is built at the next question, so that many small writes stay cheap."""
+        for name in ("_index", "_lists"):
+            vars(self).pop(name, None)
 
     def add(self, entries: Sequence[Record]) -> None:
-        """A term's weight depends on every record, so the whole index is rebuilt."""
         self.clear()
-        for group in (groups := standing(self.records.values())):
-            if len(group) > 1:
-                self._lists |= dict.fromkeys(ids := [record.id for record in group], ids)
-        # Reversed, so that of two records that tie, the one with the newer key wins.
-        terms = {record.id: _terms(record.text) for record in reversed([*chain(*groups)])}
-        self._ids = [id for id in terms if terms[id]]
-        if self._ids:
-            self._index.index([terms[id] for id in self._ids], show_progress=False)
 
     @hookimpl
     def address(self, query: Query) -> Address:
-        self.ensure_indexed()
         return address_of([self._best(question) for question in query.questions])
 
     @hookimpl
@@ -58,16 +43,21 @@ class Bm25(InPrompt):
     def footprint(self) -> Footprint:
         return Footprint(touched=0, softmax=False, matrix_products=False, floats=True)
 
+    @cached_property
+    def _index(self) -> LexicalIndex:
+        """Reversed, so that of two records that tie, the one with the newer key wins."""
+        return LexicalIndex(reversed(current(self.records.values())))
+
+    @cached_property
+    def _lists(self) -> dict[str, list[str]]:
+        """Maps each record of a key with several values to the ids of all of them."""
+        lists = ([r.id for r in group] for group in standing(self.records.values()) if group[1:])
+        return {id: ids for ids in lists for id in ids}
+
     def _best(self, question: str) -> list[str]:
         """A record that shares no term with the question is never shown."""
-        if not (self._ids and (terms := _terms(question))):
-            return []
-        scores = self._index.get_scores(terms)
+        scores = self._index.scores(terms(question))
         shared = np.flatnonzero(scores)
         ranked = shared[np.argsort(-scores[shared], kind="stable")]
-        best = (self._ids[index] for index in ranked[: self.settings.top_k])
+        best = (self._index.ids[index] for index in ranked[: self.settings.top_k])
         return list(dict.fromkeys(member for id in best for member in self._lists.get(id, [id])))
-
-
-def _terms(text: str) -> list[str]:
-    return [word for word in words(text) if word not in _STOPWORDS]

@@ -12,6 +12,7 @@ class Goal4Settings:
     parameters: int | None = setting(None, "How many. Unset: as many as the slot memories", ge(1))
     epochs: int = setting(15, "Passes over the training examples", ge(1))
     learning_rate: float = setting(3e-3, "AdamW's learning rate", gt(0))
+    anchor: float | None = setting(None, "Weight of a KL term on generic prompts", ge(0))
 
 
 class Goal4(ResidualMlp):
@@ -19,6 +20,8 @@ class Goal4(ResidualMlp):
 
     Settings = Goal4Settings
     settings: Goal4Settings
+    given = ("examples",)
+    presets = {"anchored": {"settings": {"anchor": 1.0}}}  # noqa: RUF012
 
     @hookimpl
     def attach(self, host: Host, seed: int) -> list[Site]:

@@ -1,13 +1,14 @@
 """The base class of the baselines that put records before the question."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple, cast
+from typing import Any, ClassVar, NamedTuple, cast
 
 from attrs import field, frozen
 
 from memrig import (
     Address,
     Footprint,
+    Host,
     PromptSite,
     Query,
     Reading,
@@ -19,6 +20,7 @@ from memrig import (
 )
 
 PREAMBLE = "Answer the question using only these facts.\nFacts: {facts}\nQuestion: "
+RAW_PREAMBLE = "{facts}\n"
 
 
 @frozen
@@ -46,9 +48,7 @@ def address_of(rows: Sequence[Sequence[str]]) -> Address:
 class InPrompt(RecordPlugin[Record]):
     preamble, separator = PREAMBLE, " "
     lists = "always"
-
-    def entries(self, records: Sequence[Record]) -> list[Record]:
-        return [Record(r.id, r.text, key=r.key, adds=r.adds) for r in records]
+    given: ClassVar[tuple[str, ...]] = ("text",)
 
     def dump_entry(self, entry: Record) -> Any:
         return _Saved(entry.id, entry.text, entry.key, entry.adds)
@@ -58,7 +58,9 @@ class InPrompt(RecordPlugin[Record]):
         return Record(id, text, key=key and tuple(key), adds=adds)
 
     @hookimpl
-    def attach(self) -> list[Site]:
+    def attach(self, host: Host) -> list[Site]:
+        if host.chat.raw:  # the prompt is a text to go on with, and may be no question
+            self.preamble = RAW_PREAMBLE
         return [PromptSite()]
 
     @hookimpl

@@ -48,6 +48,7 @@ class LoraSettings:
     epochs: int = setting(10, "Passes over the training examples", ge(1))
     learning_rate: float = setting(1e-3, "AdamW's learning rate", gt(0))
     batch_size: int = setting(8, "Examples in a training step", ge(1))
+    anchor: float | None = setting(None, "Weight of a KL term on generic prompts", ge(0))
 
 
 class Lora(Plugin):
@@ -56,7 +57,11 @@ class Lora(Plugin):
     Settings = LoraSettings
     settings: LoraSettings
     lists = "in one write"
-    presets = {f"rank{rank}": {"settings": {"rank": rank}} for rank in (4, 8, 16)}  # noqa: RUF012
+    given = ("examples",)
+    presets = {  # noqa: RUF012
+        **{f"rank{rank}": {"settings": {"rank": rank}} for rank in (4, 8, 16)},
+        "anchored": {"settings": {"anchor": 1.0}},
+    }
 
     @hookimpl
     def attach(self, host: Host, seed: int) -> list[Site]:
@@ -88,6 +93,7 @@ class Lora(Plugin):
             learning_rate=self.settings.learning_rate,
             batch_size=self.settings.batch_size,
             cooldown=0.3,
+            anchor=self.settings.anchor,
         )
 
     @hookimpl

@@ -9,6 +9,7 @@ class NoMemory(ModulePlugin):
     """No memory: the bare model's own answers."""
 
     lists = "always"
+    given = ()
 
     @hookimpl
     def attach(self) -> list[Site]:

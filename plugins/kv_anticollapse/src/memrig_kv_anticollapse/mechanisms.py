@@ -28,6 +28,8 @@ from memrig_kv_anticollapse.module import SlotMemory, concentration
 from memrig_kv_anticollapse.protocol import GOAL6, default_layer, notes
 from memrig_kv_anticollapse.settings import Goal5Settings, KvSettings
 
+ANCHORED = {"settings": {"anchor": 1.0}}
+
 
 class KvAnticollapse(ModulePlugin):
     """Learned key-value slots in the residual stream, trained so that addresses do not collapse."""
@@ -36,7 +38,8 @@ class KvAnticollapse(ModulePlugin):
     settings: KvSettings
     module: SlotMemory
     lists = "in one write"
-    presets = {"goal6": GOAL6}  # noqa: RUF012
+    given = ("examples",)
+    presets = {"goal6": GOAL6, "anchored": ANCHORED}  # noqa: RUF012
 
     @hookimpl
     def attach(self, host: Host, seed: int) -> list[Site]:
@@ -62,6 +65,7 @@ class KvAnticollapse(ModulePlugin):
             learning_rate=self.settings.learning_rate,
             batch_size=self.settings.batch_size,
             cooldown=0.3,
+            anchor=self.settings.anchor,
             after_epoch=lambda epoch: self._after_epoch(epoch, states),
         )
 
@@ -116,4 +120,4 @@ class Goal5(KvAnticollapse):
     """kv_anticollapse's slots under the original recipe, which collapses: the negative control."""
 
     Settings = Goal5Settings
-    presets = {}  # noqa: RUF012
+    presets = {"anchored": ANCHORED}  # noqa: RUF012

@@ -20,6 +20,7 @@ class KvSettings:
     epochs: int = setting(30, "Passes over the training examples", ge(1))
     learning_rate: float = setting(3e-3, "AdamW's learning rate", gt(0))
     batch_size: int = setting(8, "Examples in a training step", ge(1))
+    anchor: float | None = setting(None, "Weight of a KL term on generic prompts", ge(0))
 
     whiten: bool = setting(True, "Centre and decorrelate the states that queries are made from")
     similarity: Literal["cosine", "dot"] = setting("cosine", "cosine, or dot / sqrt(key_size)")

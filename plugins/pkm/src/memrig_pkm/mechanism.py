@@ -32,9 +32,11 @@ class Pkm(ModulePlugin):
     settings: PkmSettings
     module: ProductKeys
     lists = "in one write"
+    given = ("examples",)
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {
         "lean": {"settings": LEAN},
         "fat": {"settings": FAT},
+        "anchored": {"settings": {"anchor": 1.0}},
     }
 
     @hookimpl
@@ -55,6 +57,7 @@ class Pkm(ModulePlugin):
             learning_rate=self.settings.learning_rate,
             batch_size=self.settings.batch_size,
             cooldown=0.3,
+            anchor=self.settings.anchor,
             tables=[table],
             table_learning_rate=self.settings.table_learning_rate,
         )

@@ -30,6 +30,7 @@ class PkmSettings:
     learning_rate: float = setting(1e-3, "AdamW's learning rate, for queries and keys", gt(0))
     table_learning_rate: float = setting(0.5, "SparseAdam's learning rate, for the table", gt(0))
     batch_size: int = setting(8, "Examples in a training step", ge(1))
+    anchor: float | None = setting(None, "Weight of a KL term on generic prompts", ge(0))
 
     def __attrs_post_init__(self) -> None:
         if self.integer and self.mix == "softmax":

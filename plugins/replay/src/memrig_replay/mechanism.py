@@ -59,6 +59,7 @@ class Replay(Plugin):
     Settings = ReplaySettings
     settings: ReplaySettings
     lists = "always"
+    given = ("text", "triple")  # the triple only words the audit's instruction to forget
     presets = {  # noqa: RUF012
         "omission": {
             "model": "memrig:hybrid",

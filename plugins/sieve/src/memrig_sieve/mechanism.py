@@ -55,6 +55,7 @@ class Sieve(RecordPlugin[Entry]):
     settings: SieveSettings
     bounded_by = "capacity"
     lists = "always"
+    given = ("text", "triple")
     defers_index = True
 
     @property

@@ -41,6 +41,7 @@ class PairCache(RecordPlugin[Entry]):
 
     Settings = PairCacheSettings
     settings: PairCacheSettings
+    given = ("text",)
 
     @hookimpl
     def attach(self, host: Host) -> list[Site]:

@@ -1,0 +1,31 @@
+"""Reading a yes or a no, or a letter, from a reply's first sentence. The words are English."""
+
+import regex
+
+from memrig_harness.measure.scoring.replies import final_answer
+
+_AFFIRMS = {"yes": True, "true": True, "correct": True}
+_AFFIRMS |= {"no": False, "false": False, "incorrect": False}
+_WORD = "|".join(_AFFIRMS)
+_OPENING = regex.compile(rf"\W*(?:answer\W+)?({_WORD})(?=\s*[^\w\s]|\s*$)", regex.IGNORECASE)
+_JUDGEMENT = regex.compile(
+    rf"\b(?:is|['\N{{RIGHT SINGLE QUOTATION MARK}}]s)(\snot|n\Wt)?\W+({_WORD})(?=\s*[^\w\s]|\s*$)",
+    regex.IGNORECASE,
+)
+_LETTER = regex.compile(r"(?<![\w.])([AB])(?=\s*$|[.,:)*\]]|\s+(?:is|or|and)\b)", regex.MULTILINE)
+
+
+def yes_or_no(reply: str) -> str | None:
+    """None for a reply that gives neither, or both."""
+    sentence = regex.split(r"(?<=[.!?])\s|\n", final_answer(reply), maxsplit=1)[0]
+    verdicts = {_AFFIRMS[m[2].lower()] != bool(m[1]) for m in _JUDGEMENT.finditer(sentence)}
+    if opening := _OPENING.match(sentence):
+        verdicts = {_AFFIRMS[opening[1].lower()]}
+    both = regex.search(r"\b(yes\W+no|no\W+yes|true\W+false)\b", sentence, regex.IGNORECASE)
+    return None if both or len(verdicts) != 1 else "yes" if verdicts.pop() else "no"
+
+
+def letter(reply: str) -> str | None:
+    """None for a reply that gives neither A nor B, or both, as one that repeats the list does."""
+    letters = set(_LETTER.findall(final_answer(reply)))
+    return letters.pop() if len(letters) == 1 else None
