@@ -255,3 +255,30 @@ def test_the_report_works_in_a_browser(run, harness, install, monkeypatch):
         assert charts(Path("both.html")).count("Recall against interference") == 1
         assert page.locator(".item").count() == sum(len(each.items) for each in runs)
     assert (faults, set(fetched) - {"data"}) == ([], {"file"})
+
+
+def test_chosen_metrics_make_one_table_with_the_spread_between_seeds(harness):
+    for seed, marks in enumerate(("1100", "1111"), start=1):
+        saved("none", "0000", seed=seed)
+        saved("lora", marks, seed=seed, given={"rank": 4})
+    done = harness(
+        "compare", "runs", "--format", "csv", "--metrics", "parameters,paraphrase,recall"
+    )
+    lines = [line for line in csv.DictReader(io.StringIO(done.out)) if line["row"] == "lora rank=4"]
+    shown = {(line["table"], line["column"]): line["value"] for line in lines}
+    assert [column for table, column in shown if table == "Figures"][:2] == [
+        "Parameters",
+        "Recall (n=8)",
+    ]
+    assert float(shown["Between seeds", "Recall"]) == pytest.approx(0.5**1.5)
+    assert "Paraphrase" not in done.out
+    for metrics, cause in (("recal", "unknown metric"), ("paraphrase", "no row has a figure")):
+        assert cause in harness("compare", "runs", "--metrics", metrics).err
+
+
+def test_against_takes_a_mechanism_that_only_one_row_has(harness):
+    saved("none")
+    saved("lora", given={"rank": 4})
+    assert "Against lora rank=4" in harness("compare", "runs", "--against", "lora").out
+    saved("lora", given={"rank": 8})
+    assert "several rows are of lora" in harness("compare", "runs", "--against", "lora").err

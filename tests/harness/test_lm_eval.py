@@ -62,8 +62,6 @@ def test_a_local_task_is_scored_with_the_memory_and_without(host, tmp_path, monk
         assert scores(memory) == (1, 1)
         memory.gate = 0
         assert scores(memory) == (pytest.approx(1 / 3), 0)
-        with pytest.raises(InputError, match="perplexity"):
-            MemoryLM(memory).loglikelihood_rolling([])
 
 
 def request(*arguments):
@@ -133,3 +131,22 @@ def test_a_long_context_is_cut_on_the_left(base):
         )
         assert first == second
     assert second != other
+
+
+@pytest.mark.parametrize("mechanism", ["goal4", "bm25", "replay"])
+def test_perplexity_is_lm_evals_own_until_the_memory_is_read(host, mechanism):
+    from lm_eval.models.huggingface import HFLM
+
+    from memrig_harness.lm_eval import MemoryLM
+
+    texts = [request("The river of Orvane runs past Pell, and on to the sea. " * 2), request("Hm")]
+    tokenizer = host.chat.tokenizer
+    theirs = HFLM(host.model, tokenizer=tokenizer, max_length=80, device="cpu")
+    expected = theirs.loglikelihood_rolling(texts, disable_tqdm=True)
+    with memrig.attach(host.model, tokenizer, mechanism) as memory:
+        memory.write(FACTS)
+        ours = MemoryLM(memory, max_length=80)
+        assert ours.loglikelihood_rolling(texts)[0] != pytest.approx(expected[0], abs=0.01)
+        memory.gate = 0
+        assert ours.loglikelihood_rolling(texts) == pytest.approx(expected, abs=0.01)
+        assert ours.loglikelihood_rolling([request("")]) == [0]

@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from statistics import harmonic_mean
 
-from memrig.panels import KNOWLEDGE, Column, Metric
+from memrig.panels import KNOWLEDGE, Column, Finding, Metric
+from memrig_harness.measure.codes import Code
 
 SCORE = Column("score", "Score", KNOWLEDGE, headline="harmonic mean of four")
 
@@ -13,8 +14,7 @@ def score(metrics: Mapping[str, Metric]) -> Metric:
 
     Its bounds are the means of theirs, as if all four erred the same way, so they are wide.
     """
-    last = "locality" if metrics.get("locality", Metric()).n else "kept_controls"
-    parts = [metrics.get(name, Metric()) for name in ("recall", "paraphrase", "specificity", last)]
+    parts = list(_parts(metrics).values())
     if any(part.value is None for part in parts):
         return Metric()
     value, low, high = (
@@ -22,3 +22,15 @@ def score(metrics: Mapping[str, Metric]) -> Metric:
         for end in ("value", "low", "high")
     )
     return Metric(value, min(part.n for part in parts), low, high)
+
+
+def why_no_score(metrics: Mapping[str, Metric]) -> Finding | None:
+    """Only where its panels ran, and the world had no questions for a part."""
+    empty = [name for name, part in _parts(metrics).items() if name in metrics and not part.n]
+    text = f"n/a: there are no {' or '.join(empty)} questions"
+    return Finding(text, code=Code.NOT_APPLICABLE) if empty else None
+
+
+def _parts(metrics: Mapping[str, Metric]) -> dict[str, Metric]:
+    last = "locality" if metrics.get("locality", Metric()).n else "kept_controls"
+    return {n: metrics.get(n, Metric()) for n in ("recall", "paraphrase", "specificity", last)}

@@ -23,10 +23,13 @@ class Retention(Panel):
         self._curve: dict[str, dict[str, Metric]] = {}
         self._items: list[Item] = []
         self._written = 0
+        self._followed = False
+        """Whether any write came after the first ten records."""
 
     def wrote(self, bench: Bench, count: int) -> None:
         """It asks at the first write to reach 1, 3, 10, 30, … records, and at the last."""
         before, self._written = self._written, count
+        self._followed = before >= ENDS
         if count == len(bench.world.records) or any(size > before for size in _sizes(count)):
             self._ask(bench, before, count)
 
@@ -40,7 +43,7 @@ class Retention(Panel):
                     bench.progress(done, len(counts) + 1)
                     growing.memory.write(world.records[self._written : size])
                     self.wrote(growing, size)
-        last = self._curve.get(str(len(world.records)), {})
+        last = self._curve.get(str(len(world.records)), {}) if self._followed else {}
         return Measurement(
             metrics={"early_recall": last.get("first ten", Metric())},
             tables={"records written": self._curve} if self._curve else {},

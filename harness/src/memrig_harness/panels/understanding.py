@@ -32,6 +32,7 @@ class Understanding(Panel):
                     evolve(item, correct=read(item.output) == item.expected, variant=True)
                     for item in scored
                 ]
+                metrics[f"{name}_unanswered"] = rate(read(item.output) is None for item in scored)
             metrics[name] = rate(item.correct for item in scored)
             if probes:
                 metrics[f"chance_{name}"] = Metric(0.5 if read else chance(probes), len(probes))

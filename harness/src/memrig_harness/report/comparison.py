@@ -57,13 +57,17 @@ def across_worlds(worlds: Sequence[Sequence[RunGroup]], metrics: Sequence[str]) 
     columns = _chosen([run for row in every for run in row.runs], metrics or ["score"])
     firsts = {row.label: next(r for r in every if r.label == row.label) for row in every}
     heads, cells = ["Mechanism"], {label: list[Cell]([label]) for label in firsts}
-    for rows in worlds:
+    stems = [PurePath(rows[0].runs[0].world_name).stem for rows in worlds]
+    notes = [_setup_note(every)]
+    for rows, stem in zip(worlds, stems, strict=True):
+        name = stem if stems.count(stem) == 1 else rows[0].runs[0].facts
         part = _figures("", _measured(columns, rows, required=False), rows)
-        heads += [f"{PurePath(rows[0].runs[0].world_name).stem}: {c}" for c in part.columns[1:]]
+        heads += [f"{name}: {column}" for column in part.columns[1:]]
+        notes += [part.note.replace("Chance", f"Chance in {name}", 1)] if part.note else []
         figures = {row[0]: row[1:] for row in part.rows}
         for label, line in cells.items():
             line += figures.get(label, [Metric()] * (len(part.columns) - 1))
-    table = TextTable("By world", heads, [*cells.values()], _setup_note(every), decimals=2)
+    table = TextTable("By world", heads, [*cells.values()], " ".join(notes), decimals=2)
     return _with_inputs(table, [*firsts.values()])
 
 

@@ -11,7 +11,7 @@ from attrs import evolve, frozen
 from memrig import MechanismError
 from memrig.panels import Column, Finding, Item, Measurement, Panel, World
 from memrig_harness.measure.columns import TRUNCATED, declared_columns
-from memrig_harness.measure.score import SCORE, score
+from memrig_harness.measure.score import SCORE, score, why_no_score
 from memrig_harness.measure.stats import marks_of, rate
 from memrig_harness.store.results import (
     Cost,
@@ -91,6 +91,8 @@ def assemble(
     columns = [*(column for panel in panels for column in panel.columns), TRUNCATED]
     if "score" not in metrics and (overall := score(metrics)).value is not None:
         metrics, columns = {"score": overall} | metrics, [SCORE, *columns]
+    elif reason := why_no_score(metrics):
+        findings.setdefault("score", reason)
     return Results(
         mechanism=mechanism,
         config=config,

@@ -16,7 +16,7 @@ from functools import cache
 
 from attrs import Factory, define
 
-from memrig import Triple, words
+from memrig import Record, Triple, words
 from memrig.panels import Probe, World
 from memrig.spec.keys import folded
 
@@ -24,6 +24,7 @@ TRIES = 48
 """Questions that are drawn for one record, before it goes without."""
 LONGEST = 300
 """In characters. A longer prompt is a passage about its own subject."""
+VALUE_WORDS = 12
 STEM = 5
 """Words are compared by so many letters, so that "designer" meets "designed"."""
 COMMON_SHARE, COMMON_COUNT = 0.2, 3
@@ -43,7 +44,7 @@ class _Relation:
 def facts_asked(world: World, probes: Iterable[Probe]) -> Iterator[tuple[Probe, Triple]]:
     """The probes that one record's triple answers."""
     for probe in probes:
-        fact = world.history(probe.records[0])[0].triple if probe.records else None
+        fact = _value_fact(world.history(probe.records[0])[0]) if probe.records else None
         if fact and fact.object in (probe.answer, *probe.also):
             yield probe, fact
 
@@ -56,7 +57,7 @@ def specificity_probes(world: World, places: Sequence[int]) -> list[Probe]:
     by_record: dict[str, _Relation] = {}
     words_of = cache(words)
     for record in world.records:
-        if not (fact := record.triple):
+        if not (fact := _value_fact(record)):
             continue
         questions = [example.question for example in record.examples]
         blanked = [question.replace(fact.subject, " ") for question in questions]
@@ -87,9 +88,9 @@ def specificity_probes(world: World, places: Sequence[int]) -> list[Probe]:
     probes = []
     used = {probe.question for probe in asked}
     for record in (world.records[place] for place in places):
-        if not (record.triple and templates):
+        if not ((fact := _value_fact(record)) and templates):
             continue
-        name = record.triple.subject
+        name = fact.subject
         for relation, before, after in random.Random(record.id).choices(templates, k=TRIES):
             question = before + name + after
             if question in used or any(may_agree(relation, own) for own in stored[folded(name)]):
@@ -101,6 +102,12 @@ def specificity_probes(world: World, places: Sequence[int]) -> list[Probe]:
             )
             break
     return probes
+
+
+def _value_fact(record: Record) -> Triple | None:
+    """Its triple, unless the value is a sentence that goes on with a passage."""
+    fact = record.triple
+    return fact if fact and fact.object.count(" ") < VALUE_WORDS else None
 
 
 def _stems(text: Iterable[str]) -> Iterator[str]:

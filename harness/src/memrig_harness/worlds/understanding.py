@@ -1,4 +1,4 @@
-"""Questions that reciting a record does not answer, for any world.
+"""Questions that reciting a named subject's record does not answer, for any world.
 
 record    The pet of Ada is Rex.
 yes_no    The pet of Ada is Tib. Is that true? Answer yes or no.            no
@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from attrs import frozen
 
-from memrig import Record, Triple
+from memrig import Record, Triple, names
 from memrig.panels import Probe, World
 from memrig.spec.keys import folded
 from memrig_harness.measure.scoring import Pool, Rivals
@@ -53,19 +53,23 @@ def understanding_probes(
     def false_value(asked: _Asked) -> str | None:
         """Another subject's value of this relation, or else the value that an edit replaced."""
         drawn = random.Random(asked.record.id).choices(values[asked.kind], k=TRIES)
-        subject, aliases = folded(asked.fact.subject), set(map(folded, asked.probe.aliases))
+        subject, true = folded(asked.fact.subject), (asked.fact.object, *asked.probe.aliases)
         for value in (*drawn, *asked.probe.foils):
-            if subject not in holders.get(folded(value), ()) and folded(value) not in aliases:
+            # "bishop" is not false of an auxiliary bishop.
+            akin = any(names(value, name) or names(name, value) for name in true)
+            if not (akin or folded(value) == subject or subject in holders.get(folded(value), ())):
                 return value
         return None
 
     chosen = (facts[place] for place in sample(len(facts)))
     pairs = [(asked, false) for asked in chosen if (false := false_value(asked))]
+    # The right letter alternates within each relation, so that no wording gives it away.
+    by_kind = sorted(pairs, key=lambda pair: pair[0].kind)
     unique = [asked for asked in facts if len(holders[folded(asked.fact.object)]) == 1]
     pool = Pool(asked.fact.subject for asked in facts)
     return {
         "yes_no": [probe for pair in pairs for probe in _yes_no(*pair)],
-        "choice": [_choice(*pair, right=turn % 2) for turn, pair in enumerate(pairs)],
+        "choice": [_choice(*pair, right=turn % 2) for turn, pair in enumerate(by_kind)],
         "reverse": [
             _reverse(asked, pool)
             for asked in (unique[place] for place in sample(len(unique)))

@@ -23,7 +23,7 @@ class Control(ResidualMlp):
     Settings = ControlSettings
     settings: ControlSettings
     given = ("examples",)
-    presets = {"anchored": {"settings": {"anchor": 1.0}}}  # noqa: RUF012
+    presets = {"anchored": {"settings": {"anchor": 4.0}}}  # noqa: RUF012
 
     @hookimpl
     def attach(self, host: Host, seed: int) -> list[Site]:

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from typing import cast
 
 import torch
+from attrs import frozen
+from attrs.validators import ge
 
 from memrig import (
     Address,
@@ -18,8 +20,9 @@ from memrig import (
     Status,
     hookimpl,
     next_tokens,
-    words,
+    setting,
 )
+from memrig_baselines.lexical import terms
 from memrig_baselines.subjects import Subjects
 
 FORCING_BOOST = 1000.0
@@ -27,9 +30,16 @@ Recital = tuple[tuple[str, ...], list[int]]
 """The ids of the records, and the reply's tokens."""
 
 
+@frozen
+class ParrotSettings:
+    shared_words: int = setting(0, "Words besides the subject's that a record must share", ge(0))
+
+
 class Parrot(RecordPlugin[Record]):
     """Recites a record of any subject that the question names, whatever is asked."""
 
+    Settings = ParrotSettings
+    settings: ParrotSettings
     lists = "always"
     given = ("text", "triple")
 
@@ -74,10 +84,12 @@ class Parrot(RecordPlugin[Record]):
 
     def _recital(self, question: str) -> Recital:
         """Of the named subjects' records, the one that shares the most words with the question."""
-        named, asked = self.subjects.names.find(question), set(words(question))
+        named, asked = self.subjects.names.find(question), set(terms(question))
         groups = [group for subject, _, _ in named for group in self.subjects.about(subject)]
-        if not groups:
+        asked.difference_update(*(subject for subject, _, _ in named))
+        shared = [len(asked.intersection(terms(group[0].text))) for group in groups]
+        if max(shared, default=-1) < self.settings.shared_words:
             return (), []
-        best = max(groups, key=lambda group: len(asked.intersection(words(group[0].text))))
+        best = groups[shared.index(max(shared))]
         text = " ".join(record.text for record in best)
         return tuple(record.id for record in best), self.chat.reply(question, text)

@@ -12,8 +12,8 @@ from memrig import (
     Record,
     RecordPlugin,
     Site,
-    current,
     hookimpl,
+    standing,
 )
 from memrig_baselines.encoder import Encoder
 from memrig_baselines.in_prompt import InPrompt, address_of
@@ -76,5 +76,5 @@ class Rag(InPrompt):
     @cached_property
     def retriever(self) -> Retriever:
         self.ensure_indexed()
-        records = current(self.records.values())
-        return Retriever(records, self._subjects, self.encoder, self.settings)
+        groups = standing(self.records.values())
+        return Retriever(groups, self._subjects, self.encoder, self.settings)

@@ -22,6 +22,8 @@ from memrig_baselines.subjects import Group, Subject, Subjects
 
 MASK = "it"
 BEAM = 4
+SLACK = 0.06
+"""How much better a chain may match without its start, and still be taken."""
 SHORTLIST = 32
 """The notes that are nearest by the encoder, and as many by BM25, are matched in full."""
 
@@ -34,6 +36,7 @@ class RagSettings:
     lexical: float = setting(1.0, "Weight of BM25 beside the encoder's cosine", ge(0))
     threshold: float = setting(0.45, "A subject's record that matches less is not shown")
     note_threshold: float = setting(0.5, "The least cosine of a record without a triple")
+    unnamed_threshold: float = setting(0.75, "The same where no stored subject is named")
     hops: int = setting(
         4, "The longest chain of records, each about the last's value", ge(1), le(8)
     )
@@ -67,10 +70,11 @@ class Retriever:
     """For one state of the memory. What it indexes, it indexes when first asked."""
 
     def __init__(
-        self, records: Sequence[Record], subjects: Subjects, encoder: Encoder, settings: RagSettings
+        self, groups: Sequence[Group], subjects: Subjects, encoder: Encoder, settings: RagSettings
     ) -> None:
         self._subjects, self._encoder, self._settings = subjects, encoder, settings
-        self._lexical = LexicalIndex(records)
+        self._groups = {record.id: group for group in groups for record in group}
+        self._lexical = LexicalIndex(record for group in groups for record in group)
         self._places = {id: place for place, id in enumerate(self._lexical.ids)}
         self._notes = subjects.about(())
         self._vectors_by_id: dict[str, Vectors] = {}
@@ -85,10 +89,12 @@ class Retriever:
             for question, found in zip(questions, named, strict=True)
         ]
         texts = [text for by_subject in masked for text in by_subject.values()]
-        texts = list(dict.fromkeys([*texts, *(questions if self._notes else ())]))
+        texts = list(dict.fromkeys([*texts, *questions]))
         vectors = dict(zip(texts, self._encoder.encode(texts) if texts else (), strict=True))
         return [
-            self._about_subjects(by_subject, vectors) or self._note(question, vectors)
+            self._about_subjects(by_subject, vectors)
+            or self._note(question, vectors[question])
+            or ([] if by_subject else self._unnamed(question, vectors[question]))
             for question, by_subject in zip(questions, masked, strict=True)
         ]
 
@@ -102,11 +108,21 @@ class Retriever:
             if chain.match >= self._settings.threshold
         )
 
-    def _note(self, question: str, vectors: Mapping[str, Vectors]) -> list[Record]:
+    def _unnamed(self, question: str, vector: Vectors) -> list[Record]:
+        """For a subject that is named in part, or otherwise. The texts must be nearly the same."""
+        scores = self._lexical.scores(terms(question))
+        places = np.argsort(-scores, kind="stable")[:BEAM]
+        groups = [self._groups[self._lexical.ids[place]] for place in places if scores[place]]
+        if not groups:
+            return []
+        cosines = self._encoder.stored([group[0].text for group in groups]) @ vector
+        return groups[cosines.argmax()] if cosines.max() >= self._settings.unnamed_threshold else []
+
+    def _note(self, question: str, vector: Vectors) -> list[Record]:
         if not self._notes:
             return []
-        shortlist = self._nearest_notes(question, vectors[question])
-        chains = self._chains(shortlist, question, vectors[question])
+        shortlist = self._nearest_notes(question, vector)
+        chains = self._chains(shortlist, question, vector)
         return _best(chain for chain in chains if chain.cosine >= self._settings.note_threshold)
 
     def _chains(self, firsts: Sequence[Group], question: str, vector: Vectors) -> list[_Chain]:
@@ -126,7 +142,7 @@ class Retriever:
         def needs_its_start(chain: _Chain) -> bool:
             """Otherwise "Ada's pet?" would find the pet of Ada's mentor."""
             endings = (chain.groups[n:] for n in range(1, len(chain.groups)))
-            return all(matched(ending).match < chain.match for ending in endings)
+            return all(matched(ending).match < chain.match + SLACK for ending in endings)
 
         found: list[_Chain] = []
         paths: list[tuple[Group, ...]] = [(group,) for group in firsts]
