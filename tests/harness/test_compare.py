@@ -72,7 +72,7 @@ def test_seeds_pool_facts_but_do_not_count_the_same_controls_twice(harness):
     assert (control["n"], float(control["low"])) == ("4", rate([1, 1, 1, 0]).low)
     assert found["Cost", "a", "Write, s"]["value"] == "1.5"
     assert found["Side effects", "a", "Interference"]["value"] == "-0.25"
-    assert found["Knowledge", "a", "Paraphrase"]["value"] == ""
+    assert ("Knowledge", "a", "Paraphrase") not in found  # no row has it
 
 
 def test_verdicts_are_paired_corrected_and_call_noise_noise(harness):
@@ -84,7 +84,7 @@ def test_verdicts_are_paired_corrected_and_call_noise_noise(harness):
     assert said["worse", "Recall"] == "lower (-0.50, p = 0.016)"  # twice 2 / 2**8
     assert said["better rank=4", "Recall"] == "higher (+0.50, p = 0.016)"
     assert said["worse", "Control"] == "within noise (-1.00, p = 0.25)"  # four questions, not eight
-    assert said["worse", "Paraphrase"] == "n/a"
+    assert ("worse", "Paraphrase") not in said
     assert ("Against worse", "none", "Recall") in cells(harness, "--against", "worse")
 
 

@@ -164,9 +164,10 @@ def test_each_mechanism_gets_its_own_preset_of_a_shared_name():
 
 
 def test_a_sweep_over_worlds_makes_one_table_without_local_paths(harness, model_dir):
+    path = json.dumps(str(Path("edits.json").resolve()))
     lines = [
         f"models = [{json.dumps(str(model_dir))}]",
-        f'worlds = ["admin", {{ world = {json.dumps(str(Path("edits.json").resolve()))}, shuffle = true }}]',
+        f'worlds = ["admin", {{ world = {path}, shuffle = true }}]',
         'mechanisms = ["none", { name = "parrot", settings = { write_size = 3 } }]',
         "seeds = [1, 2]",
         'run = { limit = 6, max_new_tokens = 40, panels = ["recall", "retention"] }',

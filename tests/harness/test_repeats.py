@@ -112,7 +112,7 @@ def test_a_run_scores_a_list_with_every_default_panel(run, harness):
     assert (done.values["recall"], done.results["metrics"]["recall"]["n"]) == (1, 3)
     assert [
         row["recall"]["value"] for row in done.results["tables"]["records written"].values()
-    ] == [1] * 3
+    ] == [1] * 2  # no point falls inside a list
     more = saved([("Bo", "pet", "Pip")], "more.csv")
     assert harness("write", done.folder, more, "--set", "repeats=keep").status == 0
     said = harness("ask", done.folder, PETS, "--json", "--tokens", 20).out

@@ -54,8 +54,8 @@ def test_a_whole_run_writes_what_the_docs_say(run, model_dir):
 
 
 def test_a_perfect_store_recalls_all_composes_nothing_and_disturbs_nothing(run, install):
-    install(parrot="toys:Parrot")
-    done = run("parrot", "--limit", 6, "--verbose", tokens=12)
+    install(perfect="toys:Parrot")
+    done = run("perfect", "--limit", 6, "--verbose", tokens=12)
     expected = {
         **{"recall": 1, "paraphrase": 1, "composition": 0, "hop1": 1, "hop2": 0},
         **{"textual_churn_bank": 0, "leakage_bank": 0, "recall_disabled": 0, "recall_reenabled": 1},

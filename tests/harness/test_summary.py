@@ -77,7 +77,7 @@ class Lenient(Panel):
 @pytest.fixture(autouse=True)
 def _installed(install, monkeypatch):
     monkeypatch.setenv("COLUMNS", "80")
-    install(parrot="toys:Parrot", by_rote=f"{__name__}:ByRote")
+    install(perfect="toys:Parrot", by_rote=f"{__name__}:ByRote")
     panels = {
         name.lower(): f"{__name__}:{name}"
         for name in ("Hits", "Misses", "Flood", "Declared", "Lenient")
@@ -125,7 +125,7 @@ def test_verbose_prints_the_rest_and_still_ends_with_the_screen(run):
     assert verbose.index("near_ties") < verbose.index("Typical replies")
 
 
-@pytest.mark.parametrize("mechanisms", ["none", "none,parrot"])
+@pytest.mark.parametrize("mechanisms", ["none", "none,perfect"])
 def test_no_panel_can_push_the_screen_past_thirty_lines(run, mechanisms):
     lines = run(mechanisms, "--limit", 2, "--panels", "recall,flood").out.splitlines()
     assert len(lines) <= 30
@@ -136,7 +136,7 @@ def test_no_panel_can_push_the_screen_past_thirty_lines(run, mechanisms):
 
 def test_a_run_on_a_file_has_no_word_of_the_protocol(run, harness):
     Path("facts.csv").write_text(FACTS)
-    done = run("parrot", "--world", "facts.csv", "--verbose", tokens=12)
+    done = run("perfect", "--world", "facts.csv", "--verbose", tokens=12)
     assert done.results["outcome"]["verdict"]["text"].startswith("It recalls 3 of 3 answers")
     assert "Read as facts" in done.err
     page = harness("compare", done.folder, "--format", "html").out
@@ -159,20 +159,20 @@ def test_a_world_is_read_once(run, harness, model_dir, monkeypatch):
 
 
 def test_a_strangers_panel_is_shown_and_tested_like_the_rest(run, harness):
-    done = run("none,parrot", "--limit", 8, "--panels", "hits,misses,recall", tokens=12)
-    assert re.search(r"parrot +8/8 +8/8 +8$", done.out, re.MULTILINE)
+    done = run("none,perfect", "--limit", 8, "--panels", "hits,misses,recall", tokens=12)
+    assert re.search(r"perfect +8/8 +8/8 +8$", done.out, re.MULTILINE)
     cells = compared(harness, done.folder)
-    assert (cells["hits", "none", "hit_count"], cells["hits", "parrot", "hit_count"]) == ("0", "8")
+    assert (cells["hits", "none", "hit_count"], cells["hits", "perfect", "hit_count"]) == ("0", "8")
     against = {key[2]: text for key, text in cells.items() if key[0] == "Against none"}
     assert against["hits: recall"] == against["Recall"] == "higher (+1.00, p = 0.0078)"
     assert against["misses: recall"] == "n/a: other questions"
 
 
 def test_a_panel_may_declare_its_columns(run, harness):
-    done = run("none,parrot", "--limit", 8, "--panels", "declared,recall", tokens=12)
+    done = run("none,perfect", "--limit", 8, "--panels", "declared,recall", tokens=12)
     cells = compared(harness, done.folder)
-    assert cells["declared", "parrot", "Hits"] == "8"
-    assert cells["Against none", "parrot", "Hits"].startswith("higher")
+    assert cells["declared", "perfect", "Hits"] == "8"
+    assert cells["Against none", "perfect", "Hits"].startswith("higher")
     alone = run("by_rote", "--limit", 2, "--panels", "declared", tokens=12).out
     assert re.search(r"^Hits +2 \(n=2\) +how many$", alone, re.MULTILINE)
 
@@ -198,7 +198,7 @@ def test_forgetting_takes_a_value_out_of_the_verdict_and_keeps_what_it_can(run, 
 def test_runs_that_differ_in_a_panels_setting_say_so(run, harness):
     folders = [
         run(name, "--limit", 1, "--panels", "flood", "--set", f"rows={rows}").folder
-        for name, rows in (("none", 1), ("parrot", 2))
+        for name, rows in (("none", 1), ("perfect", 2))
     ]
     assert "differ in the panel setting rows" in harness("compare", *folders).out
 
@@ -207,15 +207,15 @@ def test_portability_is_shown_and_tested(run, harness):
     asked = {"Subject_Aliasing": [{"prompt": "And Orvane's?", "ground_truth": "Tull"}]}
     row = {"subject": "Orvane", "prompt": "The river of Orvane is", "target_new": "Tull"}
     Path("edits.json").write_text(json.dumps([row | {"portability": asked}]))
-    done = run("none,parrot", "--world", "edits.json", "--panels", "composition", tokens=12)
+    done = run("none,perfect", "--world", "edits.json", "--panels", "composition", tokens=12)
     cells = compared(harness, done.folder)
-    assert cells["Knowledge", "parrot", "Portability"] == "1.0"
-    assert cells["Against none", "parrot", "Portability"] == "within noise (+1.00, p = 1)"
+    assert cells["Knowledge", "perfect", "Portability"] == "1.0"
+    assert cells["Against none", "perfect", "Portability"] == "within noise (+1.00, p = 1)"
 
 
 def test_a_report_sets_a_run_only_among_results_that_it_can_be_compared_with(run, monkeypatch):
     def report(*arguments, **keywords):
-        done = run("parrot", "--limit", 2, *HEADLINES, *arguments, **keywords)
+        done = run("perfect", "--limit", 2, *HEADLINES, *arguments, **keywords)
         return (done.folder / "report.html").read_text("utf-8")
 
     path = run("none", "--limit", 2, *HEADLINES).folder / "results.json"
@@ -223,7 +223,7 @@ def test_a_report_sets_a_run_only_among_results_that_it_can_be_compared_with(run
     page = report()
     order = ["It recalls", "Typical replies", "Among the shipped", "Recall against interference"]
     assert sorted(order, key=page.index) == order
-    assert re.search(r"parrot \(this run\)</td>.*<td>none</td>", page, re.DOTALL)
+    assert re.search(r"perfect \(this run\)</td>.*<td>none</td>", page, re.DOTALL)
     assert "other facts" not in page
     assert "other facts" in report("--seed", 2)
     for unlike in (report(tokens=5), report("--world", "admin")):

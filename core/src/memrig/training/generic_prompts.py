@@ -52,7 +52,7 @@ _KINDS = {
     "How do I {}?": (
         "boil an egg, tie a knot, learn to code, save money, plant a tree, mend a tyre, make tea"
     ),
-    "Is {} an animal? Answer yes or no.": "a dolphin, an oak, a sponge, granite, a moth, a tulip",
+    "Is {} a mammal? Answer yes or no.": "a dolphin, an oak, a sponge, granite, a moth, a tulip",
     "Tell me about {}.": (
         "volcanoes, jazz, Napoleon, the Nile, chess, vaccines, Cleopatra, the internet, Everest"
     ),
@@ -65,7 +65,7 @@ _KINDS = {
     "{}": (
         "Hello!, Thanks for your help., Tell me a joke., I cannot find my keys., Who are you?, "
         "Compose a short poem., Once upon a time there was, Suggest a name for a puppy., "
-        "The meeting was postponed because, Give me three ideas for dinner., def average(values):"
+        "The meeting was postponed because, Give me some ideas for dinner., def average(values):"
     ),
 }
 

@@ -34,10 +34,9 @@ class Composition(Panel):
         metrics |= {name: rate(by_case(scored)) for name, scored in hops.items()}
         parts = _parts(bench.world, sets)
         metrics |= {name: rate(by_case(scored)) for name, (_, scored) in parts.items()}
-        self.columns = (
-            *Composition.columns,
-            *(Column(name, title, TITLE, new_per_seed=True) for name, (title, _) in parts.items()),
-        )
+        if not bench.world.invented:  # whose chains are all alike
+            apart = (Column(name, title, TITLE) for name, (title, _) in parts.items())
+            self.columns = (*Composition.columns, *apart)
         all_items = [item for scored in sets.values() for item in scored]
         if not items:
             return Measurement(metrics=metrics, items=all_items)

@@ -66,7 +66,7 @@ def specificity_probes(world: World, places: Sequence[int]) -> list[Probe]:
         relation.cues.update(_stems(words_of(fact.relation or " ".join(blanked))))
         by_record[record.id], subject = relation, folded(fact.subject)
         stored[subject][relation] = values[subject][fact.object] = None
-    asked = (*world.probes["recall"], *world.probes.get("paraphrase", ()))
+    asked = (*world.probes.get("recall", ()), *world.probes.get("paraphrase", ()))
     for probe, fact in facts_asked(world, asked):
         relation = by_record[probe.records[0]]
         relation.values.update(map(folded, (*probe.foils, *filter(None, [probe.kind]))))

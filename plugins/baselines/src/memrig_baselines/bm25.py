@@ -1,13 +1,12 @@
 """The lexical retrieval baseline: BM25."""
 
 from collections.abc import Sequence
-from functools import cached_property
 
 import numpy as np
 from attrs import frozen
 from attrs.validators import ge
 
-from memrig import Address, Footprint, Query, Record, current, hookimpl, setting, standing
+from memrig import Address, Footprint, Query, Record, hookimpl, setting, standing
 from memrig_baselines.in_prompt import InPrompt, address_of
 from memrig_baselines.lexical import LexicalIndex, terms
 
@@ -22,17 +21,23 @@ class Bm25(InPrompt):
 
     Settings = Bm25Settings
     settings: Bm25Settings
+    defers_index = True
 
     def clear(self) -> None:
-        """The index is built at the next question, so that many small writes stay cheap."""
-        for name in ("_index", "_lists"):
-            vars(self).pop(name, None)
+        self._index = LexicalIndex(())
+        self._lists: dict[str, list[str]] = {}
+        """Maps each record of a key with several values to the ids of all of them."""
 
     def add(self, entries: Sequence[Record]) -> None:
-        self.clear()
+        groups = standing(self.records.values())
+        lists = ([record.id for record in group] for group in groups if len(group) > 1)
+        self._lists = {id: ids for ids in lists for id in ids}
+        # Reversed, so that of two records that tie, the one with the newer key wins.
+        self._index = LexicalIndex(record for group in groups[::-1] for record in group[::-1])
 
     @hookimpl
     def address(self, query: Query) -> Address:
+        self.ensure_indexed()
         return address_of([self._best(question) for question in query.questions])
 
     @hookimpl
@@ -42,17 +47,6 @@ class Bm25(InPrompt):
     @hookimpl
     def footprint(self) -> Footprint:
         return Footprint(touched=0, softmax=False, matrix_products=False, floats=True)
-
-    @cached_property
-    def _index(self) -> LexicalIndex:
-        """Reversed, so that of two records that tie, the one with the newer key wins."""
-        return LexicalIndex(reversed(current(self.records.values())))
-
-    @cached_property
-    def _lists(self) -> dict[str, list[str]]:
-        """Maps each record of a key with several values to the ids of all of them."""
-        lists = ([r.id for r in group] for group in standing(self.records.values()) if group[1:])
-        return {id: ids for ids in lists for id in ids}
 
     def _best(self, question: str) -> list[str]:
         """A record that shares no term with the question is never shown."""
