@@ -248,3 +248,10 @@ def test_kinds_of_portability_are_reported_apart(run):
     sizes = {name: metric["n"] for name, metric in done.results["metrics"].items()}
     assert [sizes[f"portability_{kind.lower()}"] for kind in asked] == [1, 1, 1]
     assert (sizes["portability"], sizes["composition_known"]) == (2, 1)
+
+
+def test_matching_words_wins_the_score_but_not_its_reworded_form(run):
+    arguments = "--world", "wide", "--limit", 24, "--panels", "recall,interference"
+    values = run("parrot", *arguments, "--set", "shared_words=1", tokens=64).values
+    assert values["score"] > 0.9
+    assert values["score_reworded"] < 0.3

@@ -7,14 +7,21 @@ from memrig.panels import KNOWLEDGE, Column, Finding, Metric
 from memrig_harness.measure.codes import Code
 
 SCORE = Column("score", "Score", KNOWLEDGE, headline="harmonic mean of four")
+_REWORDED = Column("score_reworded", "Score, reworded", KNOWLEDGE, headline="with no shared word")
 
 
-def score(metrics: Mapping[str, Metric]) -> Metric:
+def scores(metrics: Mapping[str, Metric]) -> dict[Column, Metric]:
+    """Those that a run has the parts for. Matching words is enough for the first alone."""
+    both = {SCORE: score(metrics), _REWORDED: score(metrics, "reworded")}
+    return {c: m for c, m in both.items() if m.value is not None and c.metric not in metrics}
+
+
+def score(metrics: Mapping[str, Metric], rephrased: str = "paraphrase") -> Metric:
     """The harmonic mean of recall, paraphrase, specificity, and locality or else kept controls.
 
     Its bounds are the means of theirs, as if all four erred the same way, so they are wide.
     """
-    parts = list(_parts(metrics).values())
+    parts = list(_parts(metrics, rephrased).values())
     if any(part.value is None for part in parts):
         return Metric()
     value, low, high = (
@@ -26,11 +33,12 @@ def score(metrics: Mapping[str, Metric]) -> Metric:
 
 def why_no_score(metrics: Mapping[str, Metric]) -> Finding | None:
     """Only where its panels ran, and the world had no questions for a part."""
-    empty = [name for name, part in _parts(metrics).items() if name in metrics and not part.n]
+    parts = _parts(metrics, "paraphrase")
+    empty = [name for name, part in parts.items() if name in metrics and not part.n]
     text = f"n/a: there are no {' or '.join(empty)} questions"
     return Finding(text, code=Code.NOT_APPLICABLE) if empty else None
 
 
-def _parts(metrics: Mapping[str, Metric]) -> dict[str, Metric]:
+def _parts(metrics: Mapping[str, Metric], rephrased: str) -> dict[str, Metric]:
     last = "locality" if metrics.get("locality", Metric()).n else "kept_controls"
-    return {n: metrics.get(n, Metric()) for n in ("recall", "paraphrase", "specificity", last)}
+    return {n: metrics.get(n, Metric()) for n in ("recall", rephrased, "specificity", last)}

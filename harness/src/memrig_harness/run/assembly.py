@@ -11,7 +11,7 @@ from attrs import evolve, frozen
 from memrig import MechanismError
 from memrig.panels import Column, Finding, Item, Measurement, Panel, World
 from memrig_harness.measure.columns import TRUNCATED, declared_columns
-from memrig_harness.measure.score import SCORE, score, why_no_score
+from memrig_harness.measure.score import scores, why_no_score
 from memrig_harness.measure.stats import marks_of, rate
 from memrig_harness.store.results import (
     Cost,
@@ -88,10 +88,10 @@ def assemble(
     verdict = " ".join(m.summary for m in measurements if m.summary)
     sets = _merged("set", (panel.paired_sets for panel in panels))
     metrics = _merged("metric", (part.metrics for part in parts))
-    columns = [*(column for panel in panels for column in panel.columns), TRUNCATED]
-    if "score" not in metrics and (overall := score(metrics)).value is not None:
-        metrics, columns = {"score": overall} | metrics, [SCORE, *columns]
-    elif reason := why_no_score(metrics):
+    overall = scores(metrics)
+    columns = [*overall, *(column for panel in panels for column in panel.columns), TRUNCATED]
+    metrics = {column.metric: metric for column, metric in overall.items()} | metrics
+    if reason := why_no_score(metrics):
         findings.setdefault("score", reason)
     return Results(
         mechanism=mechanism,

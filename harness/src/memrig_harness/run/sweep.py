@@ -214,7 +214,7 @@ def _world(given: Any) -> tuple[str, dict[str, Any]]:
     values = given if isinstance(given, dict) else {"world": given}
     if not isinstance(values.get("world"), str) or values.keys() & {*_OWNED, "settings"}:
         raise InputError("each of 'worlds' is a name, or a table with 'world' and run settings")
-    others = {key: value for key, value in values.items() if key != "world"}
+    others = {key: value for key, value in values.items() if key not in ("world", "panels")}
     return _slug(_named([PurePath(file_name(values["world"])).stem], others)), values
 
 
