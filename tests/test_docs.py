@@ -143,3 +143,20 @@ def test_every_link_leads_somewhere(path):
 def test_ci_runs_the_readmes_test_command():
     command = re.search(r"^pip install .*pytest$", page("README.md"), re.MULTILINE)[0]
     assert command in page(".ci/run").splitlines()
+
+
+def test_the_readme_has_the_table_of_the_headline_sweep(harness):
+    (command,) = re.findall(
+        r"harness (compare benchmarks/results/headline .*)", page("docs/results.md")
+    )
+    arguments = [str(ROOT / a) if "/" in a else a for a in shlex.split(command)]
+    table = harness(*arguments).out.split("\n\n")[1]
+    assert table in page("README.md")
+    Path("data").mkdir()
+    for name in ("CounterFact", "zsRE"):
+        Path(f"data/{name}.json").touch()
+    for summaries in (ROOT / "benchmarks" / "results").iterdir():
+        cells = read_sweep(ROOT / "benchmarks" / f"{summaries.name}.toml")[1]
+        assert [(cell.mechanism, cell.job().settings) for cell in cells] == [
+            (run.mechanism, run.config.given) for run in gather([summaries]).values()
+        ]

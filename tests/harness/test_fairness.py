@@ -255,3 +255,11 @@ def test_matching_words_wins_the_score_but_not_its_reworded_form(run):
     values = run("parrot", *arguments, "--set", "shared_words=1", tokens=64).values
     assert values["score"] > 0.9
     assert values["score_reworded"] < 0.3
+
+
+def test_a_subject_is_never_put_inside_a_word():
+    ada = edit("Ada", "Who coaches {}?", "Bo", "Cy", rephrase_prompt="Name the Adas trainer.")
+    tull = edit("Tull", "{} flows into", "Sea", "Lake", rephrase_prompt="Where does Tull end?")
+    assert [probe.question for probe in unstored(file_world([ada, tull]))] == [
+        "Where does Ada end?"
+    ]

@@ -3,6 +3,7 @@
 Their columns are those that the runs' panels declared, so no panel is known here by name.
 """
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import PurePath
 
@@ -63,7 +64,7 @@ def across_worlds(worlds: Sequence[Sequence[RunGroup]], metrics: Sequence[str]) 
         name = stem if stems.count(stem) == 1 else rows[0].runs[0].facts
         part = _figures("", _measured(columns, rows, required=False), rows)
         heads += [f"{name}: {column}" for column in part.columns[1:]]
-        notes += [part.note.replace("Chance", f"Chance in {name}", 1)] if part.note else []
+        notes += [f"In {name}: {part.note}"] if part.note else []
         figures = {row[0]: row[1:] for row in part.rows}
         for label, line in cells.items():
             line += figures.get(label, [Metric()] * (len(part.columns) - 1))
@@ -99,16 +100,17 @@ def _measured(
 
 def _figures(title: str, columns: Sequence[Column], rows: Sequence[RunGroup]) -> TextTable:
     body = [[row.metric(column) for column in columns] for row in rows]
-    heads, chances = [], []
+    heads, references = [], defaultdict(list)
     for column, metrics in zip(columns, zip(*body, strict=True), strict=True):
         n = max(metric.n for metric in metrics)
         counted = n and title != COST and column.metric not in _COSTS
         heads.append(f"{column.title} (n={n})" if counted else column.title)
-        levels = (row.metric(Column(f"chance_{column.metric}", "")).value for row in rows)
-        if level := next(filter(None, levels), None):
-            chances.append(f"{column.title} {level:.2g}")
+        for name in ("chance", "bare"):
+            levels = (row.metric(Column(f"{name}_{column.metric}", "")).value for row in rows)
+            if (level := next((x for x in levels if x is not None), None)) is not None:
+                references[name].append(f"{column.title} {level:.3g}")
     cells: list[Sequence[Cell]] = [[row.label, *line] for row, line in zip(rows, body, strict=True)]
-    note = f"Chance: {', '.join(chances)}." if chances else ""
+    note = " ".join(f"{name.title()}: {', '.join(texts)}." for name, texts in references.items())
     return TextTable(title, ["Mechanism", *heads], cells, note)
 
 

@@ -10,6 +10,7 @@ used if it may ask for what the subject has stored, which is judged from the wor
 """
 
 import random
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
@@ -92,6 +93,8 @@ def specificity_probes(world: World, places: Sequence[int]) -> list[Probe]:
             continue
         name = fact.subject
         for relation, before, after in random.Random(record.id).choices(templates, k=TRIES):
+            if re.match("[A-Za-z]", after):  # "the Adas team" would name nobody
+                continue
             question = before + name + after
             if question in used or any(may_agree(relation, own) for own in stored[folded(name)]):
                 continue
