@@ -75,16 +75,16 @@ def latex(tables: Iterable[TextTable]) -> str:
     def text(plain: str) -> str:
         return "".join(_LATEX.get(char, char) for char in printable(plain))
 
-    lines = [r"% Needs \usepackage{booktabs,adjustbox}."]
+    lines = [r"% Needs \usepackage{booktabs,graphicx}."]
     for table in tables:
         head, *body = (" & ".join(map(text, row)) + r" \\" for row in (table.columns, *table.texts))
         lines += [
             r"\begin{table}",
             rf"\caption{{{text(f'{table.title}. {table.note}'.strip())}}}",
-            r"\begin{adjustbox}{max width=\linewidth}",
+            r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
             rf"\begin{{tabular}}{{{'l' * len(table.columns)}}}",
             *(r"\toprule", head, r"\midrule", *body, r"\bottomrule"),
-            *(r"\end{tabular}", r"\end{adjustbox}", r"\end{table}"),
+            *(r"\end{tabular}}", r"\end{table}"),
         ]
     return "\n".join(lines) + "\n"
 
