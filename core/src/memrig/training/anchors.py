@@ -19,6 +19,8 @@ REPLY_TOKENS = 12
 TOP_TOKENS = 32
 """The bare model's likeliest tokens at each position. All others count as one more outcome."""
 _BATCH_SIZE = 32
+_NEGLIGIBLE = -1000.0
+"""A log probability. An infinite one would make a rounding error in the rest infinite too."""
 
 
 @frozen(eq=False)
@@ -54,7 +56,7 @@ class Anchors:
             for table in (self.tokens, self.probabilities)
         )
         logs = scores.float().log_softmax(-1)
-        others = logs.scatter(-1, tokens, torch.finfo(logs.dtype).min).logsumexp(-1, keepdim=True)
+        others = logs.scatter(-1, tokens, _NEGLIGIBLE).logsumexp(-1, keepdim=True)
         now = torch.cat([logs.gather(-1, tokens), others], dim=-1)
         bare = torch.cat([bare, (1 - bare.sum(-1, keepdim=True)).clamp(min=0)], dim=-1)
         return torch.nn.functional.kl_div(now, bare, reduction="batchmean")
