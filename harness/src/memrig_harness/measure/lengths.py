@@ -6,7 +6,7 @@ import numpy as np
 
 from memrig import Reply, words
 from memrig.panels import Metric
-from memrig_harness.measure.stats import rate, resampled
+from memrig_harness.measure.stats import mean_of, rate
 
 ABORT_TOKENS, NO_TRACE_WORDS, NGRAM = 3, 3, 4
 
@@ -23,18 +23,17 @@ def loopiness(tokens: Sequence[int]) -> float:
 
 
 def figures(replies: Sequence[Reply], seed: int) -> dict[str, Metric]:
-    lengths = np.array([length(reply) for reply in replies])
-    loops = np.array([loopiness(reply.tokens) for reply in replies])
+    lengths = [length(reply) for reply in replies]
     return {
-        "tokens": resampled(lambda sample: lengths[sample].mean(), len(replies), seed),
+        "tokens": mean_of(lengths, seed),
         "median": Metric(float(np.median(lengths)), len(replies)),
-        "least": Metric(int(lengths.min()), len(replies)),
-        "most": Metric(int(lengths.max()), len(replies)),
+        "least": Metric(min(lengths), len(replies)),
+        "most": Metric(max(lengths), len(replies)),
         "truncated": rate(reply.truncated for reply in replies),
         "aborts": rate(length(r) <= ABORT_TOKENS and not r.truncated for r in replies),
         "no_trace": rate(
             len(words(f"{r.thought} {r.text}")) <= NO_TRACE_WORDS and not r.truncated
             for r in replies
         ),
-        "loopiness": resampled(lambda sample: loops[sample].mean(), len(replies), seed),
+        "loopiness": mean_of([loopiness(reply.tokens) for reply in replies], seed),
     }

@@ -70,6 +70,12 @@ def resampled(
     return Metric(float(value), units, float(low), float(high))
 
 
+def mean_of(values: Sequence[float], seed: int) -> Metric:
+    """Their mean, with a bootstrap interval."""
+    array = np.array(values)
+    return resampled(lambda sample: array[sample].mean(), len(array), seed) if values else Metric()
+
+
 def paired_difference(first: Sequence[bool], second: Sequence[bool]) -> Metric:
     """The first rate minus the second on the same items, with Tango's score interval.
 

@@ -5,12 +5,11 @@ from collections.abc import Iterator, Sequence
 from statistics import fmean
 from typing import NamedTuple
 
-import numpy as np
 from scipy.stats import entropy
 
 from memrig import Example, words
 from memrig.panels import Bench, Column, Item, Measurement, Metric, Panel, Probe
-from memrig_harness.measure.stats import rate, resampled
+from memrig_harness.measure.stats import mean_of, rate
 
 TITLE = "Editing"
 BATCH_SIZE = 16
@@ -56,18 +55,18 @@ class Editing(Panel):
             for prefix, bare in (("bare_", True), ("", False)):
                 sides[bare] = forced = [*_forced(bench, probes, [p.answer for p in probes], bare)]
                 shares = [_agreement(answer.tokens, answer.predicted) for answer in forced]
-                metrics[prefix + accuracy] = _mean(shares, bench.seed)
+                metrics[prefix + accuracy] = mean_of(shares, bench.seed)
                 metrics[prefix + preference] = _preference(bench, probes, forced, bare)
             items += [_item(bench, accuracy, *pair) for pair in zip(probes, forced, strict=True)]
             if name == "locality":
                 pairs = zip(sides[True], sides[False], strict=True)
                 shares = [_agreement(before.predicted, now.predicted) for before, now in pairs]
-                metrics["forced_locality"] = _mean(shares, bench.seed)
+                metrics["forced_locality"] = mean_of(shares, bench.seed)
         prompts = sets["recall"][:: len(sets["recall"]) // FLUENCY_PROMPTS or 1][:FLUENCY_PROMPTS]
         for prefix, bare in (("bare_", True), ("", False)):
             texts = bench.continuations(prompts, FLUENCY_TOKENS, FLUENCY_TOP_K, bare=bare)
             whole = (f"{p.question} {text}" for p, text in zip(prompts, texts, strict=True))
-            metrics[f"{prefix}fluency"] = _mean([*map(fluency, whole)], bench.seed)
+            metrics[f"{prefix}fluency"] = mean_of([*map(fluency, whole)], bench.seed)
         return Measurement(metrics=metrics, items=items)
 
 
@@ -105,11 +104,6 @@ def _preference(
 
 def _agreement(first: Sequence[int], second: Sequence[int]) -> float:
     return fmean(one == other for one, other in zip(first, second, strict=True))
-
-
-def _mean(values: Sequence[float], seed: int) -> Metric:
-    array = np.array(values)
-    return resampled(lambda sample: array[sample].mean(), len(array), seed) if values else Metric()
 
 
 def _item(bench: Bench, name: str, probe: Probe, answer: _Forced) -> Item:

@@ -3,7 +3,7 @@ import numpy as np
 from memrig import Reply
 from memrig.panels import KNOWLEDGE, Bench, Column, Item, Measurement, Metric, Panel
 from memrig_harness.measure.scoring import overlap
-from memrig_harness.measure.stats import by_case, chance_level, rate, resampled, successes
+from memrig_harness.measure.stats import by_case, chance_level, mean_of, rate, resampled, successes
 from memrig_harness.worlds.from_file import CONTRADICTED
 
 SETS = ("recall", "paraphrase", "reworded", "fresh", "unknown")
@@ -32,7 +32,8 @@ class Recall(Panel):
         metrics, sets = scored_sets(bench, "recall", SETS)
         if not bench.world.invented:
             for name in ("recall", "paraphrase"):
-                metrics[f"{name}_overlap"] = _overlap(sets[name], bench.seed)
+                shares = [overlap(item.output, item.expected) for item in sets[name]]
+                metrics[f"{name}_overlap"] = mean_of(shares, bench.seed)
         metrics["dictated"] = _dictated([r for name in sets for r in bench.ask(name)], bench.seed)
         items = [item for scored in sets.values() for item in scored]
         return Measurement(summary=_summary(metrics), metrics=metrics, items=items)
@@ -75,8 +76,3 @@ def _dictated(replies: list[Reply], seed: int) -> Metric:
         return Metric(0.0, len(replies)) if replies else Metric()
     tokens = np.array([len(reply.tokens) for reply in replies])
     return resampled(lambda sample: forced[sample].sum() / tokens[sample].sum(), len(tokens), seed)
-
-
-def _overlap(items: list[Item], seed: int) -> Metric:
-    shares = np.array([overlap(item.output, item.expected) for item in items])
-    return resampled(lambda sample: shares[sample].mean(), len(items), seed) if items else Metric()

@@ -209,12 +209,14 @@ def _paired_tests(
 
 def _row_called(name: str, named: Mapping[str, RunGroup]) -> RunGroup:
     """By its label, or by its mechanism if no other row has that."""
+    if name in named:
+        return named[name]
     labels = [label for label, row in named.items() if row.runs[0].mechanism == name]
-    if name not in named and len(labels) > 1:
+    if len(labels) > 1:
         raise InputError(f"several rows are of {name}; choose from: {', '.join(labels)}")
-    if name not in named and not labels:
+    if not labels:
         raise unknown("row", name, named)
-    return named[name if name in named else labels[0]]
+    return named[labels[0]]
 
 
 def _test_column(base: RunGroup, others: Sequence[RunGroup], column: Column) -> list[str]:
@@ -227,8 +229,7 @@ def _test_column(base: RunGroup, others: Sequence[RunGroup], column: Column) -> 
             cells[index] = "n/a: other questions"
             continue
         gaps = np.subtract(ours, theirs)
-        tested = row.runs[:1] if row.runs[0].config.shuffle else row.runs
-        change = gaps.sum() / sum(len(run.correct[name]) for run in tested)
+        change = gaps.sum() / sum(len(run.correct[name]) for run in row.tested)
         leading = (gaps > 0).sum() > (gaps < 0).sum()
         tests[index] = change, leading, mcnemar_p((gaps > 0).tolist(), (gaps < 0).tolist())
     corrected = holm([p for _, _, p in tests.values()])

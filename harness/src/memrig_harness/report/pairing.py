@@ -8,7 +8,6 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from attrs import frozen
 
 from memrig import InputError
@@ -42,6 +41,11 @@ class RunGroup:
     runs: Sequence[Results]
     """One for each seed, in order."""
 
+    @property
+    def tested(self) -> Sequence[Results]:
+        """Those of a paired test. Shuffled seeds share some questions, and in other places."""
+        return self.runs[:1] if self.runs[0].config.shuffle else self.runs
+
     def metric(self, column: Column) -> Metric:
         """n/a unless every seed has it. Other than a count, it is a mean, and so are its bounds."""
         metrics = [_figures(run).get(column.metric, Metric()) for run in self.runs]
@@ -63,7 +67,7 @@ class RunGroup:
         measured = [value for value in values if value is not None]
         if len(measured) < max(len(values), 2):
             return Metric()
-        return Metric(float(np.std(measured, ddof=1)), len(values))
+        return Metric(statistics.stdev(measured), len(values))
 
     def outcomes(self, column: Column) -> list[int] | None:
         """How often each independent question was right. The controls are the same in all seeds."""
@@ -72,8 +76,7 @@ class RunGroup:
             return None
         if self._adds_up(column):
             return [int(mark) for mark in "".join(marks)]
-        if self.runs[0].config.shuffle:  # the seeds share some questions, and in other places
-            marks = marks[:1]
+        marks = marks[: len(self.tested)]
         if len(set(map(len, marks))) > 1:
             return None
         return [question.count("1") for question in zip(*marks, strict=True)]

@@ -159,8 +159,8 @@ class Run:
         epochs: list[Epoch] = []
         metrics: dict[str, Metric] = {}
 
+        @self._probing()
         def on_epoch(epoch: Epoch) -> None:
-            started = time.perf_counter()
             self.observer.epoch(epoch)
             if epoch.number:
                 epochs.append(epoch)
@@ -173,9 +173,6 @@ class Run:
                 heap.trim()
             for panel in self.panels.values():
                 panel.watch(bench, epoch)
-            # The harness's probing is no part of what writing costs.
-            self._spend("probes", spent := time.perf_counter() - started)
-            self._spend("write", -spent)
 
         if len(self.writes) > 1:  # a checkpoint for every epoch of every write would fill a disk
             journal = None
@@ -191,11 +188,9 @@ class Run:
             else:  # only the last write's training is watched and recorded
                 bench.memory.write(records, on_epoch=on_epoch, journal=journal)
             if self.config.write_size:
-                started = time.perf_counter()
-                for panel in self.panels.values():
-                    panel.wrote(bench, written)
-                self._spend("probes", spent := time.perf_counter() - started)
-                self._spend("write", -spent)
+                with self._probing():
+                    for panel in self.panels.values():
+                        panel.wrote(bench, written)
         return epochs, Measurement(metrics=metrics)
 
     def _perturbation(self, memory: Memory) -> dict[str, Metric]:
@@ -215,6 +210,14 @@ class Run:
         started = time.perf_counter()
         yield
         self._spend(name, time.perf_counter() - started)
+
+    @contextmanager
+    def _probing(self) -> Iterator[None]:
+        """The harness's probing is no part of what writing costs."""
+        started = time.perf_counter()
+        yield
+        self._spend("probes", spent := time.perf_counter() - started)
+        self._spend("write", -spent)
 
     def _spend(self, name: str, seconds: float) -> None:
         self.seconds[name] = self.seconds.get(name, 0.0) + seconds
