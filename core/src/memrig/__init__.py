@@ -30,12 +30,16 @@ from memrig.spec.sites import (
     LowRank,
     MlpSite,
     ModelState,
+    ProjectionSite,
     PromptSite,
     ResidualSite,
+    RouterSite,
     Site,
     StateSite,
     WeightsSite,
 )
+from memrig.spec.tokens import Tokens
+from memrig.training.generic_prompts import GENERIC_PROMPTS
 
 if TYPE_CHECKING:
     from memrig.api import Attached, attach, load
@@ -43,6 +47,7 @@ if TYPE_CHECKING:
     from memrig.engine.decoding import Reply
     from memrig.engine.host import Host
     from memrig.engine.loading import load_host
+    from memrig.engine.rerun import Scored
     from memrig.engine.template import common_length
     from memrig.engine.trace import Access
     from memrig.kit.forcing import next_tokens
@@ -52,20 +57,21 @@ if TYPE_CHECKING:
     from memrig.kit.whitening import whitener
     from memrig.memory import Memory
     from memrig.training.shared import Shared
+    from memrig.training.statistics import Statistics
     from memrig.training.trainer import Trainer
 
-__version__ = "0.7.0"
+__version__ = "0.8.0"
 __all__ = [
-    "ABSTENTION", "Access", "Address", "Attached", "Chat", "CheckError", "Epoch", "Example",
-    "Footprint", "Host", "InputError", "LogitsSite", "LowRank", "MechanismError", "Memory",
-    "MemoryMechanism", "MemrigError", "MlpSite", "ModelState", "ModulePlugin", "NameIndex",
-    "Plugin",
-    "PrimeRegistry", "PromptSite", "Query", "Reading", "Record", "RecordPlugin", "Register",
-    "RelationStore", "Reply", "ResidualMlp", "ResidualSite", "Shared", "Site", "SlotUse",
-    "Snapshot", "StateSite", "Status", "Trainer", "Triple", "View", "WeightsSite", "as_list",
-    "as_sentence", "attach", "common_length", "current", "hookimpl", "integer_layer",
-    "integer_product", "load", "load_host", "names", "next_tokens", "plain_text", "quantise",
-    "setting", "standing", "training_examples", "whitener", "word_spans", "words",
+    "ABSTENTION", "GENERIC_PROMPTS", "Access", "Address", "Attached", "Chat", "CheckError", "Epoch",
+    "Example", "Footprint", "Host", "InputError", "LogitsSite", "LowRank", "MechanismError",
+    "Memory", "MemoryMechanism", "MemrigError", "MlpSite", "ModelState", "ModulePlugin",
+    "NameIndex", "Plugin", "PrimeRegistry", "ProjectionSite", "PromptSite", "Query", "Reading",
+    "Record", "RecordPlugin", "Register", "RelationStore", "Reply", "ResidualMlp", "ResidualSite",
+    "RouterSite", "Scored", "Shared", "Site", "SlotUse", "Snapshot", "StateSite", "Statistics",
+    "Status", "Tokens", "Trainer", "Triple", "View", "WeightsSite", "as_list", "as_sentence",
+    "attach", "common_length", "current", "hookimpl", "integer_layer", "integer_product", "load",
+    "load_host", "names", "next_tokens", "plain_text", "quantise", "setting", "standing",
+    "training_examples", "whitener", "word_spans", "words",
 ]  # fmt: skip
 
 # These are slow to import: torch alone takes seconds.
@@ -77,7 +83,9 @@ _LAZY = {
     "Memory": "memory",
     "Reply": "engine.decoding",
     "ResidualMlp": "kit.residual_mlp",
+    "Scored": "engine.rerun",
     "Shared": "training.shared",
+    "Statistics": "training.statistics",
     "Trainer": "training.trainer",
     "attach": "api",
     "common_length": "engine.template",

@@ -80,8 +80,11 @@ class ForgettingHooks:
     """Removing and replacing records. `RecordPlugin` supplies the first two."""
 
     @hookspec
-    def forget(self, ids: Sequence[str]) -> None:
-        """Remove these records, so that `state` equals that of writing only the survivors."""
+    def forget(self, ids: Sequence[str], trainer: Trainer) -> None:
+        """Remove these records, so that `state` equals that of writing only the survivors.
+
+        `trainer` is for a mechanism that must learn the survivors again.
+        """
 
     @hookspec
     def amend(self, record: Record) -> None:

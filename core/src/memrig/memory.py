@@ -81,6 +81,7 @@ class Memory:
         self.shared = Shared(host, cls)
         self._prepared = not self.offers("prepare")
         self._gate = 1.0
+        self._max_epochs: int | None = None
         self._attached = True
         self._base = host.fingerprint  # taken before a mechanism can touch the model
         self.sites = self._attach()
@@ -238,6 +239,7 @@ class Memory:
 
         if records:
             self.prepare()
+            self._max_epochs = max_epochs
             trainer = Trainer(
                 self.host, self._runner(1.0), self.seed, announce, max_epochs, journal
             )
@@ -281,7 +283,8 @@ class Memory:
             ids: The ids of stored records.
         """
         forgotten = self._checked_ids(ids)
-        self._hook("forget")(ids=forgotten)
+        trainer = Trainer(self.host, self._runner(1.0), self.seed, max_epochs=self._max_epochs)
+        self._hook("forget")(ids=forgotten, trainer=trainer)
         for id in forgotten:
             del self._written[id]
         self.revision += 1

@@ -188,7 +188,8 @@ class Patch:
             ids = tuple(row[-length:])
             start = (in_reply and self._memory.host.chat.last_turn(ids).reply_start) or length
             rows.append(Request(index, "", ids[:start], (*ids[start:], 0)))  # the last is never fed
-        return self._memory.runner.stream(rows)
+        runner = self._memory.runner
+        return runner.stream(runner.routed(rows))
 
     def _refuse(self, causes: dict[str, Any]) -> None:
         for cause, holds in causes.items():

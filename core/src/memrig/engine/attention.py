@@ -3,7 +3,7 @@
 Queries are [1, H, N, d], keys and values [1, G, N, d] for G groups of heads, outputs [1, N, H, d].
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -17,6 +17,7 @@ from memrig.spec.sites import ModelState
 
 _SPARE_COLUMNS = 16
 """Columns by which a cache grows, so that it is not copied at every step."""
+Blocks = list[tuple[Tensor, Tensor]]
 
 
 class Rule(NamedTuple):
@@ -30,6 +31,15 @@ class Rule(NamedTuple):
 
     def capped(self, scores: Tensor) -> Tensor:
         return scores if self.softcap is None else (scores / self.softcap).tanh() * self.softcap
+
+    def windowed(self, blocks: Blocks, asking: Tensor, positions: Tensor) -> Blocks:
+        """`asking` are the queries' positions, and `positions` the keys'."""
+        if not self.window:
+            return blocks
+        return [
+            (seen, mask & (block[:, None] - positions[seen] < self.window))
+            for block, (seen, mask) in zip(asking.split(BLOCK), blocks, strict=True)
+        ]
 
 
 class TreeAttention:
@@ -57,27 +67,54 @@ class TreeAttention:
                 (torch.cat([first, seen + offset]), functional.pad(mask, (offset, 0), value=True))
                 for seen, mask in blocks
             ]
-        if rule.window:
-            blocks = [
-                (seen, mask & (asking[:, None] - positions[seen] < rule.window))
-                for asking, (seen, mask) in zip(
-                    positions[offset:].split(BLOCK), blocks, strict=True
-                )
-            ]
         if self._keep:
             trunk = offset + self.tree.trunk
             both = torch.cat([k, v])  # [2, G, N, d]
             suffix = both[:, :, offset + self.tree.nodes[:, self.tree.trunk :]].transpose(1, 2)
             cache = _LayerCache(both[:, :, :trunk].clone(), positions[:trunk], _widened(suffix))
             self.caches[layer] = cache
-        dtype = q.dtype
-        if self._narrow and q.requires_grad:
-            q, k, v = q.bfloat16(), k.bfloat16(), v.bfloat16()
-        outputs = [
-            _attention(queries, k.index_select(2, seen), v.index_select(2, seen), mask, rule)
-            for queries, (seen, mask) in zip(q.split(BLOCK, dim=2), blocks, strict=True)
-        ]
-        return torch.cat([output.transpose(1, 2) for output in outputs], dim=1).to(dtype)
+        blocks = rule.windowed(blocks, positions[offset:], positions)
+        return _by_blocks(q, k, v, blocks, rule, self._narrow)
+
+
+class PartAttention:
+    """Some of a tree's nodes. They attend to the rest through each layer's `kept` keys and values.
+
+    Where nothing is kept, the nodes must hold all their own ancestors.
+    """
+
+    def __init__(
+        self, tree: Tree, nodes: Tensor, kept: Mapping[int, Sequence[Tensor]], narrow: bool
+    ) -> None:
+        self._positions, self._nodes, self._kept, self._narrow = tree.positions, nodes, kept, narrow
+        self._blocks = tree.blocks_of(nodes)
+        needed = torch.cat([seen for seen, _ in self._blocks]).unique()
+        self._others = needed[~torch.isin(needed, nodes)]
+        self._order = torch.cat([nodes, self._others])
+        places = torch.empty_like(tree.positions)
+        places[self._order] = torch.arange(len(self._order), device=nodes.device)
+        self._blocks = [(places[seen], mask) for seen, mask in self._blocks]
+
+    def __call__(self, layer: int, q: Tensor, k: Tensor, v: Tensor, rule: Rule) -> Tensor:
+        if len(self._others):
+            k, v = (
+                torch.cat([own, kept.index_select(2, self._others)], dim=2)
+                for own, kept in zip((k, v), self._kept[layer], strict=True)
+            )
+        positions = self._positions[self._order]
+        blocks = rule.windowed(self._blocks, positions[: len(self._nodes)], positions)
+        return _by_blocks(q, k, v, blocks, rule, self._narrow)
+
+
+def _by_blocks(q: Tensor, k: Tensor, v: Tensor, blocks: Blocks, rule: Rule, narrow: bool) -> Tensor:
+    dtype = q.dtype
+    if narrow and q.requires_grad:
+        q, k, v = q.bfloat16(), k.bfloat16(), v.bfloat16()
+    outputs = [
+        _attention(queries, k.index_select(2, seen), v.index_select(2, seen), mask, rule)
+        for queries, (seen, mask) in zip(q.split(BLOCK, dim=2), blocks, strict=True)
+    ]
+    return torch.cat([output.transpose(1, 2) for output in outputs], dim=1).to(dtype)
 
 
 def _attention(q: Tensor, k: Tensor, v: Tensor, mask: Tensor, rule: Rule) -> Tensor:

@@ -42,9 +42,7 @@ def batches(
     """
     groups: dict[tuple[ModelState | None, int], list[Request]] = {}
     for row in rows:
-        # Padding after a state would enter recurrent layers, so batch those rows by length.
-        length = len(row.tokens) if row.state and not shared else 0
-        groups.setdefault((row.state, length), []).append(row)
+        groups.setdefault(state_group(row, shared), []).append(row)
     for group in groups.values():
         in_order = list(consecutive(group, size, tokens, room, shared))
         if len(in_order) == 1:
@@ -52,6 +50,11 @@ def batches(
         else:
             alike = sorted(group, key=lambda row: (len(row.tokens).bit_length(), row.tokens))
             yield from consecutive(alike, size, tokens, room, shared)
+
+
+def state_group(row: Request, shared: bool) -> tuple[ModelState | None, int]:
+    """What a batch's rows must agree in. Padding after a state would enter recurrent layers."""
+    return row.state, len(row.tokens) if row.state and not shared else 0
 
 
 def consecutive(
@@ -64,6 +67,8 @@ def consecutive(
         own, state = row.tokens, len(row.state.tokens) if row.state else 0
         if batch:
             width, common = max(width, len(own)), common_length(batch[0].tokens[:common], own)
+            if row.route != batch[0].route:
+                common = min(common, row.start)
             each = width + room + (-common if shared else state)
             if len(batch) == size or (len(batch) + 1) * each > tokens:
                 yield batch

@@ -11,6 +11,8 @@ from tokenizers.decoders import DecodeStream
 
 from memrig.engine.template import DATE, RAW, common_length, common_start, frames
 from memrig.errors import InputError
+from memrig.spec.records import Example
+from memrig.spec.tokens import Tokens
 
 _PLAIN_STOPS = ("\n\n", "\nQuestion:", "\nAnswer:")
 # When a prompt is searched as text, each control token becomes one private-use character, so that
@@ -111,6 +113,32 @@ class Chat:
         # A token spans the boundary, which generation can never produce.
         space = "" if self.frame.in_trace else self.frame.lead
         return [*self._lead, *self.continuation(space + reply), self.end]
+
+    def tokens(self, text: Example | str | Tokens) -> Tokens:
+        """An example, which starts at its question. A string is plain text, outside any format."""
+        if isinstance(text, Tokens):
+            return text
+        if isinstance(text, str):
+            first, *rest = [*self._bos(), *self.literal(text)] or [self.end]
+            return Tokens((first,), (*rest, self.end))
+        prompt, reply = self.prompt(text.question), self.reply(text.question, text.reply)
+        return Tokens(tuple(prompt), tuple(reply), self.span(prompt).start)
+
+    def span(self, prompt: Sequence[int], phrase: str | None = None) -> range:
+        """The positions of the user's last turn, or of the last place where it has this phrase.
+
+        A phrase is matched in any case, as whole words if possible. Without a match the range is
+        empty. An empty turn gives the prompt's last token.
+        """
+        text, token_at = self.question(prompt)
+        if phrase is None:
+            ends = token_at or [len(prompt) - 1]
+            return range(ends[0], ends[-1] + 1)
+        pattern = r"\s+".join(map(re.escape, phrase.split()))
+        for wanted in (rf"(?<!\w){pattern}(?!\w)", pattern):
+            if pattern and (matches := [*re.finditer(wanted, text, re.IGNORECASE)]):
+                return range(token_at[matches[-1].start()], token_at[matches[-1].end() - 1] + 1)
+        return range(0)
 
     def literal(self, text: str) -> list[int]:
         """Tokenise as plain text, even where the text contains a control token's name."""

@@ -1,7 +1,7 @@
 """Decoding of one batch, on either path."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import closing
 from typing import NamedTuple
 
@@ -120,6 +120,18 @@ def add_gumbel_noise(scores: Tensor, generator: torch.Generator) -> Tensor:
     """Add Gumbel noise, so that the argmax is a sample of the softmax. Needs a CPU generator."""
     noise = torch.empty(scores.shape).exponential_(generator=generator).clamp(min=1e-30)
     return scores.float() - noise.log().to(scores.device)
+
+
+def endless_sampler(stops: Iterable[int], top_k: int, seed: int) -> Sampler:
+    """Draws from the `top_k` likeliest tokens, leaving out those that would end the text."""
+    generator, banned = torch.Generator().manual_seed(seed), torch.tensor([*stops])
+
+    def sampler(scores: Tensor) -> Tensor:
+        scores = scores.index_fill(-1, banned.to(scores.device), -torch.inf)
+        unlikely = scores < scores.topk(top_k).values[:, -1:]
+        return add_gumbel_noise(scores.masked_fill(unlikely, -torch.inf), generator)
+
+    return sampler
 
 
 def _rows_to_keep(alive: list[bool]) -> list[int]:

@@ -14,13 +14,25 @@ from transformers.pytorch_utils import Conv1D
 from memrig.engine import layers
 from memrig.engine.batching import batch_tokens
 from memrig.engine.chat import Chat
-from memrig.engine.path import Path
+from memrig.engine.path import Activation, Path
 from memrig.engine.plain import PlainPath
 from memrig.engine.runner import Runner
+from memrig.engine.stream import Request
 from memrig.engine.support import fastest_path
 from memrig.engine.twin import lock_of
 from memrig.errors import InputError, MechanismError, unknown
-from memrig.spec.sites import MlpSite, ResidualSite, Site, WeightsSite
+from memrig.spec.records import Example
+from memrig.spec.sites import (
+    LayerSite,
+    ProjectionSite,
+    ResidualSite,
+    RouterSite,
+    Site,
+    WeightsSite,
+    extends_prompt,
+    router_of,
+)
+from memrig.spec.tokens import Tokens
 from memrig.storage.memory_file import hash_tensors
 
 FORMATS = ("chat", "raw")
@@ -94,7 +106,35 @@ class Host:
     ) -> Iterator[tuple[tuple[int, ...], Tensor]]:
         """Each prompt's tokens, and the bare model's [T, D] states after `layer`, in order."""
         self.check_sites([ResidualSite(layer)])
-        return self.bare().states(questions, layer)
+        runner = self.bare()
+        rows = runner.rows(questions)
+        states = runner.activations(rows, [ResidualSite(layer)])
+        return ((row.prompt, a.output) for row, (a,) in zip(rows, states, strict=True))
+
+    def activations(
+        self, texts: Sequence[Example | str | Tokens], sites: Sequence[LayerSite | str]
+    ) -> Iterator[list[Activation]]:
+        """For each text in turn, the bare model's [T, size] `input` and `output` at each site.
+
+        Args:
+            texts: As `chat.tokens` takes them. The last token of a reply is never run.
+            sites: Sites in the layers, or the full names of any modules.
+        """
+        return self.bare().activations(self.requests(texts, sites), sites)
+
+    def requests(
+        self, texts: Sequence[Example | str | Tokens], sites: Sequence[LayerSite | str] = ()
+    ) -> list[Request]:
+        """The texts as rows, once they and the sites are checked."""
+        if isinstance(texts, str):
+            raise InputError("give a list of texts, not one string")
+        self.check_sites([site for site in set(sites) if not isinstance(site, str)])
+        return self.bare().requests([self.chat.tokens(text) for text in texts])
+
+    def projection(self, site: ProjectionSite) -> layers.Projection:
+        """The projection's full name in this model, and its numbers of inputs and outputs."""
+        self.check_sites([site])
+        return layers.projection(self.model, site)
 
     @property
     def tolerance(self) -> float:
@@ -131,8 +171,14 @@ class Host:
             raise MechanismError(f"attach must return a list of memrig sites, not {sites!r}")
         if len({str(site) for site in sites}) < len(sites):
             raise MechanismError("attach must declare each site once")
+        if router_of(sites) and extends_prompt(sites):
+            raise MechanismError("a router sees the bare prompt, so no site may add to it")
         for site in sites:
-            if isinstance(site, ResidualSite | MlpSite):
+            if isinstance(site, RouterSite):
+                if not isinstance(site.source, LayerSite):
+                    raise MechanismError("a router's source must be a site in the model's layers")
+                self.check_sites([site.source])
+            elif isinstance(site, LayerSite):
                 if not 0 <= site.layer < self.depth:
                     raise unknown("layer", site.layer, [f"0 to {self.depth - 1}"])
                 layers.module_at(self.model, site)

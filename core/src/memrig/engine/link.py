@@ -17,7 +17,9 @@ from memrig.spec.sites import (
     LowRank,
     MlpSite,
     ModelState,
+    ProjectionSite,
     PromptSite,
+    RouterSite,
     Site,
     TokenSite,
     WeightsSite,
@@ -55,7 +57,7 @@ class Link:
             value = self._merge(follow_up, value, reading.value)
             addresses.append(address)
         if _versions(query) != before:
-            raise self._error("it changed a query's hidden or scores in place; clone them first")
+            raise self._error("it changed a query's states or scores in place; clone them first")
         return value, addresses
 
     def _access(
@@ -90,6 +92,14 @@ class Link:
             raise self._error(f"a reading's records must be {_grid_shape(query)}")
         if reading.value is not None and (wanted := _mismatch(query, reading.value)):
             raise self._error(f"a reading at the {query.site} site must be {wanted}")
+        if reading.mask is not None and not (
+            isinstance(query.site, ProjectionSite) and reading.mask.shape == query.mask.shape
+        ):
+            raise self._error("only a projection site's reading has a mask, which must be [B, T]")
+        if isinstance(query.site, ProjectionSite) and reading.value is not None:
+            assert query.output is not None
+            change = query.site.change(query.output, reading.value, reading.mask)
+            reading = attrs.evolve(reading, value=change)
         if self.tracer:
             self.tracer.record(query, address, reading, self.gate)
         return address, reading
@@ -122,7 +132,7 @@ def _grid_shape(query: Query) -> str:
 
 def _versions(query: Query) -> list[int]:
     """torch's counters of in-place writes. Inference-mode tensors have none."""
-    tensors = (tensor for tensor in (query.hidden, query.scores) if tensor is not None)
+    tensors = (t for t in (query.hidden, query.output, query.scores) if t is not None)
     return [tensor._version for tensor in tensors if not tensor.is_inference()]
 
 
@@ -130,16 +140,17 @@ def _mismatch(query: Query, value: Any) -> str | None:
     """What the site expects, or None if the value fits. Broadcasting would hide a wrong shape."""
     site = query.site
     if isinstance(site, TokenSite):
-        like = query.hidden if query.scores is None else query.scores
-        assert like is not None
+        like = next(t for t in (query.scores, query.output, query.hidden) if t is not None)
         fits = isinstance(value, Tensor) and value.shape == like.shape
         if fits and value.is_sparse and not isinstance(site, LogitsSite):
             return "a dense tensor"
         return None if fits else f"a tensor of shape {list(like.shape)}"
     if isinstance(site, WeightsSite):
         fits = isinstance(value, Mapping) and set(value) == set(site.modules)
-        fits = fits and all(isinstance(factors, LowRank) for factors in value.values())
-        return None if fits else "a LowRank for each module that it declared"
+        fits = fits and all(isinstance(update, LowRank | Tensor) for update in value.values())
+        return None if fits else "a LowRank or a tensor for each module that it declared"
+    if isinstance(site, RouterSite):
+        return "without a value; read at a token site, by the key in query.upstream"
     kind = str if isinstance(site, PromptSite) else ModelState
     fits = isinstance(value, list | tuple) and len(value) == len(query.mask)
     fits = fits and all(entry is None or isinstance(entry, kind) for entry in value)

@@ -1,15 +1,18 @@
 """What the plain path and the tuned path have in common."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Generator, Sequence
-from typing import Any, ClassVar
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
+from typing import Any, ClassVar, NamedTuple
 
 from attrs import frozen
-from torch import Tensor
+from torch import Tensor, nn
 
 from memrig.engine.layers import decoder_layers
 from memrig.engine.stream import Request, Stream
-from memrig.engine.wiring import Layout, main_output, wired
+from memrig.engine.wiring import Layout, by_token, main_output, this_thread, wired
+from memrig.errors import InputError
 from memrig.spec.sites import Site
 
 
@@ -22,11 +25,37 @@ class LowerStates:
     """By row index: [N, D] states that several rows share, and the indices of this row's."""
 
 
-class _EarlyExitError(Exception):
-    """Ends a forward pass at the last layer that is needed."""
+class Activation(NamedTuple):
+    """What one module took and gave."""
 
-    def __init__(self, hidden: Tensor) -> None:
-        self.hidden = hidden
+    input: Tensor
+    output: Tensor
+
+
+class _EarlyExitError(Exception):
+    """Ends a forward pass at the last module that is needed."""
+
+
+@contextmanager
+def captured(modules: Sequence[nn.Module]) -> Iterator[list[Activation]]:
+    """Ends the forward pass in the block once all of these have run. The list is then filled."""
+    seen: dict[nn.Module, Activation] = {}
+    activations: list[Activation] = []
+
+    def keep(name: str, module: nn.Module, inputs: Any, named: dict[str, Any], output: Any) -> None:
+        given = next(x for x in (*inputs, *named.values()) if isinstance(x, Tensor))
+        seen[module] = Activation(given, by_token(main_output(output), name))
+        if len(seen) == len(set(modules)):
+            raise _EarlyExitError
+
+    with suppress(_EarlyExitError), ExitStack() as stack:
+        for module in set(modules):
+            hook = this_thread(partial(keep, type(module).__name__))
+            stack.enter_context(module.register_forward_hook(hook, with_kwargs=True))
+        yield activations
+    if unused := [module for module in modules if module not in seen]:
+        raise InputError(f"the model never runs its {type(unused[0]).__name__}")
+    activations += (seen[module] for module in modules)
 
 
 class Path(ABC):
@@ -58,19 +87,18 @@ class Path(ABC):
     def lower_states(self, rows: Sequence[Request], sites: Sequence[Site]) -> LowerStates | None:
         return None
 
+    def capture(
+        self, stream: Stream, modules: Sequence[nn.Module], lower: LowerStates | None = None
+    ) -> tuple[list[Activation], Layout]:
+        """These modules' activations, in this path's layout. Nothing above them is run."""
+        layout = self.layout(stream)
+        with wired(self.model, stream, lambda: layout), captured(modules) as activations:
+            self.run_layers(stream, layout, lower)
+        return activations, layout
+
     def run_until(
         self, stream: Stream, layer: int, lower: LowerStates | None = None
     ) -> tuple[Tensor, Layout]:
-        """The output of `layer`, in this path's layout. The layers above are not run."""
-
-        def stop(module: Any, inputs: Any, output: Any) -> None:
-            raise _EarlyExitError(main_output(output))
-
-        layout = self.layout(stream)
-        last = decoder_layers(self.model)[layer]
-        try:
-            with wired(self.model, stream, lambda: layout), last.register_forward_hook(stop):
-                self.run_layers(stream, layout, lower)
-        except _EarlyExitError as reached:
-            return reached.hidden, layout
-        raise AssertionError(f"layer {layer} never ran")
+        """The output of `layer`."""
+        (last,), layout = self.capture(stream, [decoder_layers(self.model)[layer]], lower)
+        return last.output, layout

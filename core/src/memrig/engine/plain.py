@@ -78,6 +78,9 @@ def _starting_cache(stream: Stream) -> Any:
     """A copy for each row, since a forward pass changes a cache in place."""
     if stream.state is None:
         return None
-    cache = copy.deepcopy(stream.state.cache)
+    held = (value for layer in stream.state.cache.layers for value in vars(layer).values())
+    # deepcopy would cut these off from their gradients.
+    trained = {id(t): t.clone() for t in held if isinstance(t, Tensor) and t.requires_grad}
+    cache = copy.deepcopy(stream.state.cache, trained)
     cache.reorder_cache(stream.tokens.new_zeros(len(stream.rows)))  # type: ignore[arg-type]
     return cache

@@ -13,21 +13,24 @@ from torch import Tensor
 from memrig.engine import batching, decoding
 from memrig.engine.chat import Chat, until
 from memrig.engine.decoding import Decoded, Reply, Sampler
+from memrig.engine.layers import module_at
 from memrig.engine.link import Link
-from memrig.engine.path import LowerStates, Path
+from memrig.engine.path import Activation, LowerStates, Path
 from memrig.engine.stream import Request, Stream
 from memrig.engine.trace import Access, Tracer
 from memrig.engine.twin import exclusive, lock_of
-from memrig.errors import InputError, TooLongError
+from memrig.errors import InputError, MechanismError, TooLongError
 from memrig.spec.records import Example
 from memrig.spec.sites import (
+    LayerSite,
     LogitsSite,
-    MlpSite,
     PromptSite,
     ResidualSite,
     Site,
     StateSite,
+    router_of,
 )
+from memrig.spec.tokens import Tokens
 
 Known = Sequence[tuple[str, ...]]
 """For each question, the ids of the records whose address is substituted for the memory's own."""
@@ -180,7 +183,7 @@ class Runner:
 
         `memo` keeps the layers below the memory, for a caller who will ask these again.
         """
-        layers = [site.layer for site in self.sites if isinstance(site, ResidualSite | MlpSite)]
+        layers = [site.layer for site in self.sites if isinstance(site, LayerSite)]
         runner, tracer = self.tracing(True)
         rows, lower = runner.rows(questions), None
         if memo is not None and layers and StateSite() not in self.sites:
@@ -195,15 +198,17 @@ class Runner:
         return [tuple(tracer.accesses[index]) for index in range(len(questions))]
 
     @torch.no_grad()
-    def states(
-        self, questions: Sequence[str], layer: int
-    ) -> Iterator[tuple[tuple[int, ...], Tensor]]:
-        """Each prompt's tokens, and their states after `layer`: a [T, D] view into its batch."""
+    def activations(
+        self, rows: Sequence[Request], sites: Sequence[LayerSite | str]
+    ) -> Iterator[list[Activation]]:
+        """For each row in order, those of each site: [T, size] views into their batch."""
+        modules = [module_at(self.path.model, site) for site in sites]
         limits = self.batch_size, self.batch_tokens, 0, self.path.shares_states
-        for stream in map(self.stream, batching.consecutive(self.rows(questions), *limits)):
-            states, layout = self.path.run_until(stream, layer)
-            for row, row_states in zip(stream.rows, layout.to_rows(states), strict=True):
-                yield row.prompt, row_states[-len(row.prompt) :]
+        for stream in map(self.stream, batching.consecutive(rows, *limits)):
+            packed, layout = self.path.capture(stream, modules)
+            padded = [[layout.to_rows(side) for side in activation] for activation in packed]
+            for b, row in enumerate(stream.rows):
+                yield [Activation(*(x[b, -len(row.tokens) :] for x in sides)) for sides in padded]
 
     def rows(
         self,
@@ -213,7 +218,7 @@ class Runner:
         known: Known | None = None,
         room: int = 0,
     ) -> list[Request]:
-        """Read the prompt and state sites, then tokenise. `room` reserves tokens for a reply."""
+        """Tokenise, and read the sites that are asked once. `room` reserves tokens for a reply."""
         if isinstance(questions, str):
             raise InputError("give a list of questions, not one string")
         ids = [None] * len(questions) if known is None else known
@@ -234,7 +239,53 @@ class Runner:
                 row = attrs.evolve(row, reply=tuple(reply))
             self._check_length(row, room)
             rows[index] = attrs.evolve(row, key=key)
+        return self.routed(rows)
+
+    def requests(self, texts: Sequence[Tokens]) -> list[Request]:
+        """Rows for texts that are tokens already. No site is read."""
+        rows = [Request(n, "", t.prompt, t.reply, start=t.start) for n, t in enumerate(texts)]
+        for row in rows:
+            if not 0 <= row.start < len(row.prompt):
+                raise MechanismError("a text must have a prompt, and its start must be in it")
+            if self.context and (excess := len(row.tokens) - self.context) > 0:
+                opening = self.chat.tokenizer.decode(row.tokens[row.start :][:40])[:40]
+                raise TooLongError(
+                    f"{opening!r} needs {len(row.tokens)} tokens, and the model's context holds "
+                    f"{self.context}",
+                    excess,
+                )
         return rows
+
+    @exclusive
+    @torch.no_grad()
+    def routed(self, rows: Sequence[Request]) -> list[Request]:
+        """With the keys that the memory's router forms, from a first pass over the prompts."""
+        if not (router := router_of(self.sites)):
+            return list(rows)
+        module, device = module_at(self.path.model, router.source), self.path.model.device
+        formed: dict[int, dict[str, Any]] = {}
+        for stream in self._streams([attrs.evolve(row, reply=()) for row in rows]):
+            (packed,), layout = self.path.capture(Stream(stream.rows, None, device), [module])
+            given, output = map(layout.to_rows, packed)
+            spans = [self.chat.span(row.prompt) for row in stream.rows]
+            in_question = [
+                [n in span for n in range(len(row.prompt) - stream.new, len(row.prompt))]
+                for row, span in zip(stream.rows, spans, strict=True)
+            ]
+            hidden = output if isinstance(router.source, ResidualSite) else given
+            mask = torch.tensor(in_question, device=device)
+            stream.read(router, hidden, output=output, question_mask=mask)
+            keys = stream.addresses[router].keys or [[None]] * len(spans)
+            for row, (key,), span in zip(stream.rows, keys, spans, strict=True):
+                start = span.start if router.from_question else 0
+                formed[row.index] = {"route": key, "start": start}
+        return [attrs.evolve(row, **formed[row.index]) for row in rows]
+
+    def restated(self, rows: Sequence[Request]) -> list[Request]:
+        """With what the state site holds now, which a gradient can reach."""
+        prompts = [attrs.evolve(row, reply=(), state=None) for row in rows]
+        states = self._read_site(StateSite(), prompts)
+        return [attrs.evolve(row, state=s) for row, (s, _) in zip(rows, states, strict=True)]
 
     def stream(self, rows: Sequence[Request], progress: float | None = None) -> Stream:
         return Stream(rows, self.link, self.path.model.device, progress)

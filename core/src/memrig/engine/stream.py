@@ -11,7 +11,15 @@ from torch import Tensor
 
 from memrig.engine.link import Link
 from memrig.spec.queries import Address, Query
-from memrig.spec.sites import LogitsSite, ModelState, PromptSite, Site, StateSite, TokenSite
+from memrig.spec.sites import (
+    LogitsSite,
+    ModelState,
+    PromptSite,
+    Site,
+    StateSite,
+    TokenSite,
+    router_of,
+)
 
 
 @frozen
@@ -28,6 +36,10 @@ class Request:
     state: ModelState | None = None
     key: Hashable | None = None
     """The key that was formed at the prompt site."""
+    route: Hashable | None = None
+    """The key that was formed at the router. From `start` on, only equal routes share tokens."""
+    start: int = 0
+    """The first position where the memory is read."""
 
     @property
     def tokens(self) -> tuple[int, ...]:
@@ -63,6 +75,9 @@ class Stream:
         self.tokens = torch.tensor(padded, device=device)  # [B, S]
         self.token_mask = columns >= torch.tensor(pads, device=device)[:, None]  # [B, S]
         self.step = (columns - torch.tensor(last_prompt, device=device)).clamp(min=-1)  # [B, T]
+        starts = [[pad + row.start] for pad, row in zip(pads, rows, strict=True)]
+        self.addressed = columns >= torch.tensor(starts, device=device)
+        """[B, T] where the memory is read in the layers."""
         self.reach = max(len(row.reply) for row in rows) or 1
         """R, how many of the last columns predict a token of some row's reply."""
         self.kept: Sequence[int] | None = None
@@ -82,14 +97,12 @@ class Stream:
         """[B, R] which of the last R columns predict a token of the reply."""
         return self.step[:, -self.reach :] >= 0
 
-    def targets(self) -> Tensor:
-        return self.tokens.new_tensor([token for row in self.rows for token in row.reply])
-
     def advance(self, keep: Sequence[int], tokens: Tensor) -> None:
         """Continue with the rows in `keep`, in order. `tokens` has an entry for each old row."""
         self.tokens = torch.cat([self.tokens, tokens[:, None]], dim=1)
         self.token_mask = torch.cat([self.token_mask, self.token_mask[:, -1:]], dim=1)
         self.step, self.reach, self.addresses = self.step[:, -1:] + 1, 1, {}
+        self.addressed = self.token_mask.new_ones(len(keep), 1)
         self.kept = None if list(keep) == list(range(len(self.rows))) else keep
         if self.kept is None:
             return
@@ -103,13 +116,17 @@ class Stream:
             for site, carry in self._carries.items()
         }
 
-    def read(self, site: Site, hidden: Tensor | None = None, scores: Tensor | None = None) -> Any:
-        """The value that the memory gives at this site, for the columns that `hidden` covers."""
+    def read(self, site: Site, hidden: Tensor | None = None, **seen: Any) -> Any:
+        """The value that the memory gives at this site, for the columns that `hidden` covers.
+
+        `seen` are further fields of the query.
+        """
         assert self.link is not None
-        width = 1 if hidden is None else hidden.shape[1]
-        step = self.step[:, -width:]
-        if not isinstance(site, TokenSite):
-            step = torch.zeros_like(step)
+        if hidden is not None and isinstance(site, TokenSite):
+            step = self.step[:, -hidden.shape[1] :]
+            mask = step >= 0 if isinstance(site, LogitsSite) else self.addressed
+        else:
+            step, mask = torch.zeros_like(self.step[:, -1:]), self.token_mask[:, -1:]
         # Rows share the work on a common prefix, so token sites must not see the whole question.
         asks_by_text = isinstance(site, PromptSite | StateSite)
         upstream: dict[Site, Address] = {
@@ -117,18 +134,20 @@ class Stream:
         }
         if isinstance(site, LogitsSite) and PromptSite() in self.sites:
             upstream[PromptSite()] = Address(keys=[[row.key] for row in self.rows])
+        if isinstance(site, TokenSite) and (router := router_of(self.sites)):
+            upstream[router] = Address(keys=[[row.route] for row in self.rows])
         query = Query(
             site=site,
             tokens=self.tokens,
             token_mask=self.token_mask,
-            mask=step >= 0 if isinstance(site, LogitsSite) else self.token_mask[:, -width:],
+            mask=mask,
             step=step,
             hidden=hidden,
-            scores=scores,
             questions=tuple(row.question for row in self.rows) if asks_by_text else (),
             carry=self._carries.get(site),
             upstream=upstream,
             progress=self.progress,
+            **seen,
         )
         if self.link.tracer:
             self.link.tracer.rows = [row.index for row in self.rows]
@@ -157,7 +176,7 @@ class Stream:
                 return flat.view(*scored.shape, -1)
             return flat.new_zeros(*scored.shape, flat.shape[-1]).index_put((scored,), flat)
 
-        value: Tensor | None = self.read(LogitsSite(), as_rows(hidden), as_rows(scores))
+        value: Tensor | None = self.read(LogitsSite(), as_rows(hidden), scores=as_rows(scores))
         if value is None:
             return scores
         if value.is_sparse and all_scored and not (scores.requires_grad or value.requires_grad):

@@ -26,7 +26,8 @@ class Tree:
     ) -> None:
         """With `by_known`, rows with different substituted addresses share no nodes."""
         width = max(len(row.tokens) for row in rows)
-        keyed = [_token_keys(row, by_known) for row in rows]
+        routes = {route: n for n, route in enumerate(dict.fromkeys(row.route for row in rows))}
+        keyed = [_token_keys(row, by_known, routes[row.route]) for row in rows]
         grid: list[list[int]] = [[] for _ in rows]
         owners: list[int] = []
         positions: list[int] = []
@@ -65,20 +66,27 @@ class Tree:
 
     @cached_property
     def blocks(self) -> list[tuple[Tensor, Tensor]]:
-        """For each run of BLOCK nodes: the nodes that any of them sees, and a mask over those."""
+        return self.blocks_of(torch.arange(len(self._ends)))
+
+    def blocks_of(self, nodes: Tensor) -> list[tuple[Tensor, Tensor]]:
+        """For each BLOCK of these, ascending: the nodes that any sees, and a mask over those."""
         blocks = []
-        for queries in torch.arange(len(self._ends)).split(BLOCK):
+        for queries in nodes.cpu().split(BLOCK):
             keys = (self._ends[: int(queries[-1]) + 1] > queries[0]).nonzero()[:, 0]
             mask = (keys <= queries[:, None]) & (queries[:, None] < self._ends[keys])
-            blocks.append((keys.to(self.nodes.device), mask.to(self.nodes.device)))
+            seen = mask.any(0)
+            blocks.append((keys[seen].to(self.nodes.device), mask[:, seen].to(self.nodes.device)))
         return blocks
 
 
-_TokenKey = tuple[int, bool, tuple[str, ...]]
+_TokenKey = tuple[int, bool, tuple[str, ...], int]
 
 
-def _token_keys(row: Request, by_known: bool) -> list[_TokenKey]:
+def _token_keys(row: Request, by_known: bool, route: int) -> list[_TokenKey]:
     """Per-token keys. Rows share a node only when their keys match."""
     known = (row.known or ()) if by_known else ()
     last_prompt = len(row.prompt) - 1
-    return [(token, index >= last_prompt, known) for index, token in enumerate(row.tokens)]
+    return [
+        (token, index >= last_prompt, known, route if index >= row.start else -1)
+        for index, token in enumerate(row.tokens)
+    ]

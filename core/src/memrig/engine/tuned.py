@@ -4,7 +4,7 @@ It works on a twin of the model, which shares the weights and has another attent
 caller's model is never changed, and norms, rotary embeddings and MLPs stay transformers' own.
 """
 
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from typing import Any
 
@@ -21,13 +21,15 @@ from memrig.engine.stream import Request, Stream
 from memrig.engine.tree import Tree
 from memrig.engine.twin import twin_of
 from memrig.engine.wiring import Layout, wired
-from memrig.spec.sites import MlpSite, ResidualSite, Site
+from memrig.spec.sites import LayerSite, Site
 
 LOWER_STATES_BYTES = 2**30
 """Above this size, the layers below a memory are recomputed at each step instead of cached."""
 _LOWER_STATES_ROWS = 64
 BFLOAT16_WIDTH = 256
 """Narrower models are not trained through bfloat16 unasked: their time is not in the products."""
+Attend = Callable[[int, Tensor, Tensor, Tensor, Rule], Tensor]
+"""From a layer's number, queries, keys and values to its attention's output."""
 _WITHOUT_EFFECT = frozenset({"dropout", "position_ids", "use_cache", "output_attentions"})
 
 
@@ -38,7 +40,7 @@ def _attend(
     v: Tensor,
     mask: Tensor | None,
     *,
-    attend: TreeAttention | StepAttention,
+    attend: Attend,
     windows: Sequence[int | None],
     scaling: float | None = None,
     sliding_window: int | None = None,
@@ -95,7 +97,7 @@ class TunedPath(Path):
             self._groups = linear.accelerate(self.model, bfloat16_training=self.bfloat16_training)
 
     def layout(self, stream: Stream) -> Tree:
-        in_layers = any(isinstance(site, ResidualSite | MlpSite) for site in stream.sites)
+        in_layers = any(isinstance(site, LayerSite) for site in stream.sites)
         return Tree(stream.rows, self.model.device, by_known=in_layers)
 
     def run_layers(self, stream: Stream, layout: Tree, lower: LowerStates | None = None) -> Tensor:
@@ -122,7 +124,9 @@ class TunedPath(Path):
 
     def score(self, stream: Stream, lower: LowerStates | None = None) -> Tensor:
         tree = self.layout(stream)
-        with wired(self.model, stream, lambda: tree), self._pruning_last_mlp(stream, tree):
+        pruning = self.pruning_last_mlp(stream.sites, tree.scored)
+        training = stream.progress is not None
+        with wired(self.model, stream, lambda: tree), pruning if training else nullcontext():
             return self.run_layers(stream, tree, lower)
 
     def decode(self, stream: Stream) -> Generator[Tensor, None, None]:
@@ -136,21 +140,21 @@ class TunedPath(Path):
             while True:
                 positions = stream.token_mask.sum(1) - 1 + stream.state_length
                 attention.advance(stream.kept, positions)
-                yield self._forward(stream, stream.tokens[:, -1], positions, attention)
+                yield self.forward(stream, stream.tokens[:, -1], positions, attention)
 
     def _prefill(self, stream: Stream, attention: TreeAttention) -> Tensor:
         tree = attention.tree
         tokens, positions = tree.from_rows(stream.tokens)[0], tree.positions + stream.state_length
         # Eager attention computes its weights explicitly, as a decoding step always does.
         with sdpa_kernel(SDPBackend.MATH) if self._eager else nullcontext():
-            return self._forward(stream, tokens, positions, attention, tree.scored)
+            return self.forward(stream, tokens, positions, attention, tree.scored)
 
-    def _forward(
+    def forward(
         self,
         stream: Stream,
         tokens: Tensor,
         positions: Tensor,
-        attention: TreeAttention | StepAttention,
+        attention: Attend,
         scored: Tensor | None = None,
     ) -> Tensor:
         """[K, V] logits at the `scored` tokens, or at all.
@@ -175,22 +179,22 @@ class TunedPath(Path):
         return stream.finish(logits.squeeze(0), final[0])
 
     @contextmanager
-    def _pruning_last_mlp(self, stream: Stream, tree: Tree) -> Iterator[None]:
-        """In training, run it only at the scored tokens, since nothing else reads its output."""
+    def pruning_last_mlp(self, sites: Sequence[Site], scored: Tensor) -> Iterator[None]:
+        """For training: run it only at the scored tokens, since nothing else reads its output."""
         layers = decoder_layers(self.model)
         mlp, last = getattr(layers[-1], "mlp", None), len(layers) - 1
-        read_there = any(getattr(site, "layer", None) == last for site in stream.sites)
-        if stream.progress is None or mlp is None or read_there:
+        read_there = any(getattr(site, "layer", None) == last for site in sites)
+        if mlp is None or read_there:
             yield
             return
-        nodes, whole = tree.scored.unique(), mlp.forward
+        nodes, whole = scored.unique(), mlp.forward
 
         def pruned(x: Tensor, *others: Any, **named: Any) -> Any:
             if others or named:
                 return whole(x, *others, **named)
             return torch.zeros_like(x).index_copy(1, nodes, whole(x.index_select(1, nodes)))
 
-        with _forward_replaced([mlp], pruned):
+        with forwards_replaced({mlp: pruned}):
             yield
 
     @contextmanager
@@ -205,16 +209,19 @@ class TunedPath(Path):
         padded = torch.nn.utils.rnn.pad_sequence(kept, batch_first=True, padding_side="left")
         hidden = tree.from_rows(padded)
         skipped = list(decoder_layers(self.model))[: lower.depth]
-        with _forward_replaced(skipped, lambda *args, **kwargs: hidden):
+        with forwards_replaced(dict.fromkeys(skipped, lambda *args, **kwargs: hidden)):
             yield
 
 
 @contextmanager
-def _forward_replaced(modules: Sequence[Any], forward: Callable[..., Any]) -> Iterator[None]:
-    for module in modules:
-        module.forward = forward
+def forwards_replaced(forwards: Mapping[Any, Callable[..., Any]]) -> Iterator[None]:
+    own = {module: vars(module).get("forward") for module in forwards}
+    for module, forward in forwards.items():
+        vars(module)["forward"] = forward
     try:
         yield
     finally:
-        for module in modules:
-            del module.forward
+        for module, previous in own.items():
+            del vars(module)["forward"]
+            if previous:
+                vars(module)["forward"] = previous

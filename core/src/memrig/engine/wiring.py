@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from functools import partial
+from functools import partial, reduce
 from typing import Any, Protocol
 
 from torch import Tensor, nn
@@ -12,7 +12,8 @@ from torch.nn.functional import linear
 from memrig.engine.layers import module_at
 from memrig.engine.stream import Stream
 from memrig.engine.twin import lock_of
-from memrig.spec.sites import LowRank, MlpSite, ResidualSite, WeightsSite
+from memrig.errors import InputError, MechanismError
+from memrig.spec.sites import LayerSite, LowRank, ProjectionSite, ResidualSite, WeightsSite
 
 
 class Layout(Protocol):
@@ -29,16 +30,27 @@ def main_output(output: Any) -> Tensor:
     return hidden
 
 
+def with_main(output: Any, hidden: Tensor) -> Any:
+    return (hidden, *output[1:]) if isinstance(output, tuple) else hidden
+
+
+def by_token(packed: Tensor, site: object) -> Tensor:
+    """Refuses what a module has flattened or routed, as a mixture's experts do."""
+    if packed.ndim != 3:
+        raise InputError(f"the model does not run {site} on whole rows of tokens; choose another")
+    return packed
+
+
 @contextmanager
 def wired(model: Any, stream: Stream, layout: Callable[[], Layout]) -> Iterator[None]:
     with lock_of(model), ExitStack() as stack:
         for site in stream.sites:
-            if isinstance(site, ResidualSite | MlpSite):
+            if isinstance(site, LayerSite):
                 hook = partial(_layer_hook, site, stream, layout)
                 stack.enter_context(module_at(model, site).register_forward_hook(this_thread(hook)))
             elif isinstance(site, WeightsSite):
-                for name, factors in (stream.read(site) or {}).items():
-                    stack.enter_context(_low_rank_applied(model, name, factors, stream.gate))
+                for name, update in (stream.read(site) or {}).items():
+                    stack.enter_context(_updated(model, name, update, stream.gate))
         yield
 
 
@@ -49,9 +61,10 @@ def this_thread(hook: Callable[..., Any]) -> Callable[..., Any]:
 
 
 @contextmanager
-def _low_rank_applied(model: Any, name: str, factors: LowRank, gate: float) -> Iterator[None]:
-    if factors.down.ndim == 2:
-        hook = this_thread(partial(_low_rank_hook, factors, gate))
+def _updated(model: Any, name: str, update: LowRank | Tensor, gate: float) -> Iterator[None]:
+    factors = [update.down, update.up] if isinstance(update, LowRank) else [update]
+    if factors[0].ndim == 2:
+        hook = this_thread(partial(_weights_hook, name, factors, gate))
         with model.get_submodule(name).register_forward_hook(hook):
             yield
         return
@@ -61,7 +74,10 @@ def _low_rank_applied(model: Any, name: str, factors: LowRank, gate: float) -> I
     module, weight = model.get_submodule(owner), model.get_parameter(name)
 
     def change(*_: object) -> None:
-        vars(module)[attribute] = weight.add((factors.up @ factors.down).to(weight), alpha=gate)
+        whole = update.up @ update.down if isinstance(update, LowRank) else update
+        if whole.shape != weight.shape:
+            raise MechanismError(f"the update of {name} must be {list(weight.shape)}")
+        vars(module)[attribute] = weight.add(whole.to(weight), alpha=gate)
 
     def restore(*_: object) -> None:
         vars(module).pop(attribute, None)
@@ -77,25 +93,35 @@ def _low_rank_applied(model: Any, name: str, factors: LowRank, gate: float) -> I
 
 
 def _layer_hook(
-    site: ResidualSite | MlpSite,
+    site: LayerSite,
     stream: Stream,
     layout: Callable[[], Layout],
     module: nn.Module,
     inputs: tuple[Tensor, ...],
     output: Any,
 ) -> Any:
-    hidden = main_output(output)
-    value = stream.read(site, layout().to_rows(inputs[0] if isinstance(site, MlpSite) else hidden))
+    hidden, to_rows = by_token(main_output(output), site), layout().to_rows
+    seen = {"output": to_rows(hidden)} if isinstance(site, ProjectionSite) else {}
+    states = hidden if isinstance(site, ResidualSite) else inputs[0]
+    value = stream.read(site, to_rows(states), **seen)
     if value is None:
         return output
     # Whatever was read on padding is dropped: a NaN there would pass through masked attention.
-    value = value.where(stream.token_mask[:, -stream.new :, None], 0)
+    value = value.where(stream.addressed[..., None], 0)
     hidden = site.apply(hidden, layout().from_rows(value).to(hidden.dtype), stream.gate)
-    return (hidden, *output[1:]) if isinstance(output, tuple) else hidden
+    return with_main(output, hidden)
 
 
-def _low_rank_hook(
-    factors: LowRank, gate: float, module: nn.Module, inputs: tuple[Tensor, ...], output: Tensor
+def _weights_hook(
+    name: str,
+    factors: list[Tensor],
+    gate: float,
+    module: nn.Module,
+    inputs: tuple[Tensor, ...],
+    output: Tensor,
 ) -> Tensor:
-    change = linear(linear(inputs[0].to(factors.down.dtype), factors.down), factors.up)
+    shape = [output.shape[-1], inputs[0].shape[-1]]
+    if [len(factors[-1]), factors[0].shape[1]] != shape:
+        raise MechanismError(f"the update of {name} must be [out, in], which is {shape}")
+    change = reduce(linear, factors, inputs[0].to(factors[0].dtype))
     return output.add(change.to(output.dtype), alpha=gate)

@@ -10,7 +10,7 @@ class Epoch:
     Args:
         number: From 1. Epoch 0 is reported before the first step, and has no loss.
         of: The number of epochs planned.
-        loss: Mean cross-entropy per reply token, without the penalty.
+        loss: Mean cross-entropy per reply token, or the mechanism's own loss, without the penalty.
         penalty: The addresses' penalty, averaged over steps.
         seconds: The time spent training.
         resumed: True if it was restored from the checkpoints of a killed run.

@@ -51,12 +51,15 @@ class Query:
         token_mask: [B, S] False on padding.
         mask: [B, T] the positions to address. What is read elsewhere is ignored.
         step: [B, T] 0 at the last prompt token, then 1, 2, … along the reply; -1 before it.
-        hidden: [B, T, D] a layer's output, an MLP's input or the output head's input, by site.
+        hidden: [B, T, D] a layer's output, or the input of an MLP, a projection or the output
+            head, by site. At a router site it covers all S tokens.
+        output: [B, T, out] a projection's own output. At a router site, that of its source.
+        question_mask: [B, S] the tokens of the user's turn, at a router site.
         scores: [B, T, V] the model's own logits, at the logits site.
         questions: Each row's question, at the prompt and state sites.
         carry: The carry that `address` last returned at this site, for these rows. None at first.
-        upstream: The addresses that earlier token sites formed in this forward pass. The logits
-            site also gets the keys that the prompt site formed.
+        upstream: The addresses that earlier token sites formed in this forward pass. Every
+            token site also gets a router's keys, and the logits site those of the prompt site.
         hop: 0, or the number of follow-ups that led here.
         progress: The share of training steps done, from 0 to 1. None outside training.
 
@@ -73,6 +76,8 @@ class Query:
     mask: Tensor
     step: Tensor
     hidden: Tensor | None = None
+    output: Tensor | None = None
+    question_mask: Tensor | None = None
     scores: Tensor | None = None
     questions: tuple[str, ...] = ()
     carry: Carry | None = None
@@ -115,6 +120,7 @@ class Reading:
         value: What the site applies, as its class describes. None leaves the model alone.
         status: One for all positions, or [B][T]. By default HIT, or NONE without a value.
         records: [B][T] ids of the records behind the value, where the memory knows them.
+        mask: [B, T] at a projection site, the positions where the value applies. By default all.
         follow_up: A further hop. Where its mask is set, what it reads replaces this reading.
 
     Example:
@@ -125,6 +131,7 @@ class Reading:
     value: Any = None
     status: Status | Sequence[Sequence[Status]] = field(kw_only=True)
     records: Sequence[Sequence[tuple[str, ...]]] | None = field(default=None, kw_only=True)
+    mask: Tensor | None = field(default=None, kw_only=True)
     follow_up: Query | None = field(default=None, kw_only=True)
 
     @status.default

@@ -87,6 +87,69 @@ class MlpSite:
 
 
 @frozen
+class ProjectionSite:
+    """Changes the output of one of a layer's linear projections, at each token.
+
+    A query's `hidden` is the projection's input, and its `output` what the projection gave. The
+    reading is [B, T, out], and its `mask` chooses the positions that it applies at.
+
+    Args:
+        layer: Counted from 0.
+        name: `mlp.up`, `mlp.gate`, `mlp.down`, `attention.query`, `attention.key`,
+            `attention.value`, `attention.qkv` or `attention.output`, whatever the model calls
+            it. Or the module's own path within its layer.
+        replace: Give (1 - gate) · output + gate · reading, instead of output + gate · reading.
+
+    Example:
+        >>> host.projection(ProjectionSite(2, "mlp.down"))
+        Projection(name='model.layers.2.mlp.down_proj', inputs=64, outputs=32)
+    """
+
+    layer: int
+    name: str
+    replace: bool = False
+
+    def apply(self, output: Tensor, change: Tensor, gate: float) -> Tensor:
+        return output + gate * change
+
+    def change(self, output: Tensor, reading: Tensor, mask: Tensor | None = None) -> Tensor:
+        """What the reading adds to the output at gate 1."""
+        change = reading - output if self.replace else reading
+        return change if mask is None else change.where(mask[..., None], 0)
+
+    def __str__(self) -> str:
+        return f"projection:{self.layer}.{self.name}"
+
+
+LayerSite = ResidualSite | MlpSite | ProjectionSite
+"""The sites inside the model's layers."""
+
+
+@frozen
+class RouterSite:
+    """Forms one address from the whole prompt's bare states, before the model runs with the memory.
+
+    A query's `hidden` and `output` cover all S tokens, and its `question_mask` marks the user's
+    turn. Each row's key then reaches every token site, in `query.upstream[site].keys`. A reading
+    here has no value.
+
+    Args:
+        source: The site whose states it sees. The memory need not be read there.
+        from_question: Leave the tokens before the user's turn alone, so that all rows still share
+            the work on the system prompt.
+
+    Example:
+        >>> host.check_sites([RouterSite(ResidualSite(1)), ResidualSite(1)])
+    """
+
+    source: LayerSite
+    from_question: bool = False
+
+    def __str__(self) -> str:
+        return "router"
+
+
+@frozen
 class LogitsSite:
     """Adds gate · reading to the logits, only where a token of the reply is predicted.
 
@@ -104,13 +167,14 @@ class LogitsSite:
 
 @frozen
 class WeightsSite:
-    """Adds gate · up · down to the weights of projections.
+    """Adds gate · update to the weights of projections.
 
-    The reading maps each name to its `LowRank`, for all rows.
+    The reading maps each name to its update, for all rows: a `LowRank`, or a dense [out, in] tensor
+    whichever way the model stores its weights.
 
     Args:
         modules: The projections' names. A name may also be that of a mixture's stacked expert
-            weights, whose factors are stacked too.
+            weights, whose update is stacked too.
 
     Example:
         >>> site = WeightsSite(("model.layers.0.self_attn.q_proj",))
@@ -123,9 +187,13 @@ class WeightsSite:
         return "weights"
 
 
-Site = PromptSite | StateSite | ResidualSite | MlpSite | LogitsSite | WeightsSite
-TokenSite = ResidualSite | MlpSite | LogitsSite
+TokenSite = LayerSite | LogitsSite
 """The sites that are asked at each token. The others are asked once, before the model runs."""
+Site = PromptSite | StateSite | RouterSite | WeightsSite | TokenSite
+
+
+def router_of(sites: Iterable[Site]) -> RouterSite | None:
+    return next((site for site in sites if isinstance(site, RouterSite)), None)
 
 
 def extends_prompt(sites: Iterable[Site]) -> bool:

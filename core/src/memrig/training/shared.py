@@ -4,6 +4,7 @@ import json
 import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
+from functools import cache, partial
 from typing import Any
 
 import attrs
@@ -14,10 +15,15 @@ from torch import Tensor
 from memrig.engine.host import Host
 from memrig.engine.link import Link
 from memrig.engine.runner import Runner
+from memrig.errors import InputError
 from memrig.spec.queries import Address, Query, Reading
-from memrig.spec.sites import Site
+from memrig.spec.records import Example
+from memrig.spec.sites import LayerSite, Site
+from memrig.spec.tokens import Tokens
 from memrig.storage.cache import Cache, package_of, source_digest
 from memrig.storage.memory_file import compact
+from memrig.training import statistics
+from memrig.training.statistics import Statistics
 from memrig.training.trainer import Trainer
 
 SHARED_PARTS = Cache("shared")
@@ -56,9 +62,57 @@ class Shared:
                 source of the plugin and of memrig are part of the key already.
             train: Trains the part and returns its tensors.
         """
+        return self._cached(name, recipe, train, ["memrig", self._package])
+
+    def samples(self, count: int, length: int) -> list[Tokens]:
+        """Return general text that needs no download: the model's own, after generic prompts.
+
+        Args:
+            count: How many texts.
+            length: The tokens of each one's reply, which are drawn from the 100 likeliest.
+        """
+        prompts = statistics.openings(count)
+        recipe = {"prompts": prompts, "length": length}
+        draw = partial(statistics.sample, self.host, prompts, length)
+        replies = self._cached(f"{count} samples", recipe, draw, [statistics.__name__])["tokens"]
+        return [
+            Tokens(tuple(self.host.chat.prompt(prompt)), tuple(reply))
+            for prompt, reply in zip(prompts, replies.tolist(), strict=True)
+        ]
+
+    def statistics(
+        self, texts: Sequence[Example | str | Tokens], sites: Sequence[LayerSite]
+    ) -> list[Statistics]:
+        """Return the statistics of each site's inputs. All mechanisms share the cached ones.
+
+        Args:
+            texts: As `host.chat.tokens` takes them, such as plain strings or `samples`.
+            sites: Sites in the layers.
+        """
+        if not (tokens := [Tokens(r.prompt, r.reply) for r in self.host.requests(texts, sites)]):
+            raise InputError("there is no text to take statistics over")
+        recipe = {"texts": [(text.prompt, text.reply) for text in tokens]}
+        moments = cache(partial(statistics.second_moments, self.host, tokens, sites))
+
+        def of(site: LayerSite) -> Mapping[str, Tensor]:
+            return statistics.decomposed(*moments()[site])
+
+        code = [statistics.__name__]
+        return [
+            Statistics(**self._cached(f"statistics of {site}", recipe, partial(of, site), code))
+            for site in sites
+        ]
+
+    def _cached(
+        self,
+        name: str,
+        recipe: Mapping[str, Any],
+        train: Callable[[], Mapping[str, Tensor]],
+        modules: Sequence[str],
+    ) -> dict[str, Tensor]:
         host = self.host
         model = host.fingerprint, host.chat.fingerprint, host.config.to_json_string()
-        code = source_digest("memrig"), source_digest(self._package), sys.version
+        code = *map(source_digest, modules), sys.version
 
         def train_and_encode() -> bytes:
             started = time.perf_counter()

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from memrig import Access, Chat, Example, Host, Memory, Reply
 from memrig.engine.bare_replies import bare_replies
-from memrig.engine.decoding import add_gumbel_noise
+from memrig.engine.decoding import add_gumbel_noise, endless_sampler
 from memrig.engine.runner import Runner
 from memrig.panels import Item, Metric, Probe, World
 from memrig_harness.measure.accesses import summary
@@ -85,13 +85,7 @@ class RunBench:
     def continuations(
         self, probes: Probes, tokens: int, top_k: int, *, bare: bool = False
     ) -> list[str]:
-        generator, stops = torch.Generator().manual_seed(self.seed), [*self.memory.host.chat.stops]
-
-        def sampler(scores: Tensor) -> Tensor:
-            scores = scores.index_fill(-1, torch.tensor(stops, device=scores.device), -torch.inf)
-            unlikely = scores < scores.topk(top_k).values[:, -1:]
-            return add_gumbel_noise(scores.masked_fill(unlikely, -torch.inf), generator)
-
+        sampler = endless_sampler(self.memory.host.chat.stops, top_k, self.seed)
         runner, known = self._runner(bare), self._known(probes, known=False)
         replies = runner.generate(
             _questions(probes), tokens, known=known, sampler=sampler, stop_texts=()

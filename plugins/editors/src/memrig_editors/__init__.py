@@ -1,0 +1,1 @@
+"""Published model editors, each written from its paper."""

@@ -1,0 +1,56 @@
+"""A short calibration on the model in hand.
+
+The papers' radii, margins and learning rates are absolute, and suit the activations of one model.
+Here each is a multiple of one of these sizes.
+"""
+
+import torch
+from attrs import frozen
+from torch import Tensor
+
+from memrig import GENERIC_PROMPTS, Host, ProjectionSite, ResidualSite, Shared, Tokens
+
+PROMPTS = GENERIC_PROMPTS[::2]
+
+
+@frozen(eq=False)
+class Scales:
+    """Of one projection, over the questions of 106 generic prompts. The sizes are medians."""
+
+    centre: Tensor
+    """[in] the mean over the prompts of each one's mean input."""
+    input: float
+    """The norm of an input."""
+    output: float
+    residual: float
+    """The norm of the layer's output."""
+    spacing: float
+    """The distance between two prompts' inputs at their last token."""
+
+    @property
+    def weight(self) -> float:
+        """The norm of a change of weights that can move the residual stream by its own length."""
+        return self.residual / self.input
+
+
+def scales(shared: Shared, site: ProjectionSite) -> Scales:
+    measured = shared.get(f"scales of {site}", {}, lambda: _measure(shared.host, site))
+    sizes = {name: size.item() for name, size in measured.items() if name != "centre"}
+    return Scales(measured["centre"].to(shared.host.device), **sizes)
+
+
+def _measure(host: Host, site: ProjectionSite) -> dict[str, Tensor]:
+    prompts = [Tokens(tuple(host.chat.prompt(question))) for question in PROMPTS]
+    means, norms, last = [], [], []
+    activations = host.activations(prompts, [site, ResidualSite(site.layer)])
+    for text, (projection, layer) in zip(prompts, activations, strict=True):
+        span = list(host.chat.span(text.prompt))
+        parts = [part[span].float() for part in (*projection, layer.output)]
+        means.append(parts[0].mean(0))
+        norms.append(torch.stack([part.norm(dim=1) for part in parts], dim=1))
+        last.append(projection.input[-1].float().clone())
+    medians = torch.cat(norms).cpu().median(0).values
+    return dict(zip(("input", "output", "residual"), medians, strict=True)) | {
+        "centre": torch.stack(means).mean(0),
+        "spacing": torch.pdist(torch.stack(last).cpu()).median(),
+    }
