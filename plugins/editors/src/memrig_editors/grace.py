@@ -46,7 +46,7 @@ MARGIN = 1.05
 @frozen
 class GraceSettings:
     layer: int | None = setting(None, "Unset: 35/48 of the way up", ge(0))
-    projection: str = setting("mlp.up", "The projection whose output is replaced")
+    projection: str = setting("mlp.down", "The projection whose output is replaced")
     radius: float = setting(0.05, "A new key's radius, over the distance between prompts", gt(0))
     steps: int = setting(100, "The most steps for a value", ge(1))
     learning_rate: float = setting(1.0, "Adam's, over the size of an output's entries", gt(0))

@@ -53,10 +53,10 @@ RIDGE = 0.01
 class LocatedSettings:
     layer: int | None = setting(None, "The highest edited layer. Unset: 17/48 of the way up", ge(0))
     layers: int | None = setting(None, "How many are edited. Unset: 5/48 of the depth", ge(1))
-    prefixes: int = setting(5, "Further copies of each question, behind sampled text", ge(0))
+    prefixes: int = setting(2, "Further copies of each question, behind sampled text", ge(0))
     steps: int = setting(20, "The most steps for a fact's vector", ge(1))
-    learning_rate: float = setting(0.2, "Adam's, over the size of a state's entries", gt(0))
-    stop_below: float = setting(0.05, "A vector is done at this loss", ge(0))
+    learning_rate: float = setting(0.3, "Adam's, over the size of a state's entries", gt(0))
+    stop_below: float = setting(0.1, "A vector is done at this loss", ge(0))
     max_norm: float = setting(0.75, "A vector's longest, over its state's length", gt(0))
     kl: float = setting(0.0625, "Weight of the drift in what follows the subject alone", ge(0))
     decay: float = setting(0.5, "Weight of a vector's length, over its state's squared", ge(0))
@@ -65,7 +65,7 @@ class LocatedSettings:
 
 @frozen
 class MemitSettings(LocatedSettings):
-    preservation: float = setting(3.0, "The weight of C, over the projection's width", gt(0))
+    preservation: float = setting(0.3, "The weight of C, over the projection's width", gt(0))
 
 
 class Memit(Editor):

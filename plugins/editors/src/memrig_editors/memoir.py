@@ -5,73 +5,56 @@
 
 Deviations:
 - The mean leaves out the chat template, which would dilute it, and M applies from the question on.
-- The learning rate and the clipping are relative to the model's own scales.
+- τ, the learning rate and the clipping are relative to the model's own scales. Unrelated prompts'
+  masks overlap by more than the published τ on some models.
 - The centre comes from memrig's generic prompts.
 - An edit stops early once it is learned.
 """
 
 from collections.abc import Sequence
-from functools import cached_property
-from typing import Any
 
 import torch
-from attrs import evolve, frozen
-from attrs.validators import ge, gt, le
+from attrs import frozen
+from attrs.validators import ge, gt, le, lt
 from torch import Tensor
 
 from memrig import (
     Address,
-    ProjectionSite,
     Query,
     Reading,
     Record,
-    RouterSite,
-    Shared,
-    Site,
     Tokens,
     Trainer,
     hookimpl,
     setting,
 )
-from memrig_editors.editor import Editor, edits, finite
-from memrig_editors.scales import Scales, scales
+from memrig_editors.editor import edits, finite
+from memrig_editors.routing import RoutedEditor
 
 
 @frozen
 class MemoirSettings:
     layer: int | None = setting(None, "Unset: 27/32 of the way up", ge(0))
     active: float = setting(0.29, "k, as a share of the projection's width", gt(0), le(1))
-    threshold: float = setting(0.4, "The share of a mask that must overlap a stored one", gt(0))
-    prefixes: int = setting(10, "Further copies of each question, behind sampled text", ge(0))
+    threshold: float = setting(
+        0.25, "τ, from unrelated prompts' overlap (0) to a full one (1)", ge(0), lt(1)
+    )
+    prefixes: int = setting(2, "Further copies of each question, behind sampled text", ge(0))
     steps: int = setting(30, "The most steps for an edit", ge(1))
-    learning_rate: float = setting(1.0, "SGD's, in the model's scale of weights", gt(0))
+    learning_rate: float = setting(0.3, "SGD's, in the model's scale of weights", gt(0))
     stop_below: float = setting(0.05, "An edit is done at this loss", ge(0))
 
 
-class Memoir(Editor):
+class Memoir(RoutedEditor):
     """MEMOIR: a side matrix read through sparse masks, which a prompt's activations choose."""
 
     Settings = MemoirSettings
     settings: MemoirSettings
     learned = ("matrix",)
 
-    def sites(self) -> list[Site]:
-        layer = self.layer_at(self.settings.layer, 27 / 32)
-        self.settings = evolve(self.settings, layer=layer)
-        self.site = ProjectionSite(layer, "mlp.down")
-        self.router = RouterSite(self.site, from_question=True)
-        self.size = self.host.projection(self.site)
-        self.active = max(round(self.settings.active * self.size.inputs), 1)
-        return [self.router, self.site]
-
-    @cached_property
-    def scales(self) -> Scales:
-        return scales(self.shared, self.site)
-
-    @hookimpl
-    def prepare(self, shared: Shared) -> None:
-        self.shared, self.scales = shared, scales(shared, self.site)
-        self.prefixes(self.settings.prefixes)
+    @property
+    def active(self) -> int:
+        return max(round(self.settings.active * self.size.inputs), 1)
 
     def learn(self, records: Sequence[Record], trainer: Trainer) -> None:
         if not self.tensors:
@@ -80,9 +63,13 @@ class Memoir(Editor):
                 "matrix": torch.zeros(width, self.size.outputs),  # Mᵀ, so that a mask takes rows
                 "masks": torch.zeros(0, width, dtype=torch.bool),
                 "permutation": torch.randperm(width, generator=generator),
-                "centre": self.scales.centre.clone(),
+                "centre": self.scales.means.mean(0),
             }
             self.tensors = {name: tensor.to(self.host.device) for name, tensor in empty.items()}
+            generic = self._masks(self.scales.means).float()
+            pairs = torch.triu_indices(len(generic), len(generic), offset=1).unbind()
+            chance = (generic @ generic.T)[pairs].median().item() / self.active
+            self.data["tau"] = chance + self.settings.threshold * (1 - chance)
         prefixes, masks = self.prefixes(self.settings.prefixes), [self.tensors["masks"]]
         for edit in edits(records):
             for example in edit.examples:
@@ -94,7 +81,7 @@ class Memoir(Editor):
         """Train M on one edit, and return its [1, in] mask. The prefixed copies share it."""
         settings, unit = self.settings, self.scales.weight
         held = trainer.above(self.site, copies)
-        question = held.places[0][: len(self.host.chat.span(copies[0].prompt))]
+        question = self.question(held.places[0], copies[0].prompt)
         mask = self._masks(held.inputs[question].float().mean(0, keepdim=True))
         inputs = held.inputs[:, mask[0]].float()
         rows = self.tensors["matrix"][mask[0]].requires_grad_()
@@ -116,25 +103,17 @@ class Memoir(Editor):
         masks = torch.zeros_like(means, dtype=torch.bool)
         return masks.scatter(1, self.tensors["permutation"][largest], True)
 
-    @hookimpl
-    def address(self, query: Query) -> Address:
-        if not self.tensors:
-            return Address()
-        if query.site == self.site:
-            return Address(keys=[[*row] * query.mask.shape[1] for row in self._routes(query)])
-        assert query.hidden is not None
-        assert query.question_mask is not None
-        asked, stored = query.question_mask[..., None], self.tensors["masks"]
-        masks = self._masks(query.hidden.float().where(asked, 0).sum(1) / asked.sum(1))
+    def route(self, inputs: Tensor, shares: Tensor) -> Address:
+        masks, stored = self._masks((shares[:, None] @ inputs)[:, 0]), self.tensors["masks"]
         # Newest first, so that a correction wins a tie with what it corrects.
         overlap, age = (masks.float() @ stored.float().T / self.active).flip(1).max(1)
-        pairs = zip(age.tolist(), (overlap >= self.settings.threshold).tolist(), strict=True)
+        pairs = zip(age.tolist(), (overlap >= self.data["tau"]).tolist(), strict=True)
         keys = [[len(stored) - 1 - n if hit else None] for n, hit in pairs]
         return Address(keys=keys, measures={"overlap": overlap[:, None]})
 
     @hookimpl
     def read(self, query: Query) -> Reading:
-        routes = [key for (key,) in self._routes(query)] if query.site == self.site else []
+        routes = self.routes(query)
         if not (rows := [b for b, route in enumerate(routes) if route is not None]):
             return Reading()
         assert query.hidden is not None
@@ -143,6 +122,3 @@ class Memoir(Editor):
         value[rows] = (query.hidden[rows].float() * masks[:, None]) @ matrix
         ids = [() if route is None else (*self.data["records"][route],) for route in routes]
         return Reading(value, records=[[row] * query.mask.shape[1] for row in ids])
-
-    def _routes(self, query: Query) -> Any:
-        return query.upstream[self.router].keys

@@ -17,8 +17,8 @@ PROMPTS = GENERIC_PROMPTS[::2]
 class Scales:
     """Of one projection, over the questions of 106 generic prompts. The sizes are medians."""
 
-    centre: Tensor
-    """[in] the mean over the prompts of each one's mean input."""
+    means: Tensor
+    """[106, in] each question's mean input."""
     input: float
     """The norm of an input."""
     output: float
@@ -35,8 +35,8 @@ class Scales:
 
 def scales(shared: Shared, site: ProjectionSite) -> Scales:
     measured = shared.get(f"scales of {site}", {}, lambda: _measure(shared.host, site))
-    sizes = {name: size.item() for name, size in measured.items() if name != "centre"}
-    return Scales(measured["centre"].to(shared.host.device), **sizes)
+    sizes = {name: size.item() for name, size in measured.items() if name != "means"}
+    return Scales(measured["means"].to(shared.host.device), **sizes)
 
 
 def _measure(host: Host, site: ProjectionSite) -> dict[str, Tensor]:
@@ -51,6 +51,6 @@ def _measure(host: Host, site: ProjectionSite) -> dict[str, Tensor]:
         last.append(projection.input[-1].float().clone())
     medians = torch.cat(norms).cpu().median(0).values
     return dict(zip(("input", "output", "residual"), medians, strict=True)) | {
-        "centre": torch.stack(means).mean(0),
+        "means": torch.stack(means),
         "spacing": torch.pdist(torch.stack(last).cpu()).median(),
     }

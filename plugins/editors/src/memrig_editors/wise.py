@@ -14,11 +14,9 @@ Deviations:
 """  # noqa: RUF002
 
 from collections.abc import Sequence
-from functools import cached_property
-from typing import Any
 
 import torch
-from attrs import evolve, frozen
+from attrs import frozen
 from attrs.validators import ge, gt, le
 from torch import Tensor
 
@@ -26,31 +24,28 @@ from memrig import (
     GENERIC_PROMPTS,
     Address,
     Example,
-    ProjectionSite,
     Query,
     Reading,
     Record,
-    RouterSite,
-    Shared,
-    Site,
+    Status,
     Trainer,
     hookimpl,
     setting,
 )
-from memrig_editors.editor import Editor, edits, finite
-from memrig_editors.scales import Scales, scales
+from memrig_editors.editor import edits, finite
+from memrig_editors.routing import RoutedEditor
 
 
 @frozen
 class WiseSettings:
     layer: int | None = setting(None, "Unset: 27/32 of the way up", ge(0))
-    prefixes: int = setting(10, "Further copies of each question, behind sampled text", ge(0))
+    prefixes: int = setting(2, "Further copies of each question, behind sampled text", ge(0))
     steps: int = setting(40, "The most steps for an edit", ge(1))
-    learning_rate: float = setting(1.0, "SGD's, in the model's scale of weights", gt(0))
-    stop_below: float = setting(0.05, "An edit is done at this loss", ge(0))
+    learning_rate: float = setting(0.1, "SGD's, in the model's scale of weights", gt(0))
+    stop_below: float = setting(0.1, "An edit is done at this loss", ge(0))
     mask: float = setting(0.2, "The share of a side matrix that learns", gt(0), le(1))
     margin: float = setting(
-        0.2, "β, over a state's length. The others are 1/4 and 1/2 of it", gt(0)
+        0.4, "β, over a state's length. The others are 1/4 and 1/2 of it", gt(0)
     )
     max_change: float = setting(1.0, "The most that any weight may move", gt(0))
     threshold: float = setting(0.8, "The share of the edits' lowest score that routes", gt(0))
@@ -59,31 +54,15 @@ class WiseSettings:
     density: float = setting(0.53, "The share of entries that a merge keeps", gt(0), le(1))
 
 
-class Wise(Editor):
+class Wise(RoutedEditor):
     """WISE: a trained side copy of one MLP matrix, used for the questions that it changes most."""
 
     Settings = WiseSettings
     settings: WiseSettings
     learned = ("sides",)
 
-    def sites(self) -> list[Site]:
-        layer = self.layer_at(self.settings.layer, 27 / 32)
-        self.settings = evolve(self.settings, layer=layer)
-        self.site = ProjectionSite(layer, "mlp.down")
-        self.router = RouterSite(self.site, from_question=True)
-        return [self.router, self.site]
-
-    @cached_property
-    def scales(self) -> Scales:
-        return scales(self.shared, self.site)
-
-    @hookimpl
-    def prepare(self, shared: Shared) -> None:
-        self.shared, self.scales = shared, scales(shared, self.site)
-        self.prefixes(self.settings.prefixes)
-
     def learn(self, records: Sequence[Record], trainer: Trainer) -> None:
-        settings, size = self.settings, self.host.projection(self.site)
+        settings, size = self.settings, self.size
         prefixes, mask = self.prefixes(settings.prefixes), None
         fresh = torch.zeros(1, size.outputs, size.inputs, device=self.host.device)
         for example in (example for edit in edits(records) for example in edit.examples):
@@ -108,7 +87,7 @@ class Wise(Editor):
         unrelated = GENERIC_PROMPTS[number * 101 % len(GENERIC_PROMPTS)]  # a stride that meets all
         texts = [*self.copies(example, prefixes), chat.tokens(Example(unrelated, ""))]
         held = trainer.above(self.site, texts)
-        own, other = (held.places[n][: len(chat.span(texts[n].prompt))] for n in (0, -1))
+        own, other = (self.question(held.places[n], texts[n].prompt) for n in (0, -1))
         inputs, side = held.inputs.float(), self.tensors["sides"][-1].detach().requires_grad_()
         beta, rate = settings.margin, settings.learning_rate * self.scales.weight**2
         for _ in range(trainer.capped(settings.steps)):
@@ -126,37 +105,28 @@ class Wise(Editor):
             side.detach().clamp_(-settings.max_change, settings.max_change)
         return (inputs[own] @ side.detach().T).norm(dim=1).mean().item()
 
-    @hookimpl
-    def address(self, query: Query) -> Address:
-        if not self.tensors:
-            return Address()
-        if query.site == self.site:
-            return Address(keys=[[*row] * query.mask.shape[1] for row in self._routes(query)])
-        assert query.hidden is not None
-        assert query.question_mask is not None
-        asked, sides = query.question_mask, self.tensors["sides"]
-        scores = sides.new_zeros(len(sides), *asked.shape)
-        scores[:, asked] = (query.hidden[asked].float() @ sides.mT).norm(dim=-1)
-        best, chosen = (scores.sum(-1) / asked.sum(-1)).max(0)
+    def route(self, inputs: Tensor, shares: Tensor) -> Address:
+        sides, asked = self.tensors["sides"], shares > 0
+        scores = sides.new_zeros(len(sides), *shares.shape)
+        scores[:, asked] = (inputs[asked] @ sides.mT).norm(dim=-1)
+        best, chosen = (scores * shares).sum(-1).max(0)
         hits = (best >= self.settings.threshold * self.data["lowest"]).tolist()
         keys = [[n if hit else None] for n, hit in zip(chosen.tolist(), hits, strict=True)]
         return Address(keys=keys, measures={"score": best[:, None]})
 
     @hookimpl
     def read(self, query: Query) -> Reading:
-        routes = [key for (key,) in self._routes(query)] if query.site == self.site else []
+        routes = self.routes(query)
         if not (used := set(routes) - {None}):
             return Reading()
         assert query.hidden is not None
         sides = self.tensors["sides"]
-        value = sides.new_zeros(*query.mask.shape, sides.shape[1])
+        value = sides.new_zeros(*query.mask.shape, self.size.outputs)
         for n in used:
             rows = [b for b, route in enumerate(routes) if route == n]
             value[rows] = query.hidden[rows].float() @ sides[n].T
-        return Reading(value, records=[[()] * query.mask.shape[1]] * len(routes))
-
-    def _routes(self, query: Query) -> Any:
-        return query.upstream[self.router].keys
+        statuses = [Status.NONE if route is None else Status.HIT for route in routes]
+        return Reading(value, status=[[status] * query.mask.shape[1] for status in statuses])
 
 
 def ties(differences: Tensor, density: float) -> Tensor:
