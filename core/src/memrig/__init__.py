@@ -56,6 +56,7 @@ if TYPE_CHECKING:
     from memrig.kit.residual_mlp import ResidualMlp
     from memrig.kit.whitening import whitener
     from memrig.memory import Memory
+    from memrig.training.losses import finite, mean_cross_entropy
     from memrig.training.shared import Shared
     from memrig.training.statistics import Statistics
     from memrig.training.trainer import Trainer
@@ -69,9 +70,9 @@ __all__ = [
     "Record", "RecordPlugin", "Register", "RelationStore", "Reply", "ResidualMlp", "ResidualSite",
     "RouterSite", "Scored", "Shared", "Site", "SlotUse", "Snapshot", "StateSite", "Statistics",
     "Status", "Tokens", "Trainer", "Triple", "View", "WeightsSite", "as_list", "as_sentence",
-    "attach", "common_length", "current", "hookimpl", "integer_layer", "integer_product", "load",
-    "load_host", "names", "next_tokens", "plain_text", "quantise", "setting", "standing",
-    "training_examples", "whitener", "word_spans", "words",
+    "attach", "common_length", "current", "finite", "hookimpl", "integer_layer", "integer_product",
+    "load", "load_host", "mean_cross_entropy", "names", "next_tokens", "plain_text", "quantise",
+    "setting", "standing", "training_examples", "whitener", "word_spans", "words",
 ]  # fmt: skip
 
 # These are slow to import: torch alone takes seconds.
@@ -89,10 +90,12 @@ _LAZY = {
     "Trainer": "training.trainer",
     "attach": "api",
     "common_length": "engine.template",
+    "finite": "training.losses",
     "integer_layer": "kit.integers",
     "integer_product": "kit.integers",
     "load": "api",
     "load_host": "engine.loading",
+    "mean_cross_entropy": "training.losses",
     "next_tokens": "kit.forcing",
     "plain_text": "kit.prose",
     "quantise": "kit.integers",

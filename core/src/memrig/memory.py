@@ -81,7 +81,6 @@ class Memory:
         self.shared = Shared(host, cls)
         self._prepared = not self.offers("prepare")
         self._gate = 1.0
-        self._max_epochs: int | None = None
         self._attached = True
         self._base = host.fingerprint  # taken before a mechanism can touch the model
         self.sites = self._attach()
@@ -239,7 +238,6 @@ class Memory:
 
         if records:
             self.prepare()
-            self._max_epochs = max_epochs
             trainer = Trainer(
                 self.host, self._runner(1.0), self.seed, announce, max_epochs, journal
             )
@@ -276,14 +274,15 @@ class Memory:
         return self.runner.generate(questions, max_new_tokens, known=known, trace=trace)
 
     @exclusive
-    def forget(self, ids: Iterable[str]) -> None:
+    def forget(self, ids: Iterable[str], *, max_epochs: int | None = None) -> None:
         """Remove records, as if they had never been written.
 
         Args:
             ids: The ids of stored records.
+            max_epochs: As for `write`, if the mechanism learns the survivors again.
         """
         forgotten = self._checked_ids(ids)
-        trainer = Trainer(self.host, self._runner(1.0), self.seed, max_epochs=self._max_epochs)
+        trainer = Trainer(self.host, self._runner(1.0), self.seed, max_epochs=max_epochs)
         self._hook("forget")(ids=forgotten, trainer=trainer)
         for id in forgotten:
             del self._written[id]

@@ -177,7 +177,7 @@ def forget(trial: Trial) -> None:
     for record in trial.records:
         with trial.written() as memory:
             _skip_without(memory, "forget")
-            memory.forget([record.id])
+            memory.forget([record.id], max_epochs=trial.epochs)
             state, logits = _state_digest(memory), trial.logits(memory)
         with trial.written([other for other in trial.records if other is not record]) as memory:
             _require(

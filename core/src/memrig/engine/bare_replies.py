@@ -11,9 +11,9 @@ import torch
 import transformers
 
 from memrig.engine.chat import Chat
-from memrig.engine.decoding import Decoded, Reply
+from memrig.engine.decoding import Decoded, Reply, endless_sampler
 from memrig.engine.host import Host
-from memrig.engine.runner import Runner
+from memrig.engine.runner import Known, Runner
 from memrig.spec.records import Example
 from memrig.storage.cache import Cache, source_digest
 from memrig.storage.memory_file import hash_tensors
@@ -34,6 +34,30 @@ def bare_replies(
     saved = BARE_REPLIES.get(bare_key(host, runner, questions, max_new_tokens), generate)
     cached = zip(runner.rows(questions), json.loads(saved), strict=True)
     return [runner.reply(row, Decoded(*fields), runner.chat.stop_texts) for row, fields in cached]
+
+
+def continuations(
+    runner: Runner,
+    questions: Sequence[str],
+    tokens: int,
+    top_k: int,
+    seed: int,
+    known: Known | None,
+) -> list[str]:
+    """Sampled texts of a fixed length."""
+    sampler = endless_sampler(runner.chat.stops, top_k, seed)
+    replies = runner.generate(questions, tokens, known=known, sampler=sampler, stop_texts=())
+    return [runner.chat.decode(reply.tokens) for reply in replies]
+
+
+def bare_continuations(
+    host: Host, questions: Sequence[str], tokens: int, top_k: int, seed: int
+) -> list[str]:
+    def generate() -> bytes:
+        return json.dumps(continuations(host.bare(), questions, tokens, top_k, seed, None)).encode()
+
+    key = bare_key(host, host.bare(), questions, tokens), top_k, seed
+    return list(json.loads(BARE_REPLIES.get(key, generate)))
 
 
 def bare_key(host: Host, runner: Runner, questions: Sequence[str], max_new_tokens: int) -> object:

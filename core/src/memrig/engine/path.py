@@ -44,6 +44,7 @@ def captured(modules: Sequence[nn.Module]) -> Iterator[list[Activation]]:
 
     def keep(name: str, module: nn.Module, inputs: Any, named: dict[str, Any], output: Any) -> None:
         given = next(x for x in (*inputs, *named.values()) if isinstance(x, Tensor))
+        given = given if given.is_floating_point() else given[..., None]  # token ids
         seen[module] = Activation(given, by_token(main_output(output), name))
         if len(seen) == len(set(modules)):
             raise _EarlyExitError

@@ -142,8 +142,10 @@ class _TunedRerun(Rerun):
             return whole(layer, q, k, v, rule)
 
         def settle(module: nn.Module, inputs: Any, output: Any) -> None:
-            if self._module not in self._settled:
-                self._settled[module] = with_main(output, main_output(output)[:, self._nodes])
+            hidden = main_output(output)
+            by_token = hidden.shape[:-1] == (1, len(self._tokens))  # a norm of each head's is not
+            if by_token and self._module not in self._settled:
+                self._settled[module] = with_main(output, hidden[:, self._nodes])
 
         wanted = [self._module, layers[-1]] if has_earlier else [self._module]
         with wired(path.model, stream, Padded), captured(wanted) as seen, ExitStack() as stack:
@@ -161,7 +163,8 @@ class _TunedRerun(Rerun):
             module: partial(_constant, with_main(output, main_output(output)[:, places]))
             for module, output in self._settled.items()
         }
-        forwards |= dict.fromkeys(self._lower, forwards[self._lower[-1]])
+        if self._lower:
+            forwards |= dict.fromkeys(self._lower, forwards[self._lower[-1]])
         nodes = self._nodes[places]
         with (
             wired(path.model, self._stream, Padded),

@@ -206,6 +206,10 @@ class Runner:
         limits = self.batch_size, self.batch_tokens, 0, self.path.shares_states
         for stream in map(self.stream, batching.consecutive(rows, *limits)):
             packed, layout = self.path.capture(stream, modules)
+            whole = layout.from_rows(stream.tokens[..., None]).shape[:2]
+            for site, activation in zip(sites, packed, strict=True):
+                if any(side.shape[:2] != whole for side in activation):
+                    raise InputError(f"{site} is not run at every token; choose another module")
             padded = [[layout.to_rows(side) for side in activation] for activation in packed]
             for b, row in enumerate(stream.rows):
                 yield [Activation(*(x[b, -len(row.tokens) :] for x in sides)) for sides in padded]
@@ -247,13 +251,7 @@ class Runner:
         for row in rows:
             if not 0 <= row.start < len(row.prompt):
                 raise MechanismError("a text must have a prompt, and its start must be in it")
-            if self.context and (excess := len(row.tokens) - self.context) > 0:
-                opening = self.chat.tokenizer.decode(row.tokens[row.start :][:40])[:40]
-                raise TooLongError(
-                    f"{opening!r} needs {len(row.tokens)} tokens, and the model's context holds "
-                    f"{self.context}",
-                    excess,
-                )
+            self._check_length(row, 0)
         return rows
 
     @exclusive
@@ -285,7 +283,10 @@ class Runner:
         """With what the state site holds now, which a gradient can reach."""
         prompts = [attrs.evolve(row, reply=(), state=None) for row in rows]
         states = self._read_site(StateSite(), prompts)
-        return [attrs.evolve(row, state=s) for row, (s, _) in zip(rows, states, strict=True)]
+        rows = [attrs.evolve(row, state=s) for row, (s, _) in zip(rows, states, strict=True)]
+        for row in rows:
+            self._check_length(row, 0)
+        return rows
 
     def stream(self, rows: Sequence[Request], progress: float | None = None) -> Stream:
         return Stream(rows, self.link, self.path.model.device, progress)
@@ -314,13 +315,16 @@ class Runner:
         needed = len(row.tokens) + room + state_length
         if not self.context or needed <= self.context:
             return
-        question = len(self.chat.prompt(row.question, follows=bool(state_length)))
+        # A row that came as tokens has no question's text.
+        text = row.question or self.chat.tokenizer.decode(row.tokens[row.start :][:40])
+        asked = self.chat.prompt(text, follows=bool(state_length)) if row.question else row.prompt
+        question = len(asked)
         reply = room + len(row.tokens) - len(row.prompt)
         parts = f"{question} for the question, {reply} for its reply"
         if added := needed - question - reply:
             parts += f", {added} for what the memory puts before it"
         raise TooLongError(
-            f"{row.question[:40]!r} needs {needed} tokens ({parts}), and the model's context "
+            f"{text[:40]!r} needs {needed} tokens ({parts}), and the model's context "
             f"holds {self.context}",
             needed - self.context,
         )

@@ -37,7 +37,8 @@ class Request:
     key: Hashable | None = None
     """The key that was formed at the prompt site."""
     route: Hashable | None = None
-    """The key that was formed at the router. From `start` on, only equal routes share tokens."""
+    """A router's key, or the number of a vector in training. From `start` on, rows share tokens
+    only if their routes are equal."""
     start: int = 0
     """The first position where the memory is read."""
 

@@ -12,6 +12,7 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
+from memrig.engine.decoding import endless_sampler
 from memrig.engine.host import Host
 from memrig.engine.link import Link
 from memrig.engine.runner import Runner
@@ -72,9 +73,11 @@ class Shared:
             length: The tokens of each one's reply, which are drawn from the 100 likeliest.
         """
         prompts = statistics.openings(count)
-        recipe = {"prompts": prompts, "length": length}
+        batches = self.host.batch_size, self.host.batch_tokens  # a batch's rows share the noise
+        recipe = {"prompts": prompts, "length": length, "batches": batches}
         draw = partial(statistics.sample, self.host, prompts, length)
-        replies = self._cached(f"{count} samples", recipe, draw, [statistics.__name__])["tokens"]
+        code = [statistics.__name__, endless_sampler.__module__]
+        replies = self._cached(f"{count} samples", recipe, draw, code)["tokens"]
         return [
             Tokens(tuple(self.host.chat.prompt(prompt)), tuple(reply))
             for prompt, reply in zip(prompts, replies.tolist(), strict=True)

@@ -1,7 +1,7 @@
 """General text for a model, and the statistics of its activations over such text."""
 
 from collections.abc import Sequence
-from itertools import cycle, islice
+from itertools import islice
 
 import torch
 from attrs import frozen
@@ -40,8 +40,7 @@ class Statistics:
 
 def openings(count: int) -> list[str]:
     """Generic prompts, spread over all their kinds."""
-    stride = max(len(GENERIC_PROMPTS) // count, 1)
-    return list(islice(cycle(GENERIC_PROMPTS[::stride]), count))
+    return [GENERIC_PROMPTS[n * len(GENERIC_PROMPTS) // count] for n in range(count)]
 
 
 def sample(host: Host, prompts: Sequence[str], length: int) -> dict[str, Tensor]:

@@ -22,7 +22,7 @@ from memrig.engine.path import Activation, LowerStates
 from memrig.engine.rerun import Rerun, Scored, by_text, rerun
 from memrig.engine.runner import Runner
 from memrig.engine.stream import Request
-from memrig.errors import CheckError, InputError, MechanismError
+from memrig.errors import InputError, MechanismError
 from memrig.spec.epoch import Epoch
 from memrig.spec.records import Example
 from memrig.spec.sites import LayerSite, StateSite, WeightsSite
@@ -32,7 +32,8 @@ from memrig.storage.memory_file import hash_tensors
 from memrig.training.anchors import Anchors
 from memrig.training.generic_prompts import GENERIC_PROMPTS
 from memrig.training.journal import Journal
-from memrig.training.vectors import VectorLoss, VectorSearch, mean_cross_entropy
+from memrig.training.losses import finite
+from memrig.training.vectors import VectorLoss, VectorSearch, default_loss
 
 
 @frozen
@@ -187,7 +188,7 @@ class Trainer:
         *,
         steps: int,
         learning_rate: float,
-        loss: VectorLoss = mean_cross_entropy,
+        loss: VectorLoss = default_loss,
         stop_below: float | None = None,
         max_norms: Tensor | None = None,
     ) -> Tensor:
@@ -211,8 +212,11 @@ class Trainer:
         self._check([])
         self.host.check_sites([site])
         groups = [self.host.requests(group) for group in texts]
-        recipe = self.capped(steps), learning_rate, loss, stop_below, max_norms
-        return VectorSearch(self._weights_only(), site, groups, *recipe).run(initial)
+        runner, steps = self._weights_only(), self.capped(steps)
+        search = VectorSearch(
+            runner, site, groups, steps, learning_rate, loss, stop_below, max_norms
+        )
+        return search.run(initial)
 
     def above(self, site: LayerSite, texts: Sequence[Example | str | Tokens]) -> Rerun:
         """Hold a few texts at a site, for a training loop of the mechanism's own.
@@ -297,8 +301,7 @@ def _optimizer_step(
         raise MechanismError("no gradient reaches the memory; build readings from its parameters")
     torch.autograd.backward(loss, inputs=[*parameters, *tables])
     norm = torch.nn.utils.clip_grad_norm_(parameters, 1.0)
-    if not (loss + norm).isfinite():
-        raise CheckError("training diverged: the loss is not finite; lower the learning rate")
+    finite(loss + norm)
     for optimizer in optimizers:
         optimizer.step()
         optimizer.zero_grad()

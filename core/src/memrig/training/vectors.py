@@ -14,8 +14,8 @@ from torch import Tensor
 from memrig.engine.rerun import Scored, rerun
 from memrig.engine.runner import Runner
 from memrig.engine.stream import Request
-from memrig.errors import CheckError
 from memrig.spec.sites import LayerSite
+from memrig.training.losses import finite, mean_cross_entropy
 
 STEP_TOKENS = {"cpu": 768, "cuda": 8192}
 """The most tokens in a step. On a CPU, more are no faster, since they outgrow its caches."""
@@ -24,8 +24,8 @@ VectorLoss = Callable[[int, Tensor, Sequence[Scored]], Tensor]
 """From a vector's number, the vector and its texts' scores, to its loss."""
 
 
-def mean_cross_entropy(number: int, vector: Tensor, texts: Sequence[Scored]) -> Tensor:
-    return torch.stack([text.cross_entropy() for text in texts]).mean()
+def default_loss(number: int, vector: Tensor, texts: Sequence[Scored]) -> Tensor:
+    return mean_cross_entropy(texts)
 
 
 @frozen(eq=False)
@@ -86,10 +86,8 @@ class VectorSearch:
                 )
                 for v in active
             ]
-            if not (stacked := torch.stack(losses)).isfinite().all():
-                raise CheckError(
-                    "training diverged: the loss is not finite; lower the learning rate"
-                )
+            stacked = torch.stack(losses)
+            finite(stacked.sum())
             if self.stop_below is not None:
                 values = stacked.tolist()
                 active = [

@@ -10,8 +10,8 @@ from attrs import define, evolve, field
 from torch import Tensor
 
 from memrig import Access, Chat, Example, Host, Memory, Reply
-from memrig.engine.bare_replies import bare_replies
-from memrig.engine.decoding import add_gumbel_noise, endless_sampler
+from memrig.engine.bare_replies import bare_continuations, bare_replies, continuations
+from memrig.engine.decoding import add_gumbel_noise
 from memrig.engine.runner import Runner
 from memrig.panels import Item, Metric, Probe, World
 from memrig_harness.measure.accesses import summary
@@ -85,12 +85,10 @@ class RunBench:
     def continuations(
         self, probes: Probes, tokens: int, top_k: int, *, bare: bool = False
     ) -> list[str]:
-        sampler = endless_sampler(self.memory.host.chat.stops, top_k, self.seed)
-        runner, known = self._runner(bare), self._known(probes, known=False)
-        replies = runner.generate(
-            _questions(probes), tokens, known=known, sampler=sampler, stop_texts=()
-        )
-        return [runner.chat.decode(reply.tokens) for reply in replies]
+        asked = _questions(probes), tokens, top_k, self.seed
+        if bare:
+            return bare_continuations(self.memory.host, *asked)
+        return continuations(self.memory.runner, *asked, self._known(probes, known=False))
 
     def sample_of(self, count: int) -> Sequence[int]:
         return sampled_places(count, 0 if self.world.invented else self.sample_size)

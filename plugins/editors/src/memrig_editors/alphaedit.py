@@ -23,7 +23,7 @@ from memrig_editors.memit import LocatedSettings, Memit, least_squares
 @frozen
 class AlphaEditSettings(LocatedSettings):
     null_space: float = setting(0.5, "The share of dimensions that may change", gt(0), le(1))
-    ridge: float = setting(1.0, "β, over a general key's squared length in that space", gt(0))
+    ridge: float = setting(0.3, "β, over a general key's squared length in that space", gt(0))
 
 
 class AlphaEdit(Memit):

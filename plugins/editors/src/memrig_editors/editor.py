@@ -3,16 +3,17 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from copy import copy
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from memrig import (
-    CheckError,
     Example,
     Host,
     Plugin,
+    ProjectionSite,
     Record,
     Shared,
     Site,
@@ -23,6 +24,7 @@ from memrig import (
     hookimpl,
     training_examples,
 )
+from memrig_editors.scales import Scales, scales
 
 PREFIX_TOKENS = 10
 
@@ -56,12 +58,6 @@ def lessons(records: Sequence[Record]) -> list[Example | str]:
     replaced = {note.key or note.id for note in notes}
     taught = (record for record in records if (record.key or record.id) not in replaced)
     return [*training_examples(taught), *(note.text for note in notes)]
-
-
-def finite(loss: Tensor) -> float:
-    if not loss.isfinite():
-        raise CheckError("training diverged: the loss is not finite; lower the learning rate")
-    return loss.item()
 
 
 class Editor(Plugin):
@@ -133,3 +129,22 @@ class Editor(Plugin):
     def copies(self, example: Example, prefixes: Sequence[str]) -> list[Tokens]:
         questions = (prefix + example.question for prefix in prefixes)
         return [self.host.chat.tokens(Example(question, example.reply)) for question in questions]
+
+
+class CalibratedEditor(Editor):
+    """An editor whose `sites` sets `self.site`, the projection that its scales are measured at."""
+
+    site: ProjectionSite
+
+    @cached_property
+    def scales(self) -> Scales:
+        return scales(self.shared, self.site)
+
+    @hookimpl
+    def prepare(self, shared: Shared) -> None:
+        self.shared = shared
+        self.warm_up()
+
+    def warm_up(self) -> object:
+        """Get all that is made once for a model, so that its time is not counted as writing."""
+        return self.scales, self.prefixes(getattr(self.settings, "prefixes", 0))

@@ -22,15 +22,13 @@ from memrig import (
     ProjectionSite,
     Reading,
     Record,
-    Shared,
     Site,
     Trainer,
     WeightsSite,
     hookimpl,
     setting,
 )
-from memrig_editors.editor import Editor, lessons
-from memrig_editors.scales import scales
+from memrig_editors.editor import CalibratedEditor, lessons
 
 
 @frozen
@@ -44,7 +42,7 @@ class FinetuneSettings:
     anchor: float | None = setting(None, "Weight of a KL term on generic prompts", ge(0))
 
 
-class Finetune(Editor):
+class Finetune(CalibratedEditor):
     """One MLP's down projection, fine-tuned by minibatches over all the edits."""
 
     Settings = FinetuneSettings
@@ -59,18 +57,13 @@ class Finetune(Editor):
         self.projection = self.host.projection(self.site)
         return [WeightsSite((self.projection.name,))]
 
-    @hookimpl
-    def prepare(self, shared: Shared) -> None:
-        self.shared = shared
-        scales(shared, self.site)
-
     def learn(self, records: Sequence[Record], trainer: Trainer) -> None:
         settings, shape = self.settings, (self.projection.outputs, self.projection.inputs)
         if settings.replay:
             self.data.setdefault("records", []).extend(cattrs.unstructure(list(records)))
             records = cattrs.structure(self.data["records"], list[Record])
         update = self.tensors.setdefault("update", torch.zeros(shape, device=self.host.device))
-        unit = scales(self.shared, self.site).weight / update.numel() ** 0.5
+        unit = self.scales.weight / update.numel() ** 0.5
         trainer.fit(
             [update.requires_grad_()],
             lessons(records),

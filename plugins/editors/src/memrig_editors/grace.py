@@ -6,15 +6,17 @@
 Deviations:
 - The first radius and the learning rate are relative to the model's own scales.
 - Only the prompt's last token is replaced, as in EasyEdit. The authors replace earlier ones too.
-- A value is trained on all the questions that its entry covers, together. No value then depends on
-  another, so a write places all its keys first and trains its values in batches.
-- A new answer to a key's own prompt overwrites the entry. Splitting would leave both radii at 0.
+- A value is trained on all the questions that its entry was widened for, together. No value then
+  depends on another, so a write places all its keys first and trains its values in batches.
+- A correction removes the old answer's entries, and their other questions are placed again. The
+  published split would leave both radii at 0.
+- The records' examples are saved too, for that and for forgetting.
 """
 
 import random
 from collections.abc import Sequence
-from functools import cached_property
-from typing import Any
+from itertools import compress
+from typing import Any, TypedDict
 
 import cattrs
 import torch
@@ -29,18 +31,24 @@ from memrig import (
     Query,
     Reading,
     Record,
-    Shared,
     Site,
     Tokens,
     Trainer,
     hookimpl,
     setting,
 )
-from memrig_editors.editor import Editor, edits
-from memrig_editors.scales import Scales, scales
+from memrig_editors.editor import CalibratedEditor, edits
 
 MARGIN = 1.05
 """A widened radius reaches a little past its question, so that rounding cannot put that outside."""
+
+
+class Entry(TypedDict):
+    """What a key was written for."""
+
+    questions: list[str]
+    reply: str
+    records: list[str]
 
 
 @frozen
@@ -53,7 +61,7 @@ class GraceSettings:
     stop_below: float = setting(0.05, "A value is done at this loss", ge(0))
 
 
-class Grace(Editor):
+class Grace(CalibratedEditor):
     """GRACE: a codebook of keys with radii, whose values replace one projection's output."""
 
     Settings = GraceSettings
@@ -66,25 +74,16 @@ class Grace(Editor):
         self.site = ProjectionSite(layer, self.settings.projection, replace=True)
         return [self.site]
 
-    @cached_property
-    def scales(self) -> Scales:
-        return scales(self.shared, self.site)
-
-    @hookimpl
-    def prepare(self, shared: Shared) -> None:
-        self.shared, self.scales = shared, scales(shared, self.site)
-
     def learn(self, records: Sequence[Record], trainer: Trainer) -> None:
-        chat, size = self.host.chat, self.host.projection(self.site)
-        self.data.setdefault("records", []).extend(cattrs.unstructure(list(records)))
-        entries = self.data.setdefault("entries", [])
-        taught = [(example, edit.ids) for edit in edits(records) for example in edit.examples]
-        prompts = [Tokens(tuple(chat.prompt(example.question))) for example, _ in taught]
+        size, taught = self.host.projection(self.site), self._reopen(records)
+        entries, prompts = self.data["entries"], [Tokens(prompt) for prompt in taught]
         for name, shape in {"keys": [size.inputs], "values": [size.outputs], "radii": []}.items():
             room = torch.zeros(len(taught), *shape, device=self.host.device)
             self.tensors[name] = torch.cat([self.tensors.get(name, room[:0]), room])
         queries = (a.input[-1].float() for (a,) in self.host.activations(prompts, [self.site]))
-        changed = sorted({self._place(q, *pair) for q, pair in zip(queries, taught, strict=True)})
+        changed = sorted(
+            {self._place(*pair) for pair in zip(queries, taught.values(), strict=True)}
+        )
         self.tensors = {name: tensor[: len(entries)] for name, tensor in self.tensors.items()}
 
         unit = self.scales.output / size.outputs**0.5
@@ -97,35 +96,60 @@ class Grace(Editor):
             stop_below=self.settings.stop_below,
         )
 
-    def _place(self, query: Tensor, example: Example, ids: tuple[str, ...]) -> int:
-        """Add, widen, overwrite or split an entry. Returns the one that now covers the query."""
+    def _reopen(self, records: Sequence[Record]) -> dict[tuple[int, ...], Entry]:
+        """Remove the entries that these records correct. Returns all that is to be placed."""
+        stored, entries = self.data.setdefault("records", []), self.data.get("entries", [])
+        keys = {record.key for record in records} - {None}
+        ids = {old["id"] for old in stored if tuple(old["key"] or ()) in keys}
+        asked = {example.question.strip() for record in records for example in record.examples}
+        stale = [
+            bool(ids & {*entry["records"]} or asked & {q.strip() for q in entry["questions"]})
+            for entry in entries
+        ]
+        for entry in compress(entries, stale):
+            ids |= {*entry["records"]}
+            asked |= {question.strip() for question in entry["questions"]}
+        kept = [n for n, gone in enumerate(stale) if not gone]
+        self.data["entries"] = [entries[n] for n in kept]
+        self.tensors = {name: tensor[kept] for name, tensor in self.tensors.items()}
+        earlier = [cattrs.structure(old, Record) for old in stored if old["id"] in ids]
+        stored += cattrs.unstructure(list(records))
+        return {
+            (*self.host.chat.prompt(x.question),): Entry(
+                questions=[x.question], reply=x.reply, records=[*edit.ids]
+            )
+            for edit in edits([*earlier, *records])
+            for x in edit.examples
+            if x.question.strip() in asked
+        }
+
+    def _place(self, query: Tensor, new: Entry) -> int:
+        """Add, widen or split an entry. Returns the one that now covers the query."""
         entries, keys, radii = self.data["entries"], self.tensors["keys"], self.tensors["radii"]
         radius = self.settings.radius * self.scales.spacing
-        new = {"questions": [example.question], "reply": example.reply, "records": [*ids]}
         if entries:
             distances, places = _nearest(query[None], keys[: len(entries)])
             distance, n = distances.item(), int(places)
-            old, prompt = entries[n], self.host.chat.prompt
-            if distance <= radii[n] + radius:
-                if old["reply"] == example.reply:
-                    both = {
-                        k: [*dict.fromkeys([*old[k], *new[k]])] for k in ("questions", "records")
-                    }
-                    entries[n], radii[n] = old | both, max(radii[n].item(), MARGIN * distance)
-                    return n
-                if prompt(old["questions"][0]) == prompt(example.question):
-                    entries[n] = new
-                    return n
+            old, near = entries[n], distance <= radii[n] + radius
+            if near and old["reply"] == new["reply"]:
+                ids = [*dict.fromkeys(old["records"] + new["records"])]
+                entries[n] = old | {
+                    "questions": old["questions"] + new["questions"],
+                    "records": ids,
+                }
+                radii[n] = max(radii[n].item(), MARGIN * distance)
+                return n
+            if near:
                 radii[n] = radius = distance / 2
         keys[len(entries)], radii[len(entries)] = query, radius
         entries.append(new)
         return len(entries) - 1
 
-    def _texts(self, entry: dict[str, Any]) -> list[Tokens]:
+    def _texts(self, entry: Entry) -> list[Tokens]:
         texts = (self.host.chat.tokens(Example(q, entry["reply"])) for q in entry["questions"])
         return [evolve(text, start=len(text.prompt) - 1) for text in texts]
 
-    def _uniform(self, entry: dict[str, Any], size: int) -> Tensor:
+    def _uniform(self, entry: Entry, size: int) -> Tensor:
         """Seeded by the entry's question, so that it does not depend on the order of writing."""
         seed = random.Random(ascii([self.seed, entry["questions"][0]])).getrandbits(63)
         return torch.rand(size, generator=torch.Generator().manual_seed(seed))

@@ -5,10 +5,11 @@
     ΔW = R Kᵀ (λC + K Kᵀ)⁻¹              C = mean(k kᵀ) over general text
 
 Deviations:
-- C is taken over the model's own samples, which need no download, and not over Wikipedia. They are
-  far fewer, so C has a small ridge.
+- C is taken over the model's own samples, which need no download, unless `corpus` names a file.
+  They are far fewer than the paper's Wikipedia articles, so C has a small ridge.
 - λ is a multiple of the projection's width, and the learning rate of the size of h's entries.
-- A fact with several questions has one δ, and a key for each question.
+- Each question has two prefixed copies and not five. A fact's questions share one δ.
+- Where a norm or a factor follows the MLP, as in Gemma, h is one projection's own output.
 - Where a question does not name its record's subject, its last token stands in.
 """
 
@@ -38,13 +39,14 @@ from memrig import (
     Tokens,
     Trainer,
     WeightsSite,
+    finite,
     hookimpl,
+    mean_cross_entropy,
     setting,
 )
-from memrig_editors.editor import Edit, Editor, edits
-from memrig_editors.scales import scales
+from memrig_editors.editor import CalibratedEditor, Edit, edits
+from memrig_editors.general_text import general_text
 
-SAMPLE_TOKENS = 128
 RIDGE = 0.01
 """As a share of C's median eigenvalue."""
 
@@ -61,6 +63,7 @@ class LocatedSettings:
     kl: float = setting(0.0625, "Weight of the drift in what follows the subject alone", ge(0))
     decay: float = setting(0.5, "Weight of a vector's length, over its state's squared", ge(0))
     statistics: int = setting(10, "Tokens of general text, over the projection's width", ge(2))
+    corpus: str | None = setting(None, "A UTF-8 file of that text. Unset: the model's own samples")
 
 
 @frozen
@@ -68,7 +71,7 @@ class MemitSettings(LocatedSettings):
     preservation: float = setting(0.3, "The weight of C, over the projection's width", gt(0))
 
 
-class Memit(Editor):
+class Memit(CalibratedEditor):
     """MEMIT: a closed-form update of several MLPs, at the subject's last token."""
 
     Settings: Any = MemitSettings
@@ -79,24 +82,27 @@ class Memit(Editor):
 
     def sites(self) -> list[Site]:
         top = self.layer_at(self.settings.layer, 17 / 48)
-        count = self.settings.layers or min(math.ceil(5 / 48 * self.host.depth), top + 1)
-        if count > top + 1:
-            raise InputError(f"there are not {count} layers up to layer {top}; lower `layers`")
-        self.settings, self.top = evolve(self.settings, layer=top, layers=count), ResidualSite(top)
-        self.edited = [ProjectionSite(n, "mlp.down") for n in range(top + 1 - count, top + 1)]
+        self.site = ProjectionSite(top, "mlp.down")
+        direct = _adds_directly(self.shared, self.site)
+        self.top: ResidualSite | ProjectionSite = ResidualSite(top) if direct else self.site
+        most = top + 1 if direct else 1
+        count = self.settings.layers or min(math.ceil(5 / 48 * self.host.depth), most)
+        if count > most:
+            cause = f"up to layer {top}" if direct else "where an MLP's output is rescaled"
+            raise InputError(f"`layers` can be at most {most} {cause}")
+        self.settings = evolve(self.settings, layer=top, layers=count)
+        self.edited = [evolve(self.site, layer=n) for n in range(top + 1 - count, top + 1)]
         self.names = {site: self.host.projection(site).name for site in self.edited}
         return [WeightsSite(tuple(self.names.values()))]
 
     @cached_property
     def statistics(self) -> dict[ProjectionSite, Statistics]:
-        tokens = self.settings.statistics * self.host.projection(self.edited[0]).inputs
-        text = self.shared.samples(math.ceil(tokens / SAMPLE_TOKENS), SAMPLE_TOKENS)
+        tokens = self.settings.statistics * self.host.projection(self.site).inputs
+        text = general_text(self.shared, self.settings.corpus, tokens)
         return dict(zip(self.edited, self.shared.statistics(text, self.edited), strict=True))
 
-    @hookimpl
-    def prepare(self, shared: Shared) -> None:
-        self.shared = shared
-        _ = self.statistics, scales(shared, self.edited[-1]), self.prefixes(self.settings.prefixes)
+    def warm_up(self) -> object:
+        return super().warm_up(), self.statistics
 
     def learn(self, records: Sequence[Record], trainer: Trainer) -> None:
         facts, prefixes = edits(records), self.prefixes(self.settings.prefixes)
@@ -147,7 +153,7 @@ class Memit(Editor):
                 logits.float().log_softmax(-1) for logits in (alone.initial, alone.logits)
             )
             drift = functional.kl_div(before, now, log_target=True, reduction="batchmean")
-            error = torch.stack([copy.cross_entropy() for copy in copies]).mean()
+            error = mean_cross_entropy(copies)
             return error + settings.kl * drift + settings.decay * delta.norm() / norms[number] ** 2
 
         groups = []
@@ -156,7 +162,7 @@ class Memit(Editor):
             end = chat.span(prompt)[-1]
             alone = Tokens(tuple(prompt[: end + 1]), start=end)
             groups.append([*(text for copies in questions for text in copies), alone])
-        unit = scales(self.shared, self.edited[-1]).residual / size**0.5
+        unit = (self.scales.output if self.top == self.site else self.scales.residual) / size**0.5
         return trainer.fit_vectors(
             self.top,
             groups,
@@ -193,6 +199,7 @@ def least_squares(keys: Tensor, residuals: Tensor, root: Tensor) -> Tensor:
     gram = whitened @ whitened.T + torch.eye(len(keys), device=keys.device)
     weights = torch.linalg.solve(gram, residuals.double())
     update: Tensor = torch.linalg.multi_dot([weights.T, whitened, root.T])
+    finite(update.norm())
     return update.float()
 
 
@@ -206,3 +213,13 @@ def _activations(trainer: Trainer, texts: list[Tokens], site: Any) -> tuple[Tens
     last = [[x[-1].float().clone() for x in a] for (a,) in trainer.activations(openings, [site])]
     inputs, outputs = map(torch.stack, zip(*last, strict=True))
     return inputs, outputs
+
+
+def _adds_directly(shared: Shared, site: ProjectionSite) -> bool:
+    """Whether a change to the projection's output reaches its layer's output as it is."""
+    watched = [site, ResidualSite(site.layer)]
+    rows = shared.host.requests([Example("Why?", "")], watched)
+    runners = shared.host.bare(), shared.runner([site], lambda query: query.output)
+    (bare, doubled) = (next(runner.activations(rows, watched)) for runner in runners)
+    change = (doubled[1].output - bare[1].output)[-1].float()
+    return bool((change - bare[0].output[-1]).norm() <= 0.1 * change.norm())

@@ -8,7 +8,8 @@ Deviations:
 - τ, the learning rate and the clipping are relative to the model's own scales. Unrelated prompts'
   masks overlap by more than the published τ on some models.
 - The centre comes from memrig's generic prompts.
-- An edit stops early once it is learned.
+- k is 5% of the width and not 29%, at which a narrow model's later edits overwrite earlier ones.
+- Each edit has two prefixed copies and not ten, and stops early once it is learned.
 """
 
 from collections.abc import Sequence
@@ -25,24 +26,26 @@ from memrig import (
     Record,
     Tokens,
     Trainer,
+    finite,
     hookimpl,
+    mean_cross_entropy,
     setting,
 )
-from memrig_editors.editor import edits, finite
+from memrig_editors.editor import edits
 from memrig_editors.routing import RoutedEditor
 
 
 @frozen
 class MemoirSettings:
     layer: int | None = setting(None, "Unset: 27/32 of the way up", ge(0))
-    active: float = setting(0.29, "k, as a share of the projection's width", gt(0), le(1))
+    active: float = setting(0.05, "k, as a share of the projection's width", gt(0), le(1))
     threshold: float = setting(
-        0.25, "τ, from unrelated prompts' overlap (0) to a full one (1)", ge(0), lt(1)
+        0.35, "τ, from unrelated prompts' overlap (0) to a full one (1)", ge(0), lt(1)
     )
     prefixes: int = setting(2, "Further copies of each question, behind sampled text", ge(0))
     steps: int = setting(30, "The most steps for an edit", ge(1))
-    learning_rate: float = setting(0.3, "SGD's, in the model's scale of weights", gt(0))
-    stop_below: float = setting(0.05, "An edit is done at this loss", ge(0))
+    learning_rate: float = setting(1.0, "SGD's, in the model's scale of weights", gt(0))
+    stop_below: float = setting(0.02, "An edit is done at this loss", ge(0))
 
 
 class Memoir(RoutedEditor):
@@ -68,8 +71,7 @@ class Memoir(RoutedEditor):
             self.tensors = {name: tensor.to(self.host.device) for name, tensor in empty.items()}
             generic = self._masks(self.scales.means).float()
             pairs = torch.triu_indices(len(generic), len(generic), offset=1).unbind()
-            chance = (generic @ generic.T)[pairs].median().item() / self.active
-            self.data["tau"] = chance + self.settings.threshold * (1 - chance)
+            self.data["chance"] = (generic @ generic.T)[pairs].median().item() / self.active
         prefixes, masks = self.prefixes(self.settings.prefixes), [self.tensors["masks"]]
         for edit in edits(records):
             for example in edit.examples:
@@ -86,8 +88,7 @@ class Memoir(RoutedEditor):
         inputs = held.inputs[:, mask[0]].float()
         rows = self.tensors["matrix"][mask[0]].requires_grad_()
         for _ in range(trainer.capped(settings.steps)):
-            scored = held.scores(inputs @ rows)
-            loss = torch.stack([text.cross_entropy() for text in scored]).mean()
+            loss = mean_cross_entropy(held.scores(inputs @ rows))
             if finite(loss) < settings.stop_below:
                 break
             gradient = unit * torch.autograd.grad(loss, rows)[0]
@@ -107,7 +108,8 @@ class Memoir(RoutedEditor):
         masks, stored = self._masks((shares[:, None] @ inputs)[:, 0]), self.tensors["masks"]
         # Newest first, so that a correction wins a tie with what it corrects.
         overlap, age = (masks.float() @ stored.float().T / self.active).flip(1).max(1)
-        pairs = zip(age.tolist(), (overlap >= self.data["tau"]).tolist(), strict=True)
+        tau = self.data["chance"] + self.settings.threshold * (1 - self.data["chance"])
+        pairs = zip(age.tolist(), (overlap >= tau).tolist(), strict=True)
         keys = [[len(stored) - 1 - n if hit else None] for n, hit in pairs]
         return Address(keys=keys, measures={"overlap": overlap[:, None]})
 

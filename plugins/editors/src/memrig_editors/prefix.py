@@ -7,6 +7,7 @@ Deviations:
 - The loss is cross-entropy on the records' examples. Cartridges distils from the model with the
   text in its context, which needs a model that answers well so.
 - The cache is trained directly, with no network to generate it.
+- A later write trains on its own records alone.
 - A record with no examples is trained on as plain text, which teaches reciting and not answering.
 """
 

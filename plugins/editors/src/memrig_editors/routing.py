@@ -1,17 +1,15 @@
 """What `wise` and `memoir` share: a router that decides from a mean over the question."""
 
-from functools import cached_property
 from typing import Any
 
 from attrs import evolve
 from torch import Tensor
 
-from memrig import Address, ProjectionSite, Query, RouterSite, Shared, Site, hookimpl
-from memrig_editors.editor import Editor
-from memrig_editors.scales import Scales, scales
+from memrig import Address, ProjectionSite, Query, RouterSite, Site, hookimpl
+from memrig_editors.editor import CalibratedEditor
 
 
-class RoutedEditor(Editor):
+class RoutedEditor(CalibratedEditor):
     """A subclass defines `learn`, `route` and `read`. It edits one down projection."""
 
     def sites(self) -> list[Site]:
@@ -21,15 +19,6 @@ class RoutedEditor(Editor):
         self.router = RouterSite(self.site, from_question=True)
         self.size = self.host.projection(self.site)
         return [self.router, self.site]
-
-    @cached_property
-    def scales(self) -> Scales:
-        return scales(self.shared, self.site)
-
-    @hookimpl
-    def prepare(self, shared: Shared) -> None:
-        self.shared, self.scales = shared, scales(shared, self.site)
-        self.prefixes(self.settings.prefixes)
 
     def route(self, inputs: Tensor, shares: Tensor) -> Address:
         """From [B, S, in] inputs, and each token's [B, S] share in its question's mean."""

@@ -10,6 +10,7 @@ Deviations:
 - A side matrix applies from the question on, and leaves the system prompt alone.
 - The margins and the learning rate are relative to the model's own scales.
 - The unrelated texts are memrig's generic prompts, and not questions like the test's.
+- Each edit has two prefixed copies and not ten, and stops early once it is learned.
 - Only the difference W' - W is saved.
 """  # noqa: RUF002
 
@@ -29,10 +30,12 @@ from memrig import (
     Record,
     Status,
     Trainer,
+    finite,
     hookimpl,
+    mean_cross_entropy,
     setting,
 )
-from memrig_editors.editor import edits, finite
+from memrig_editors.editor import edits
 from memrig_editors.routing import RoutedEditor
 
 
@@ -74,7 +77,9 @@ class Wise(RoutedEditor):
                 generator = torch.Generator().manual_seed(self.seed + shard)
                 mask = (torch.rand(fresh.shape[1:], generator=generator) < settings.mask).to(fresh)
             score = self._train(trainer, example, prefixes, mask, done)
-            self.data |= {"edits": done + 1, "lowest": min(score, self.data.get("lowest", score))}
+            self.data["edits"] = done + 1
+            if score:  # an edit that the model already knew, and that moved nothing, sets no bar
+                self.data["lowest"] = min(score, self.data.get("lowest", score))
             if (done + 1) % (settings.shelve_every * settings.merge_every) == 0:
                 kept, full = self.tensors["sides"].tensor_split([-settings.merge_every])
                 self.tensors["sides"] = torch.cat([kept, ties(full, settings.density)[None]])
@@ -97,7 +102,7 @@ class Wise(RoutedEditor):
                 torch.stack([s_u - beta / 4, beta - s, beta / 2 - s + s_u]).relu().sum() / beta
             )
             scored = held.scores(change, range(len(prefixes)))
-            loss = torch.stack([text.cross_entropy() for text in scored]).mean() + routing
+            loss = mean_cross_entropy(scored) + routing
             if finite(loss) < settings.stop_below:
                 break
             (gradient,) = torch.autograd.grad(loss, side)
@@ -110,7 +115,7 @@ class Wise(RoutedEditor):
         scores = sides.new_zeros(len(sides), *shares.shape)
         scores[:, asked] = (inputs[asked] @ sides.mT).norm(dim=-1)
         best, chosen = (scores * shares).sum(-1).max(0)
-        hits = (best >= self.settings.threshold * self.data["lowest"]).tolist()
+        hits = (best >= self.settings.threshold * self.data.get("lowest", torch.inf)).tolist()
         keys = [[n if hit else None] for n, hit in zip(chosen.tolist(), hits, strict=True)]
         return Address(keys=keys, measures={"score": best[:, None]})
 
