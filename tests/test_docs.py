@@ -104,10 +104,14 @@ def test_the_example_of_forgetting_runs(model_dir, capsys):
 
 def test_the_results_page_has_the_table_of_the_shipped_sweep(harness):
     assert harness("compare", "--format", "markdown").out in page("docs/results.md")
+    Path("data").mkdir()
+    for name in ("CounterFact", "zsRE"):
+        Path(f"data/{name}.json").touch()
     cells = read_sweep(ROOT / "benchmarks" / "all.toml")[1]
     assert [(cell.mechanism, cell.job().settings) for cell in cells] == [
         (run.mechanism, run.config.given) for run in gather([]).values()
     ]
+    cells += read_sweep(ROOT / "benchmarks" / "editors_smollm2.toml")[1]
     assert {cell.mechanism for cell in cells} == set(providers(MECHANISMS))
 
 

@@ -17,8 +17,9 @@ PUBLIC = [
 METHODS = {
     "Attached": ["write", "ask", "forget", "save"],
     "Memory": ["write", "generate", "forget", "amend", "save", "load"],
-    "Shared": ["get", "trainer", "runner"],
-    "Trainer": ["fit"],
+    "Shared": ["get", "trainer", "runner", "samples", "statistics"],
+    "Host": ["activations"],
+    "Trainer": ["fit", "fit_vectors", "above", "activations"],
 }
 
 

@@ -314,3 +314,13 @@ def test_the_command_runs_a_preset_with_sequential_writes(run):
     assert (done.status, done.results["config"]["settings"]["layers"]) == (0, 1)
     assert done.results["cost"]["parameters"] == 32 * 64
     assert any(name.startswith("statistics") for name in done.results["cost"]["shared_seconds"])
+
+
+def test_a_model_that_an_editor_cannot_serve_is_named():
+    experts = tiny_host("qwen3_5_moe_text")
+    with pytest.raises(InputError, match=r"has no projection 'mlp\.down'"):
+        Memory(experts, "memit")
+    with pytest.raises(InputError, match="recurrent layers"):
+        Memory(experts, "prefix")
+    memory = written(experts, "grace", FACTS[:1], layer=1, projection="attention.output")
+    assert read(memory, FACTS[0].examples[0].question) == {"Ada"}

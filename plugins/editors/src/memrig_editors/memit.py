@@ -33,7 +33,6 @@ from memrig import (
     Record,
     ResidualSite,
     Scored,
-    Shared,
     Site,
     Statistics,
     Tokens,
@@ -46,6 +45,7 @@ from memrig import (
 )
 from memrig_editors.editor import CalibratedEditor, Edit, edits
 from memrig_editors.general_text import general_text
+from memrig_editors.scales import adds_directly
 
 RIDGE = 0.01
 """As a share of C's median eigenvalue."""
@@ -83,7 +83,7 @@ class Memit(CalibratedEditor):
     def sites(self) -> list[Site]:
         top = self.layer_at(self.settings.layer, 17 / 48)
         self.site = ProjectionSite(top, "mlp.down")
-        direct = _adds_directly(self.shared, self.site)
+        direct = adds_directly(self.shared, self.site)
         self.top: ResidualSite | ProjectionSite = ResidualSite(top) if direct else self.site
         most = top + 1 if direct else 1
         count = self.settings.layers or min(math.ceil(5 / 48 * self.host.depth), most)
@@ -213,13 +213,3 @@ def _activations(trainer: Trainer, texts: list[Tokens], site: Any) -> tuple[Tens
     last = [[x[-1].float().clone() for x in a] for (a,) in trainer.activations(openings, [site])]
     inputs, outputs = map(torch.stack, zip(*last, strict=True))
     return inputs, outputs
-
-
-def _adds_directly(shared: Shared, site: ProjectionSite) -> bool:
-    """Whether a change to the projection's output reaches its layer's output as it is."""
-    watched = [site, ResidualSite(site.layer)]
-    rows = shared.host.requests([Example("Why?", "")], watched)
-    runners = shared.host.bare(), shared.runner([site], lambda query: query.output)
-    (bare, doubled) = (next(runner.activations(rows, watched)) for runner in runners)
-    change = (doubled[1].output - bare[1].output)[-1].float()
-    return bool((change - bare[0].output[-1]).norm() <= 0.1 * change.norm())

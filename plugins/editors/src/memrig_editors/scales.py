@@ -8,7 +8,7 @@ import torch
 from attrs import frozen
 from torch import Tensor
 
-from memrig import GENERIC_PROMPTS, Host, ProjectionSite, ResidualSite, Shared, Tokens
+from memrig import GENERIC_PROMPTS, Example, Host, ProjectionSite, ResidualSite, Shared, Tokens
 
 PROMPTS = GENERIC_PROMPTS[::2]
 
@@ -54,3 +54,13 @@ def _measure(host: Host, site: ProjectionSite) -> dict[str, Tensor]:
         "means": torch.stack(means),
         "spacing": torch.pdist(torch.stack(last).cpu()).median(),
     }
+
+
+def adds_directly(shared: Shared, site: ProjectionSite) -> bool:
+    """Whether a change to the projection's output reaches its layer's output as it is."""
+    watched = [site, ResidualSite(site.layer)]
+    rows = shared.host.requests([Example("Why?", "")], watched)
+    runners = shared.host.bare(), shared.runner([site], lambda query: query.output)
+    bare, doubled = (next(runner.activations(rows, watched)) for runner in runners)
+    change = (doubled[1].output - bare[1].output)[-1].float()
+    return bool((change - bare[0].output[-1]).norm() <= 0.1 * change.norm())
