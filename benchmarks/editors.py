@@ -1,7 +1,7 @@
 """Writing 100 edits, beside the ordinary loop at equal steps: python benchmarks/editors.py FILE
 
-Neither side stops early. The ordinary loop's time for an edit does not depend on how many there are,
-so it is timed on a sample and scaled. It exits with 1 if the two learn different tensors from that.
+Neither side stops early. The ordinary loop's time for an edit does not depend on their number,
+so it is timed on a sample and scaled. It exits with 1 if the two learn different tensors.
 """
 
 import argparse

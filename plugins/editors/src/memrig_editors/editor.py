@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from copy import copy
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import torch
 from torch import Tensor
@@ -68,8 +68,8 @@ class Editor(Plugin):
     """
 
     lists = "in one write"
-    given: tuple[str, ...] = ("examples",)  # type: ignore[misc]
-    learned: tuple[str, ...] = ()
+    given: ClassVar[tuple[str, ...]] = ("examples",)
+    learned: ClassVar[tuple[str, ...]] = ()
     """How the names of the trained tensors begin."""
 
     def sites(self) -> list[Site]:

@@ -16,7 +16,7 @@ Deviations:
 import math
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from attrs import evolve, frozen
@@ -74,11 +74,11 @@ class MemitSettings(LocatedSettings):
 class Memit(CalibratedEditor):
     """MEMIT: a closed-form update of several MLPs, at the subject's last token."""
 
-    Settings: Any = MemitSettings
+    Settings: ClassVar[type] = MemitSettings
     settings: Any
     given = ("examples", "triple")
     learned = ("update",)
-    presets: Any = {"single_layer": {"settings": {"layers": 1}}}  # noqa: RUF012
+    presets = {"single_layer": {"settings": {"layers": 1}}}  # noqa: RUF012
 
     def sites(self) -> list[Site]:
         top = self.layer_at(self.settings.layer, 17 / 48)
@@ -144,7 +144,8 @@ class Memit(CalibratedEditor):
     def _deltas(
         self, trainer: Trainer, facts: list[Edit], texts: list[list[list[Tokens]]], norms: Tensor
     ) -> Tensor:
-        settings, chat, size = self.settings, self.host.chat, self.host.hidden_size
+        settings: LocatedSettings = self.settings
+        chat, size = self.host.chat, self.host.hidden_size
 
         def loss(number: int, delta: Tensor, scored: Sequence[Scored]) -> Tensor:
             *copies, alone = scored
@@ -154,7 +155,8 @@ class Memit(CalibratedEditor):
             )
             drift = functional.kl_div(before, now, log_target=True, reduction="batchmean")
             error = mean_cross_entropy(copies)
-            return error + settings.kl * drift + settings.decay * delta.norm() / norms[number] ** 2
+            length: Tensor = delta.norm() / norms[number] ** 2
+            return error + settings.kl * drift + settings.decay * length
 
         groups = []
         for fact, questions in zip(facts, texts, strict=True):

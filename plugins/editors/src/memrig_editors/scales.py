@@ -58,7 +58,7 @@ def _measure(host: Host, site: ProjectionSite) -> dict[str, Tensor]:
 
 def adds_directly(shared: Shared, site: ProjectionSite) -> bool:
     """Whether a change to the projection's output reaches its layer's output as it is."""
-    watched = [site, ResidualSite(site.layer)]
+    watched = site, ResidualSite(site.layer)
     rows = shared.host.requests([Example("Why?", "")], watched)
     runners = shared.host.bare(), shared.runner([site], lambda query: query.output)
     bare, doubled = (next(runner.activations(rows, watched)) for runner in runners)

@@ -108,7 +108,7 @@ class Wise(RoutedEditor):
             (gradient,) = torch.autograd.grad(loss, side)
             side.detach().addcmul_(gradient, mask, value=-rate)
             side.detach().clamp_(-settings.max_change, settings.max_change)
-        return (inputs[own] @ side.detach().T).norm(dim=1).mean().item()
+        return float((inputs[own] @ side.detach().T).norm(dim=1).mean())
 
     def route(self, inputs: Tensor, shares: Tensor) -> Address:
         sides, asked = self.tensors["sides"], shares > 0
