@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import chain, islice
 from statistics import fmean
 from typing import NamedTuple
 
@@ -12,7 +13,7 @@ from memrig.panels import Bench, Column, Item, Measurement, Metric, Panel, Probe
 from memrig_harness.measure.stats import mean_of, rate
 
 TITLE = "Editing"
-BATCH_SIZE = 16
+BATCH_SIZE = 32
 FLUENCY_PROMPTS, FLUENCY_TOKENS, FLUENCY_TOP_K = 32, 100, 5
 _NAMES = {
     "recall": ("forced_recall", "preference"),
@@ -53,10 +54,11 @@ class Editing(Panel):
             probes = [probe for probe in sets.get(name, ()) if words(probe.answer)]
             sides = {}
             for prefix, bare in (("bare_", True), ("", False)):
-                sides[bare] = forced = [*_forced(bench, probes, [p.answer for p in probes], bare)]
+                forced, preferred = _answers(bench, probes, bare)
+                sides[bare] = forced
                 shares = [_agreement(answer.tokens, answer.predicted) for answer in forced]
                 metrics[prefix + accuracy] = mean_of(shares, bench.seed)
-                metrics[prefix + preference] = _preference(bench, probes, forced, bare)
+                metrics[prefix + preference] = rate(preferred)
             items += [_item(bench, accuracy, *pair) for pair in zip(probes, forced, strict=True)]
             if name == "locality":
                 pairs = zip(sides[True], sides[False], strict=True)
@@ -93,13 +95,20 @@ def _forced(
             yield _Forced(tokens, logs.argmax(-1).tolist(), likelihood)
 
 
-def _preference(
-    bench: Bench, probes: Sequence[Probe], answers: Sequence[_Forced], bare: bool
-) -> Metric:
-    places = [n for n, p in enumerate(probes) if p.foils and words(p.foils[0]) != words(p.answer)]
-    asked = [probes[place] for place in places]
-    foils = _forced(bench, asked, [probe.foils[0] for probe in asked], bare)
-    return rate(answers[n].likelihood > f.likelihood for n, f in zip(places, foils, strict=True))
+def _answers(bench: Bench, probes: Sequence[Probe], bare: bool) -> tuple[list[_Forced], list[bool]]:
+    """Each answer, and for those with a foil whether it is the likelier of the two.
+
+    A foil is scored next to its answer, so that they share the work on their prompt.
+    """
+    choices = [
+        [p.answer, *(foil for foil in p.foils[:1] if words(foil) != words(p.answer))]
+        for p in probes
+    ]
+    asked = [probe for probe, texts in zip(probes, choices, strict=True) for _ in texts]
+    scored = _forced(bench, asked, [*chain(*choices)], bare)
+    groups = [[*islice(scored, len(texts))] for texts in choices]
+    preferred = [own.likelihood > foil.likelihood for own, *foils in groups for foil in foils]
+    return [group[0] for group in groups], preferred
 
 
 def _agreement(first: Sequence[int], second: Sequence[int]) -> float:
