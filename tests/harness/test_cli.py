@@ -17,7 +17,7 @@ HARNESS = Path(sys.executable).with_name("harness")
     [
         (
             ["--mechanism", "kv"],
-            "unknown mechanism 'kv'; choose from: addressed, aerm, aerm_control, bm25",
+            "unknown mechanism 'kv'; choose from: addressed, aerm, aerm_control, alphaedit",
         ),
         (["--panels", "recal"], "unknown panel 'recal'; choose from: addressing, attribution"),
         (["--world", "mars"], "unknown world 'mars'; choose from: default"),

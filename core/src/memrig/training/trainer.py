@@ -280,7 +280,7 @@ class Trainer:
                 "the model was loaded under torch.inference_mode(), so nothing can be trained "
                 "through it; load it outside"
             )
-        if self.host.owns(parameters):
+        if parameters and self.host.owns(parameters):
             raise MechanismError("the base model is frozen; train only the memory's own tensors")
 
 
