@@ -25,6 +25,7 @@ from memrig import (
     next_tokens,
     training_examples,
 )
+from memrig.conformance import CHECKS, NotApplicableError, check
 
 
 class Learned(Plugin):
@@ -313,3 +314,14 @@ class BagOfWords:
 
     def parameters(self):
         return [torch.zeros(1024)]
+
+
+def skipped_checks(mechanism):
+    """Runs every conformance check, and returns the names of those that do not apply."""
+    skipped = set()
+    for name in CHECKS:
+        try:
+            check(name, mechanism)
+        except NotApplicableError:
+            skipped.add(name)
+    return skipped

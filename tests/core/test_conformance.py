@@ -2,18 +2,13 @@ import pytest
 
 import broken
 from memrig import MemrigError, hookimpl
-from memrig.conformance import CHECKS, NotApplicableError, check
-from toys import TOYS
+from memrig.conformance import CHECKS, check
+from toys import TOYS, skipped_checks
 
 
 @pytest.mark.parametrize("toy", TOYS)
 def test_each_shape_of_mechanism_fits_the_spec(toy):
-    skipped = set()
-    for name in CHECKS:
-        try:
-            check(name, toy)
-        except NotApplicableError:
-            skipped.add(name)
+    skipped = skipped_checks(toy)
     assert skipped - {"footprint", "amend"} <= {"forget"}
 
 

@@ -7,12 +7,13 @@ import torch
 
 import memrig
 from memrig import CheckError, Example, Host, InputError, Memory, Record, Trainer, Triple
-from memrig.conformance import CHECKS, NotApplicableError, Trial, check, tiny_host
+from memrig.conformance import CHECKS, Trial, tiny_host
 from memrig.conformance.tiny import RECORDS
 from memrig.storage.memory_file import digest
 from memrig_editors.editor import edits
 from memrig_editors.memit import RIDGE
 from memrig_editors.wise import ties
+from toys import skipped_checks
 
 EDITORS = ["grace", "memit", "alphaedit", "wise", "memoir", "finetune", "prefix"]
 LOOPS = runpy.run_path(Path(__file__).parents[2] / "benchmarks" / "ordinary_editors.py")["LOOPS"]
@@ -45,12 +46,7 @@ def close(ours, expected, share=1e-3):
 
 @pytest.mark.parametrize("name", EDITORS)
 def test_each_conforms(name):
-    skipped = set()
-    for invariant in CHECKS:
-        try:
-            check(invariant, name)
-        except NotApplicableError:
-            skipped.add(invariant)
+    skipped = skipped_checks(name)
     assert skipped == {"amend", "footprint"} | (set() if name == "grace" else {"forget"})
 
 

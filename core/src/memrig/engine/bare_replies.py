@@ -11,7 +11,7 @@ import torch
 import transformers
 
 from memrig.engine.chat import Chat
-from memrig.engine.decoding import Decoded, Reply, endless_sampler
+from memrig.engine.decoding import Decoded, Reply
 from memrig.engine.host import Host
 from memrig.engine.runner import Known, Runner
 from memrig.spec.records import Example
@@ -44,9 +44,7 @@ def continuations(
     seed: int,
     known: Known | None,
 ) -> list[str]:
-    """Sampled texts of a fixed length."""
-    sampler = endless_sampler(runner.chat.stops, top_k, seed)
-    replies = runner.generate(questions, tokens, known=known, sampler=sampler, stop_texts=())
+    replies = runner.sample(questions, tokens, top_k, seed, known)
     return [runner.chat.decode(reply.tokens) for reply in replies]
 
 

@@ -113,6 +113,18 @@ class Runner:
             self.reply(row, decoded[row.index], stops, tracer.accesses[row.index]) for row in rows
         ]
 
+    def sample(
+        self,
+        questions: Sequence[str],
+        tokens: int,
+        top_k: int,
+        seed: int,
+        known: Known | None = None,
+    ) -> list[Reply]:
+        """Replies of exactly so many tokens, each drawn from the `top_k` likeliest."""
+        sampler = decoding.endless_sampler(self.chat.stops, top_k, seed)
+        return self.generate(questions, tokens, known=known, sampler=sampler, stop_texts=())
+
     def _decode(
         self,
         rows: Sequence[Request],

@@ -76,7 +76,7 @@ class Shared:
         batches = self.host.batch_size, self.host.batch_tokens  # a batch's rows share the noise
         recipe = {"prompts": prompts, "length": length, "batches": batches}
         draw = partial(statistics.sample, self.host, prompts, length)
-        code = [statistics.__name__, endless_sampler.__module__]
+        code = [statistics.__name__, Runner.__module__, endless_sampler.__module__]
         replies = self._cached(f"{count} samples", recipe, draw, code)["tokens"]
         return [
             Tokens(tuple(self.host.chat.prompt(prompt)), tuple(reply))

@@ -7,7 +7,6 @@ import torch
 from attrs import frozen
 from torch import Tensor
 
-from memrig.engine.decoding import endless_sampler
 from memrig.engine.host import Host
 from memrig.spec.sites import LayerSite
 from memrig.spec.tokens import Tokens
@@ -44,8 +43,7 @@ def openings(count: int) -> list[str]:
 
 
 def sample(host: Host, prompts: Sequence[str], length: int) -> dict[str, Tensor]:
-    sampler = endless_sampler(host.chat.stops, min(TOP_K, host.config.vocab_size // 2), seed=0)
-    replies = host.bare().generate(prompts, length, sampler=sampler, stop_texts=())
+    replies = host.bare().sample(prompts, length, min(TOP_K, host.config.vocab_size // 2), seed=0)
     return {"tokens": torch.tensor([reply.tokens for reply in replies])}
 
 
