@@ -6,12 +6,15 @@ caller's model is never changed, and norms, rotary embeddings and MLPs stay tran
 
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from transformers import AttentionInterface
+from transformers.activations import NewGELUActivation
 
 from memrig.engine import linear
 from memrig.engine.attention import Rule, StepAttention, TreeAttention
@@ -86,6 +89,10 @@ class TunedPath(Path):
         self.model.config._attn_implementation = "memrig"
         self._config = self.model.config.get_text_config()
         self._windows = _windows(self._config)
+        for module in self.model.modules():
+            if type(module) is NewGELUActivation and model.dtype == torch.float32:
+                # GPT-2's is eight passes over the MLP's widest tensor. This is its formula in one.
+                vars(module)["forward"] = partial(functional.gelu, approximate="tanh")
         if linear.needs_widening(model):
             self.kernel = "widened"
         elif linear.is_supported(model) and model.dtype == torch.float32:
