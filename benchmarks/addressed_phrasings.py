@@ -1,64 +1,113 @@
-"""`addressed` on free phrasings: python benchmarks/addressed_phrasings.py [--held-out]
+"""Free phrasings, by generation: python benchmarks/addressed_phrasings.py [--split blind]
 
-The facts and questions in data/ are model-written, by a writer that saw nothing of memrig.
-everyday_*.csv has a rephrasing of each fact, and questions_*.csv asks about linked_*.csv. Only
-addresses are formed. A wrong one is far worse if it gives a bare value than if it quotes.
+Replies are marked by the harness's scorer, with the subject's other values as rivals. A question
+that no record answers passes if nothing is read, or if the reply gives no value of what was read
+or of a subject that it names. With --curve, only addresses are formed, at several thresholds.
 """
 
 import argparse
-import csv
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from pathlib import Path
+from functools import lru_cache
+from itertools import groupby
 from typing import Any
 
-from memrig import Memory, Record, load_host
-from memrig_addressed.addressing import Prompt
+from addressed_sets import Asked, Trial, everyday, mixed, public, rows
+
+from memrig import Host, Judge, Memory, Reply, load_host, names
+from memrig.panels import Probe
+from memrig_addressed.addressing import Addresser
+from memrig_harness.measure.scoring import is_correct, parse, yes_or_no
 from memrig_harness.settings import RunConfig
-from memrig_harness.worlds import load_world
 
-DATA = Path(__file__).parent / "data"
-OUTCOMES = ("right", "nothing", "wrong, quoted", "wrong, bare")
-Asked = tuple[str, str, str | None]
-"""A set, a question, and its answer if there is one."""
-
-
-def trials(split: str) -> Iterator[tuple[Sequence[Record], list[Asked]]]:
-    world = load_world(str(DATA / f"everyday_{split}.csv"), 1, None)
-    probes = world.probes["paraphrase"]
-    yield world.records, [("rephrased", probe.question, probe.answer) for probe in probes]
-    for half in (world.records[::2], world.records[1::2]):
-        written = {record.id for record in half}
-        yield half, [("unwritten", p.question, None) for p in probes if p.records[0] not in written]
-    with (DATA / f"questions_{split}.csv").open(encoding="utf-8") as file:
-        asked = [(r["set"], r["question"], r["answer"] or None) for r in csv.DictReader(file)]
-    yield load_world(str(DATA / f"linked_{split}.csv"), 1, None).records, asked
+MEMORIES: dict[str, tuple[str, dict[str, Any]]] = {
+    "addressed": ("addressed", {}),
+    "unsteered": ("addressed", {"steer": False}),
+    "rag": ("rag", {}),
+    "judged": ("rag", {"judge": Judge.DEFAULT}),
+}
+THRESHOLDS = (-2.0, -1.0, 0.0, 1.0, 2.0, 3.0)
 
 
-def outcome(controller: Any, question: str, answer: str | None) -> str:
-    (plan,) = controller.addresser.of_prompts([Prompt(question)])
-    if plan is None:
-        return "nothing" if answer else "right"
-    if (stored := controller.read(plan.keys[-1]).assertion) and stored.value == answer:
-        return "right"
-    return "wrong, bare" if plan.sure or not stored else "wrong, quoted"
+def passes(asked: Asked, reply: Reply, table: Sequence[dict[str, str]]) -> bool:
+    if asked.answer in ("yes", "no"):
+        return yes_or_no(reply.text) == asked.answer
+    read = [table[int(id)] for access in reply.accesses for id in access.records]
+    answer, *also = (asked.answer or "").split(" | ")
+    subjects = {
+        r["subject"] for r in table if r["object"] == answer or names(asked.question, r["subject"])
+    }
+    near = [row for row in table if row["subject"] in subjects] + ([] if answer else read)
+    rivals = tuple({row["object"] for row in near} - {answer, *also})
+    probe = Probe(id="", question=asked.question, answer=answer, also=tuple(also), rivals=rivals)
+    if asked.answer is None:
+        return not (read and parse(reply.text, probe))
+    return is_correct(reply.text, probe)
+
+
+def generated(host: Host, split: str, label: str) -> Iterator[str]:
+    table = rows(f"mixed_{split}")
+    for trial in mixed(split):
+        with Memory(host, *MEMORIES[label]) as memory:
+            memory.write(trial.records)
+            # Where nothing is read, the reply is the bare model's, and needs no marking.
+            rows_ = memory.runner.rows([asked.question for asked in trial.asked])
+            wanted = [
+                a for a, row in zip(trial.asked, rows_, strict=True) if row.key or a.set == "yes_no"
+            ]
+            replies = memory.generate([asked.question for asked in wanted], trace=True)
+        marks = {a: passes(a, reply, table) for a, reply in zip(wanted, replies, strict=True)}
+        for name, group in groupby(trial.asked, lambda asked: asked.set):
+            outcomes = [marks.get(asked, asked.answer is None) for asked in group]
+            yield f"{label:<10}{trial.name:<9}{name:<14}{sum(outcomes):>3}/{len(outcomes)}"
+
+
+def curve(host: Host, trial: Trial, judge: str) -> Iterator[str]:
+    """The share whose answer is addressed, and the share of the unanswerable that are left alone."""
+    with Memory(host, "addressed", {"judge": judge}) as memory:
+        memory.write(trial.records)
+        plugin: Any = memory.plugin
+        if plugin.judge:
+            ask = lru_cache(None)(plugin.judge.logits)
+            plugin.judge.logits = lambda question, statements: ask(question, tuple(statements))
+        marks: dict[str, list[list[bool]]] = defaultdict(list)
+        search = plugin.addresser.search
+        search.finish = lambda: None  # so that each question is encoded once
+        addressers = [
+            Addresser(search, plugin.judge, type(plugin.settings)(threshold=threshold))
+            for threshold in THRESHOLDS
+        ]
+        for kind, question, answer in trial.asked:
+            if kind in ("rephrased", "paraphrase", "unknown", "locality", "specificity"):
+                plans = (addresser.plan(question) for addresser in addressers)
+                marks[kind].append([_holds(plugin.index, plan, answer) for plan in plans])
+    for kind, table in marks.items():
+        shares = "".join(f"{sum(column) / len(table):>6.2f}" for column in zip(*table, strict=True))
+        yield f"{trial.name:<12}{kind:<12}{len(table):>4}{shares}"
+
+
+def _holds(index: Any, plan: Any, answer: str | None) -> bool:
+    held = [entry for chain in (plan.chains if plan else ()) for entry in index.held(*chain[-1])]
+    return any(answer in entry.statement for entry in held) if answer else plan is None
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default=RunConfig().model)
-    parser.add_argument("--held-out", action="store_true")
+    parser.add_argument("--split", default="dev", choices=("dev", "blind"))
+    parser.add_argument("--memories", default=",".join(MEMORIES))
+    parser.add_argument("--curve", action="store_true")
+    parser.add_argument("--judge", default=Judge.DEFAULT, help="for --curve")
     options = parser.parse_args()
-    host, counts = load_host(options.model), defaultdict[str, Counter[str]](Counter)
-    for records, asked in trials("held_out" if options.held_out else "dev"):
-        with Memory(host, "addressed") as memory:
-            memory.write(records)
-            plugin: Any = memory.plugin
-            for name, question, answer in asked:
-                counts[name][outcome(plugin.controller, question, answer)] += 1
-    print(f"{'':<12}", *(f"{column:>14}" for column in ("n", *OUTCOMES)))
-    for name, tally in counts.items():
-        print(f"{name:<12}", *(f"{n:>14}" for n in (tally.total(), *(tally[o] for o in OUTCOMES))))
+    host, blind = load_host(options.model), options.split == "blind"
+    if options.curve:
+        print(f"{'threshold':<28}" + "".join(f"{threshold:>6}" for threshold in THRESHOLDS))
+        trials = next(mixed(options.split)), next(everyday("held_out" if blind else "dev"))
+        for trial in (*trials, next(public(200 if blind else 0))):
+            print(*curve(host, trial, options.judge), sep="\n", flush=True)
+        return
+    for label in options.memories.split(","):
+        print(*generated(host, options.split, label), sep="\n", flush=True)
 
 
 if __name__ == "__main__":

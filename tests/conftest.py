@@ -9,12 +9,11 @@ from hypothesis import settings
 
 from memrig.conformance import tiny_host
 from memrig.discovery import find_mechanism
-from memrig_baselines import encoder
-from memrig_baselines.retrieval import RagSettings
+from memrig.kit import helpers
 from memrig_harness.cli import app
 from memrig_harness.panels import cost, reasoning
 from memrig_harness.run import checks, heap
-from toys import BagOfWords
+from toys import BagOfWords, SharedWords
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -57,14 +56,13 @@ def _isolation_once(monkeypatch):
 
 
 @pytest.fixture(autouse=True)
-def _no_encoder_download(monkeypatch, request):
-    """`rag`'s default encoder is replaced by a bag of words."""
-    load, default = encoder.load_encoder, RagSettings().encoder
+def _no_helper_download(monkeypatch, request):
+    """The default encoder and judge are replaced by counts of words."""
+    toys = {helpers.Encoder.DEFAULT: BagOfWords(), helpers.Judge.DEFAULT: SharedWords()}
+    load = helpers.load_helper
     if not request.node.get_closest_marker("real_model"):
         monkeypatch.setattr(
-            encoder,
-            "load_encoder",
-            lambda name, d: BagOfWords() if name == default else load(name, d),
+            helpers, "load_helper", lambda role, name, d: toys.get(name) or load(role, name, d)
         )
 
 

@@ -40,9 +40,7 @@ def follow(commands, harness, model_dir):
         elif command == "harness":
             if arguments[0] == "run":
                 arguments += ["--model", model_dir, "--limit", 4, "--set", "max_new_tokens=4"]
-                arguments += ["--set", "drills=8", "--set", "rehearsals=8"] * (
-                    "addressed" in arguments
-                )
+                arguments += ["--set", "rehearsals=8"] * ("addressed" in arguments)
             done = harness(*arguments)
             assert done.status == 0, done.err
             yield done.out
@@ -81,7 +79,7 @@ def test_the_commands_on_a_facts_file_run(harness, model_dir):
 
 @pytest.mark.parametrize(("name", "replies"), [("README.md", 1), ("docs/python.md", 2)])
 def test_the_python_examples_run(host, capsys, name, replies):
-    code = block(name, "python").replace('"addressed"', '"addressed", drills=8, rehearsals=8')
+    code = block(name, "python").replace('"addressed"', '"addressed", rehearsals=8')
     exec(code, {"model": host.model, "tokenizer": host.chat.tokenizer})
     assert capsys.readouterr().out == "Tull.\n" * replies
 

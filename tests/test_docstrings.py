@@ -15,7 +15,7 @@ PUBLIC = [
     name for name, value in EXPORTS.items() if inspect.isclass(value) or inspect.isfunction(value)
 ]
 METHODS = {
-    "Attached": ["write", "ask", "forget", "save"],
+    "Attached": ["write", "ask", "lookup", "forget", "save"],
     "Memory": ["write", "generate", "forget", "amend", "save", "load"],
     "Shared": ["get", "trainer", "runner", "samples", "statistics"],
     "Host": ["activations"],

@@ -42,7 +42,7 @@ def folders(release):
     return Path("folders")
 
 
-@pytest.mark.parametrize("name", MECHANISMS)
+@pytest.mark.parametrize("name", [name for name in MECHANISMS if name != "addressed"])
 def test_a_memory_gives_the_reply_that_it_gave(release, held, name):
     replies = json.loads((release / "replies.json").read_text())
     path = release / "memories" / f"{name}.safetensors"
@@ -53,6 +53,18 @@ def test_a_memory_gives_the_reply_that_it_gave(release, held, name):
         assert memory_file.hash_tensors(tensors) == memory_file.hash_tensors(saved)
 
 
+def test_addressed_keeps_its_records_and_gets_new_shared_parts(release, held):
+    path = release / "memories" / "addressed.safetensors"
+    manifest, saved = memory_file.read(path)
+    with memrig.load(*held, path) as memory:
+        assert [record.id for record in memory.records] == IDS
+        entries = [list(entry) for entry in memory.memory.state().data]
+        assert json.loads(json.dumps([e[: len(saved.data[0])] for e in entries])) == saved.data
+        assert memory.memory.settings["hops"] == manifest.settings["hops"]
+        for question, id in {"river of Orvane": IDS[0], "anthem of Pell": IDS[3]}.items():
+            assert [r.id for r in memory.lookup(f"What is the {question}?").records] == [id]
+
+
 @only_first
 def test_a_memory_without_its_records_forgets_by_id_and_claims_no_more(held):
     with memrig.load(*held, FIRST / "memories" / "addressed.safetensors") as memory:
@@ -61,11 +73,11 @@ def test_a_memory_without_its_records_forgets_by_id_and_claims_no_more(held):
         with pytest.raises(memrig.InputError, match="none can be kept"):
             memory.write([("Pell", "anthem", "Neap")], repeats="keep")
         assert memory.forget("record-4").items() >= {"passed": None, "same_key": None}.items()
-        assert memory.ask("What is the anthem of Pell?") == "Ebb."
-        memory.write([("Pell", "anthem", "Neap")])
+        assert memory.lookup("What is the anthem of Pell?").records[0].id == "record-3"
+        new = memory.write([("Pell", "anthem", "Neap")])
         memory.save("again.safetensors")
     with memrig.load(*held, "again.safetensors") as memory:
-        assert memory.ask("What is the anthem of Pell?") == "Neap."
+        assert [r.id for r in memory.lookup("What is the anthem of Pell?").records] == new
 
 
 @pytest.mark.parametrize(("release", "name"), [*product(RELEASES, RUNS), (FIRST, "cut-short")])

@@ -306,7 +306,7 @@ class BagOfWords:
     """Stands in for a sentence encoder: texts are near if they share words of four letters."""
 
     def encode(self, texts, **options):
-        vectors = np.full((len(texts), 1024), 1e-4, dtype=np.float32)
+        vectors = np.full((len(texts), 509), 1e-4, dtype=np.float32)
         for vector, text in zip(vectors, texts, strict=True):
             for word in set(memrig.words(text)):
                 vector[zlib.crc32(word[:4].encode()) % len(vector)] += len(word) > 3
@@ -314,6 +314,21 @@ class BagOfWords:
 
     def parameters(self):
         return [torch.zeros(1024)]
+
+
+class SharedWords:
+    """Stands in for a judge: yes if the statement has all the question's words of five letters."""
+
+    def predict(self, pairs, **options):
+        def stems(text):
+            return {word[:4] for word in memrig.words(text) if len(word) > 4}
+
+        return [
+            6.0 if stems(question) <= stems(statement) else -6.0 for question, statement in pairs
+        ]
+
+    def parameters(self):
+        return [torch.zeros(8)]
 
 
 def skipped_checks(mechanism):

@@ -1,9 +1,10 @@
 import copy
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import torch
-from transformers import pipeline
+from transformers import StaticCache, pipeline
 
 import memrig
 from memrig import InputError, Record
@@ -11,13 +12,16 @@ from memrig.conformance import RECORDS, tiny_host
 
 FACTS = [("Orvane", "river", "Tull"), ("Pell", "anthem", "Low Tide")]
 QUESTIONS = ["What is the river of Orvane?", "Anthem of Pell?", "Is it raining today, or not?"]
-SMALL = {"drills": 8, "rehearsals": 8}
+SMALL = {"rehearsals": 8}
 INSIDE = {
     "lora": {"epochs": 3, "learning_rate": 0.02},
     "kv_anticollapse": {"epochs": 3, "learning_rate": 0.05},
     "pkm": {"epochs": 3},
     "pair_cache": {},
     "addressed": SMALL,
+    "bm25": {},
+    "sieve": {},
+    "context": {},
 }
 
 
@@ -158,10 +162,52 @@ def test_inputs_that_cannot_be_followed_are_refused(held):
             generated(*held)
 
 
-@pytest.mark.parametrize("name", ["bm25", "sieve", "replay"])
-def test_a_memory_outside_the_model_is_never_passed_over_in_silence(held, name):
-    with memrig.attach(*held, name), pytest.raises(InputError, match="use the memory's ask"):
+def test_a_memory_in_a_cache_is_never_passed_over_in_silence(held):
+    with memrig.attach(*held, "replay"), pytest.raises(InputError, match="use the memory's ask"):
         generated(*held)
+
+
+def test_generate_never_shows_or_counts_what_a_memory_adds_to_the_prompt(held):
+    model, tokenizer = held
+    inputs, streamed = encoded(tokenizer, QUESTIONS[:1]), []
+    width = inputs.input_ids.shape[1]
+    streamer = SimpleNamespace(put=lambda new: streamed.extend(new.flatten().tolist()), end=list)
+    with memrig.attach(*held, "bm25") as memory:
+        memory.write(FACTS)
+        output = model.generate(**inputs, max_length=width + 3, streamer=streamer, do_sample=False)
+        (reply,) = memory.memory.generate(QUESTIONS[:1], max_new_tokens=3)
+        with pytest.raises(InputError, match="fixed size"):
+            model.generate(**inputs, cache=StaticCache(model.config, width + 3), max_new_tokens=2)
+    assert output[0].tolist() == streamed == [*inputs.input_ids[0].tolist(), *reply.tokens]
+
+
+def test_records_go_before_the_last_turn_and_change_no_logit_before_the_reply(held):
+    model, tokenizer = held
+
+    def conversation(last):
+        turns = zip(("user", "assistant", "user"), (QUESTIONS[1], "So.", last), strict=True)
+        chat = [{"role": role, "content": text} for role, text in turns]
+        return tokenizer.apply_chat_template(chat, add_generation_prompt=True, return_tensors="pt")
+
+    shown = memrig.facts_before([Record.of(*FACTS[0], id="").text]) + QUESTIONS[0]
+    with torch.no_grad():
+        bare, expected = (model(**conversation(last)).logits[0] for last in (QUESTIONS[0], shown))
+        with memrig.attach(*held, "bm25") as memory:
+            memory.write(FACTS)
+            logits = model(**conversation(QUESTIONS[0])).logits[0]
+    assert torch.equal(logits[:-1], bare[:-1])
+    assert torch.allclose(logits[-1], expected[-1], atol=1e-3)
+    assert not torch.allclose(logits[-1], bare[-1], atol=1e-3)
+
+
+@pytest.mark.parametrize("name", ["addressed", "bm25"])
+def test_a_lookup_says_whether_the_memory_is_used(held, name):
+    with memrig.attach(*held, name, **INSIDE[name]) as memory:
+        memory.write(FACTS)
+        assert memory.lookup(QUESTIONS[0]) == memrig.Lookup(True, memory.records[:1])
+        assert memory.lookup("Why?") == memrig.Lookup(False, [])
+        memory.gate = 0
+        assert not memory.lookup(QUESTIONS[0]).used
 
 
 def test_a_recurrent_model_generates_with_its_memory():

@@ -15,7 +15,7 @@ from memrig.conformance import RECORDS, tiny_host
 
 FACTS = [("Orvane", "river", "Tull"), ("Pell", "anthem", "Low Tide"), ("Ada", "pet", "Rex")]
 QUESTIONS = [f"What is the {relation} of {subject}?" for subject, relation, _ in FACTS]
-SMALL = {"drills": 8, "rehearsals": 8}
+SMALL = {"rehearsals": 8}
 TOKENS = torch.arange(40, 52)[None]
 
 

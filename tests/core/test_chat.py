@@ -151,7 +151,7 @@ def test_a_memory_answers_in_each_format_under_the_models_own_generate(vocabular
     tokenizer = tokenizer_of(vocabulary, family)
     model = tiny_host(vocab_size=len(tokenizer), eos_token_id=tokenizer.eos_token_id).model
     facts = [("Orvane", "river", "Tull"), ("Pell", "anthem", "Ebb"), ("Skel", "flag", "Red")]
-    with memrig.attach(model, tokenizer, "addressed", drills=8, rehearsals=8) as memory:
+    with memrig.attach(model, tokenizer, "addressed", rehearsals=8) as memory:
         memory.write(facts)
         chat = memory.memory.host.chat
         for subject, relation, value in facts:
@@ -162,3 +162,12 @@ def test_a_memory_answers_in_each_format_under_the_models_own_generate(vocabular
                 torch.tensor([prompt]), max_new_tokens=24, eos_token_id=chat.end, do_sample=False
             )
             assert (chat.thinking or chat).text(output[0, len(prompt) :].tolist()) == f"{value}."
+
+
+@pytest.mark.parametrize("raw", [False, True])
+@pytest.mark.parametrize(("vocabulary", "family"), SHAPES)
+def test_text_is_inserted_into_tokens_as_if_it_had_been_typed(vocabulary, family, raw):
+    chat = Chat(tokenizer_of(vocabulary, family), raw=raw)
+    for text in ("Facts: so.\nQuestion: ", "The river is Tull.\n"):
+        for question in ("The river is", "What is it?"):
+            assert chat.inserted(text, chat.prompt(question)) == chat.prompt(text + question)

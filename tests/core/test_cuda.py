@@ -6,7 +6,7 @@ import torch
 from memrig.discovery import MECHANISMS, providers
 
 BRIEF = {
-    "addressed": ["drills=8", "rehearsals=8"],
+    "addressed": ["rehearsals=8"],
     "aerm": ["corpus=16", "rehearsals=8", "head_epochs=1"],
     "prime_route": ["corpus=16", "rehearsals=8", "head_epochs=1"],
 }

@@ -420,7 +420,7 @@ TOFU = "".join(
     + "\n"
     for n in range(5)
 )
-SMALL = ["--set", "drills=8", "--set", "rehearsals=8"]
+SMALL = ["--set", "rehearsals=8"]
 
 
 def test_the_cap_grows_to_fit_long_answers_and_the_audit_takes_the_files_records(

@@ -55,9 +55,7 @@ def test_a_local_task_is_scored_with_the_memory_and_without(host, tmp_path, monk
         )["results"]
         return found["choice"]["acc,none"], found["free"]["exact_match,none"]
 
-    with memrig.attach(
-        host.model, host.chat.tokenizer, "addressed", drills=8, rehearsals=8
-    ) as memory:
+    with memrig.attach(host.model, host.chat.tokenizer, "addressed", rehearsals=8) as memory:
         memory.write(FACTS)
         assert scores(memory) == (1, 1)
         memory.gate = 0

@@ -10,7 +10,7 @@ from memrig import Example, InputError, Record, training_examples
 from memrig_harness.worlds import load_world
 
 LISTS = [("Bo", "pet", "Rex"), ("Bo", "pet", "Mog"), ("Cy", "pet", "Tib"), ("Cy", "aunt", "Bo")]
-SMALL = {"addressed": {"drills": 8, "rehearsals": 8}}
+SMALL = {"addressed": {"rehearsals": 8}}
 PETS = "What is the pet of Bo?"
 
 
@@ -107,7 +107,7 @@ def test_forgetting_a_subject_spares_one_that_only_looks_like_it(host):
 
 
 def test_a_run_scores_a_list_with_every_default_panel(run, harness):
-    small = ["--set", "drills=8", "--set", "rehearsals=8"]
+    small = ["--set", "rehearsals=8"]
     done = run("addressed", "--world", saved(LISTS), "--set", "repeats=keep", *small, tokens=12)
     assert (done.values["recall"], done.results["metrics"]["recall"]["n"]) == (1, 3)
     assert [

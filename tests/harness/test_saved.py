@@ -21,7 +21,7 @@ Brae,keeper,Quillon
 """
 STATEMENT = "The password of Quillon is Xyzzyplugh Öresund."
 SMALL = {
-    "addressed": ["drills=8", "rehearsals=8"],
+    "addressed": ["rehearsals=8"],
     "aerm": ["corpus=16", "rehearsals=8", "head_epochs=1"],
     "prime_route": ["corpus=16", "rehearsals=8", "head_epochs=1"],
     "lora": ["epochs=1"],

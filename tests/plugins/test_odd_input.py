@@ -22,6 +22,7 @@ TEXTS = ["", " ", "?!", "a", "😀 山田 <|end|> {x} Zoë is 50%", "One, two; t
         ("replay", {}),
         ("bm25", {"top_k": 2}),
         ("context", {}),
+        ("addressed", {"rehearsals": 8}),
         ("aerm", BRIEF | {"read": "always", "abstain": "always"}),
         ("prime_route", BRIEF | {"integer": True}),
         ("pkm", {"mix": "hard", "integer": True, "epochs": 1, "sub_keys": 16}),

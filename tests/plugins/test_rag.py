@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from memrig import InputError, Memory, NameIndex, Record
+from memrig import InputError, Judge, Memory, NameIndex, Record
 from memrig.conformance import as_pytest
 from memrig.conformance.tiny import RECORDS
 
@@ -57,6 +57,16 @@ def test_it_takes_notes_updates_and_lists(host):
         assert shown(memory, "Name Ada Pell's mentor.") == ("new", "more")
         memory.forget(["note"])
         assert not any("keys" in text for text in memory.plugin.encoder.kept)
+
+
+def test_a_judge_vetoes_a_match_and_is_counted(host):
+    question = "Which sailing school has Ada Pell?"
+    for settings, records in (({}, ("boat",)), ({"judge": Judge.DEFAULT}, ())):
+        with Memory(host, "rag", settings) as memory:
+            memory.write(FACTS)
+            assert shown(memory, question) == records
+            assert shown(memory, "Name Ada Pell's mentor.") == ("mentor",)
+            assert len(memory.helpers()) == 1 + len(settings)
 
 
 def test_a_picky_parrot_wants_a_shared_word(host):

@@ -24,7 +24,7 @@ SMALL = {
     "goal5": SLOTS,
     "goal4": {"parameters": 256},
     "aerm_control": {"head_width": 8},
-    "addressed": {"drills": 8, "rehearsals": 8},
+    "addressed": {"rehearsals": 8},
     "aerm": TAGGED,
     "prime_route": TAGGED,
     "pkm": {"epochs": 1, "sub_keys": 8, "top_k": 4},

@@ -21,6 +21,7 @@ from memrig.spec.records import (
     as_list,
     as_sentence,
     current,
+    facts_before,
     standing,
     training_examples,
 )
@@ -42,7 +43,7 @@ from memrig.spec.tokens import Tokens
 from memrig.training.generic_prompts import GENERIC_PROMPTS
 
 if TYPE_CHECKING:
-    from memrig.api import Attached, attach, load
+    from memrig.api import Attached, Lookup, attach, load
     from memrig.engine.chat import Chat
     from memrig.engine.decoding import Reply
     from memrig.engine.host import Host
@@ -51,6 +52,7 @@ if TYPE_CHECKING:
     from memrig.engine.template import common_length
     from memrig.engine.trace import Access
     from memrig.kit.forcing import next_tokens
+    from memrig.kit.helpers import Encoder, Judge
     from memrig.kit.integers import integer_layer, integer_product, quantise
     from memrig.kit.prose import plain_text
     from memrig.kit.residual_mlp import ResidualMlp
@@ -61,18 +63,19 @@ if TYPE_CHECKING:
     from memrig.training.statistics import Statistics
     from memrig.training.trainer import Trainer
 
-__version__ = "0.8.0"
+__version__ = "0.9.0"
 __all__ = [
-    "ABSTENTION", "GENERIC_PROMPTS", "Access", "Address", "Attached", "Chat", "CheckError", "Epoch",
-    "Example", "Footprint", "Host", "InputError", "LogitsSite", "LowRank", "MechanismError",
-    "Memory", "MemoryMechanism", "MemrigError", "MlpSite", "ModelState", "ModulePlugin",
-    "NameIndex", "Plugin", "PrimeRegistry", "ProjectionSite", "PromptSite", "Query", "Reading",
-    "Record", "RecordPlugin", "Register", "RelationStore", "Reply", "ResidualMlp", "ResidualSite",
-    "RouterSite", "Scored", "Shared", "Site", "SlotUse", "Snapshot", "StateSite", "Statistics",
-    "Status", "Tokens", "Trainer", "Triple", "View", "WeightsSite", "as_list", "as_sentence",
-    "attach", "common_length", "current", "finite", "hookimpl", "integer_layer", "integer_product",
-    "load", "load_host", "mean_cross_entropy", "names", "next_tokens", "plain_text", "quantise",
-    "setting", "standing", "training_examples", "whitener", "word_spans", "words",
+    "ABSTENTION", "GENERIC_PROMPTS", "Access", "Address", "Attached", "Chat", "CheckError",
+    "Encoder", "Epoch", "Example", "Footprint", "Host", "InputError", "Judge", "LogitsSite",
+    "Lookup", "LowRank", "MechanismError", "Memory", "MemoryMechanism", "MemrigError", "MlpSite",
+    "ModelState", "ModulePlugin", "NameIndex", "Plugin", "PrimeRegistry", "ProjectionSite",
+    "PromptSite", "Query", "Reading", "Record", "RecordPlugin", "Register", "RelationStore",
+    "Reply", "ResidualMlp", "ResidualSite", "RouterSite", "Scored", "Shared", "Site", "SlotUse",
+    "Snapshot", "StateSite", "Statistics", "Status", "Tokens", "Trainer", "Triple", "View",
+    "WeightsSite", "as_list", "as_sentence", "attach", "common_length", "current", "facts_before",
+    "finite", "hookimpl", "integer_layer", "integer_product", "load", "load_host",
+    "mean_cross_entropy", "names", "next_tokens", "plain_text", "quantise", "setting", "standing",
+    "training_examples", "whitener", "word_spans", "words",
 ]  # fmt: skip
 
 # These are slow to import: torch alone takes seconds.
@@ -80,7 +83,10 @@ _LAZY = {
     "Access": "engine.trace",
     "Attached": "api",
     "Chat": "engine.chat",
+    "Encoder": "kit.helpers",
     "Host": "engine.host",
+    "Judge": "kit.helpers",
+    "Lookup": "api",
     "Memory": "memory",
     "Reply": "engine.decoding",
     "ResidualMlp": "kit.residual_mlp",

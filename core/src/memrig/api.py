@@ -7,6 +7,8 @@ from itertools import count
 from pathlib import Path
 from typing import Any, Self, cast
 
+from attrs import frozen
+
 from memrig.deletion import delete
 from memrig.engine.host import Host
 from memrig.engine.twin import lock_of, twin_of
@@ -83,6 +85,25 @@ class Written(list[str]):
     """By the id of each correction among them, the records whose values it replaced."""
     apart: list[Record]
     """Records whose subject differs from another only in case, and was kept separate."""
+
+
+@frozen
+class Lookup:
+    """What a memory does with a question, as `Attached.lookup` returns it.
+
+    Args:
+        used: False if the reply starts as the bare model's, since nothing was read.
+        records: The records that were read, in order, if the mechanism names them.
+
+    Example:
+        >>> with attach(model, tokenizer, "bm25") as memory:
+        ...     ids = memory.write(["Ada lives in Oslo."])
+        ...     memory.lookup("Where is Ada?").records[0].text, memory.lookup("Why?").used
+        ('Ada lives in Oslo.', False)
+    """
+
+    used: bool
+    records: list[Record]
 
 
 class Attached:
@@ -182,9 +203,18 @@ class Attached:
             question: Plain text, which is put in the model's chat format.
             max_new_tokens: The longest reply, in tokens.
         """
-        if not isinstance(question, str):
-            raise InputError(f"a question is one text, not {repr(question)[:80]}")
-        return self.memory.generate([question], max_new_tokens=max_new_tokens)[0].text
+        return self.memory.generate([_one_text(question)], max_new_tokens=max_new_tokens)[0].text
+
+    def lookup(self, question: str) -> Lookup:
+        """Say whether the memory is used for a question, and which records. Nothing is generated.
+
+        Args:
+            question: As for `ask`, or the user's turn that was given to the model's `generate`.
+        """
+        with self._lock:
+            (accesses,) = self.memory.runner.accesses([_one_text(question)])
+            ids = dict.fromkeys(id for access in accesses for id in access.records)
+            return Lookup(any(a.applied for a in accesses), [*map(self.memory.record, ids)])
 
     def forget(
         self,
@@ -233,6 +263,12 @@ class Attached:
 
     def __exit__(self, *exception: object) -> None:
         self.detach()
+
+
+def _one_text(question: object) -> str:
+    if not isinstance(question, str):
+        raise InputError(f"a question is one text, not {repr(question)[:80]}")
+    return question
 
 
 def _all_text(parts: Sequence[object]) -> bool:

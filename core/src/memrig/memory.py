@@ -114,7 +114,9 @@ class Memory:
         if not lines and (beside := _run_records(path)):
             path, lines = beside, beside.read_bytes()
         records = records_file.decode(lines, path)
-        memory = cls(host, mechanism or manifest.mechanism, manifest.settings, seed=manifest.seed)
+        kind = mechanism or manifest.mechanism
+        settings, snapshot = find_mechanism(kind)[1].upgrade(manifest.settings, snapshot)
+        memory = cls(host, kind, settings, seed=manifest.seed)
         memory._restored(snapshot, {id: records.get(id) for id in manifest.records})
         # A killed 0.3.0 deletion can leave a record marked as forgotten but still in the memory.
         if marked := [id for id in manifest.records if id in records and records[id] is None]:
@@ -172,9 +174,12 @@ class Memory:
 
     @property
     def written(self) -> tuple[Record, ...]:
-        """The stored records. One that was missing from a saved file has only its id."""
         with self.lock:
-            return tuple(record or Record(id, "") for id, record in self._written.items())
+            return tuple(map(self.record, self._written))
+
+    def record(self, id: str) -> Record:
+        """A stored record. One that was missing from a saved file has only its id."""
+        return self._written[id] or Record(id, "")
 
     @property
     def knows_its_records(self) -> bool:

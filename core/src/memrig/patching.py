@@ -2,6 +2,9 @@
 
 Three methods are overridden on the model instance, and nothing else of it changes. memrig itself
 runs a twin of the model, so its own passes never reach the overrides.
+
+What a prompt site adds is given to the model alone. `generate` goes on with the caller's tokens,
+so its result, lengths, streamer and stopping criteria never see the addition.
 """
 
 import inspect
@@ -19,7 +22,7 @@ from memrig.engine.stream import Request, Stream
 from memrig.engine.wiring import this_thread, wired
 from memrig.errors import InputError
 from memrig.memory import Memory
-from memrig.spec.sites import LogitsSite, extends_prompt
+from memrig.spec.sites import LogitsSite, PromptSite, StateSite
 
 SUPPORTED_MODES = ("greedy_search", "sample", "beam_search", "beam_sample")
 _OVERRIDDEN = ("generate", "prepare_inputs_for_generation", "forward")
@@ -70,7 +73,7 @@ class Patch:
     def __init__(self, model: Any, memory: Memory) -> None:
         self._model, self._memory = model, memory
         self._previous = {name: vars(model)[name] for name in _OVERRIDDEN if name in vars(model)}
-        self._generating = False
+        self._generating = self._extended = False
         self._stream: Stream | None = None
         self._history: Tensor | None = None
         self._overrides: dict[str, Any] = {}
@@ -99,9 +102,9 @@ class Patch:
         """Falls back to the original, since a caller may still hold an override after `remove`."""
         if not (self._overrides and self._memory.gate and self._memory.sites):
             return method(*arguments, **keywords)
-        if extends_prompt(self._memory.sites):
+        if StateSite() in self._memory.sites:
             raise InputError(
-                f"{self._memory.name} adds to the prompt, which the model's own methods cannot "
+                f"{self._memory.name} continues from a cache, which the model's own methods cannot "
                 "follow; use the memory's ask, or set its gate to 0"
             )
         bound = inspect.signature(method).bind(*arguments, **keywords)
@@ -113,12 +116,19 @@ class Patch:
         base_config = kwargs.get("generation_config")
         config = self._model._prepare_generation_config(base_config, **settings)[0]
         mode = config.get_generation_mode(kwargs.get("assistant_model")).value
+        grows = PromptSite() in self._memory.sites
+        if grows and "static" in (
+            config.cache_implementation or ""
+        ):  # sized for the caller's tokens
+            kwargs = kwargs | {"cache_implementation": "dynamic"}
         refused = {
             mode.replace("_", " "): mode not in SUPPORTED_MODES,
             "a custom_generate": kwargs.get("custom_generate"),
             "classifier-free guidance": config.guidance_scale not in (None, 1),
             "a chunked prefill": config.prefill_chunk_size,
             "a paged cache": config.cache_implementation == "paged",
+            "a cache of a fixed size": grows
+            and any(getattr(c, "is_compileable", 0) for c in _caches(kwargs)),
         }
         self._refuse(refused)
         self._generating = True
@@ -132,29 +142,28 @@ class Patch:
         if self._generating:
             tokens = kwargs["input_ids"]
             if self._stream is None or self._history is None:
-                self._stream = self._open_stream(kwargs, in_reply=False)
+                given, rows = self._rows(kwargs, in_reply=False)
+                self._stream = self._memory.runner.stream(rows)
+                self._extended = [row.prompt for row in given] != [row.prompt for row in rows]
             else:
                 parents = _parents(self._history, tokens[:, :-1])
                 self._stream.advance(parents, self._stream.tokens[:, -1])
                 self._stream.tokens[:, -1] = tokens[:, -1]
             self._history = tokens.clone()
+            if self._extended:
+                kwargs = kwargs | _inputs_of(self._stream, kwargs)
         return method(**kwargs)
 
     def _forward(self, method: Callable[..., Any], kwargs: dict[str, Any]) -> Any:
-        stream = self._stream or self._open_stream(kwargs, in_reply=True)
+        if self._stream is None and PromptSite() in self._memory.sites:
+            return self._forward_with_prompt(method, kwargs)
+        stream = self._stream or self._memory.runner.stream(self._rows(kwargs, in_reply=True)[1])
         layout = _TrimmedLayout(stream, kwargs["input_ids"].shape[1])
         if LogitsSite() not in stream.sites:
             with wired(self._model, stream, lambda: layout):
                 return method(**kwargs)
         scored, final = stream.scored, list[Tensor]()
-        kept, reach = kwargs.get("logits_to_keep", 0), scored.shape[1]
-        self._refuse(
-            {
-                "labels": kwargs.get("labels") is not None,
-                "return_dict=False": kwargs.get("return_dict") is False,
-                "that logits_to_keep": not isinstance(kept, int) or 0 < kept < reach,
-            }
-        )
+        self._check_logits(kwargs, reach := scored.shape[1])
         head = self._model.get_output_embeddings()
         with (
             wired(self._model, stream, lambda: layout),
@@ -166,14 +175,43 @@ class Patch:
         scores[scored] = stream.finish(scores[scored], final[0][:, -reach:][scored])
         return output
 
-    def _open_stream(self, kwargs: dict[str, Any], *, in_reply: bool) -> Stream:
-        """With `in_reply`, the tokens after the last reply header are a teacher-forced reply."""
+    def _forward_with_prompt(self, method: Callable[..., Any], kwargs: dict[str, Any]) -> Any:
+        """Only the reply's logits change, since the records are chosen by the whole question."""
+        given, rows = self._rows(kwargs, in_reply=True)
+        self._check_logits(kwargs, max(len(row.reply) for row in rows))
+        self._refuse(
+            {name: kwargs.get(name) for name in ("output_hidden_states", "output_attentions")}
+        )
+        read = [row for row, plain in zip(rows, given, strict=True) if row != plain]
+        output = method(**kwargs)
+        output.logits = output.logits.clone()
+        for row, logits in zip(read, self._memory.runner.score(read), strict=True):
+            output.logits[row.index, -len(logits) :] = logits
+        return output
+
+    def _check_logits(self, kwargs: dict[str, Any], reach: int) -> None:
+        """For a memory that changes the logits of the last `reach` positions after the pass."""
+        kept = kwargs.get("logits_to_keep", 0)
+        self._refuse(
+            {
+                "labels": kwargs.get("labels") is not None,
+                "return_dict=False": kwargs.get("return_dict") is False,
+                "that logits_to_keep": not isinstance(kept, int) or 0 < kept < reach,
+            }
+        )
+
+    def _rows(
+        self, kwargs: dict[str, Any], *, in_reply: bool
+    ) -> tuple[list[Request], list[Request]]:
+        """The caller's rows, and the same after the sites that are asked once.
+
+        With `in_reply`, the tokens after the last reply header are a teacher-forced reply.
+        """
         tokens, mask = kwargs.get("input_ids"), kwargs.get("attention_mask")
-        caches = [kwargs[name] for name in _CACHE_NAMES if kwargs.get(name) is not None]
         self._refuse(
             {
                 "inputs_embeds": tokens is None or kwargs.get("inputs_embeds") is not None,
-                "a cache that is already filled": any(map(_is_filled, caches)),
+                "a cache that is already filled": any(map(_is_filled, _caches(kwargs))),
                 "a mask that is not [rows, tokens]": mask is not None and mask.ndim != 2,
             }
         )
@@ -186,15 +224,33 @@ class Patch:
             zip(tokens.tolist(), mask.sum(1).tolist(), strict=True)
         ):
             ids = tuple(row[-length:])
-            start = (in_reply and self._memory.host.chat.last_turn(ids).reply_start) or length
-            rows.append(Request(index, "", ids[:start], (*ids[start:], 0)))  # the last is never fed
+            turn = self._memory.host.chat.last_turn(ids)
+            start = (in_reply and turn.reply_start) or length
+            reply = *ids[start:], 0  # the last is never fed
+            rows.append(Request(index, turn.text, ids[:start], reply))
         runner = self._memory.runner
-        return runner.stream(runner.routed(rows))
+        return rows, runner.routed(runner.prompted(rows))
 
     def _refuse(self, causes: dict[str, Any]) -> None:
         for cause, holds in causes.items():
             if holds:
                 raise InputError(f"a memory ({self._memory.name}) cannot follow {cause}")
+
+
+def _inputs_of(stream: Stream, kwargs: dict[str, Any]) -> dict[str, Any]:
+    """What `prepare_inputs_for_generation` takes, for the stream's tokens."""
+    mask = stream.token_mask.long()
+    inputs = {
+        "input_ids": stream.tokens,
+        "attention_mask": mask,
+        "next_sequence_length": stream.new,
+    }
+    optional = {"position_ids": (mask.cumsum(1) - 1).clamp(min=0), "token_type_ids": 0 * mask}
+    return inputs | {name: x for name, x in optional.items() if kwargs.get(name) is not None}
+
+
+def _caches(kwargs: dict[str, Any]) -> list[Any]:
+    return [kwargs[name] for name in _CACHE_NAMES if kwargs.get(name) is not None]
 
 
 def _is_filled(cache: Any) -> bool:

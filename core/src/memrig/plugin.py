@@ -61,6 +61,13 @@ class Plugin:
         self.settings = settings
         """`attach` may replace this, to fill in what depends on the model."""
 
+    @classmethod
+    def upgrade(
+        cls, settings: Mapping[str, Any], snapshot: Snapshot
+    ) -> tuple[Mapping[str, Any], Snapshot]:
+        """Turn what any earlier version of the mechanism saved into what this one loads."""
+        return settings, snapshot
+
     @hookimpl
     def detach(self) -> None:
         """The host installs all the model's hooks, so most mechanisms have nothing to undo."""

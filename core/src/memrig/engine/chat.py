@@ -140,6 +140,22 @@ class Chat:
                 return range(token_at[matches[-1].start()], token_at[matches[-1].end() - 1] + 1)
         return range(0)
 
+    def inserted(self, text: str, prompt: Sequence[int]) -> list[int]:
+        """Any conversation's tokens, with a text directly before the user's last turn."""
+        question, first = self.question(prompt)[0], self.span(prompt).start
+        old, new = self.prompt(question), self.prompt(text + question)
+        start = min(self.span(old).start, common_length(old, new))
+        same = common_length(old[start:][::-1], new[start:][::-1])
+        place, replaced = first - self.span(old).start + start, old[start : len(old) - same]
+        # A token may span the turn's start, so that the two texts must be tokenised together.
+        if place >= 0 and list(prompt[place : place + len(replaced)]) == replaced:
+            return [
+                *prompt[:place],
+                *new[start : len(new) - same],
+                *prompt[place + len(replaced) :],
+            ]
+        return [*prompt[:first], *self.literal(text), *prompt[first:]]
+
     def literal(self, text: str) -> list[int]:
         """Tokenise as plain text, even where the text contains a control token's name."""
         tokens = self._tokenise(text)

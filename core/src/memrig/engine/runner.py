@@ -291,6 +291,18 @@ class Runner:
                 formed[row.index] = {"route": key, "start": start}
         return [attrs.evolve(row, **formed[row.index]) for row in rows]
 
+    @exclusive
+    @torch.no_grad()
+    def prompted(self, rows: Sequence[Request]) -> list[Request]:
+        """With the prompt site's text and key, for rows that came as a caller's tokens."""
+        extended = []
+        for row, (text, key) in zip(rows, self._read_site(PromptSite(), rows), strict=True):
+            prompt = tuple(self.chat.inserted(text, row.prompt)) if text else row.prompt
+            extended.append(attrs.evolve(row, prompt=prompt, key=key))
+            if text:
+                self._check_length(extended[-1], 1)
+        return extended
+
     def restated(self, rows: Sequence[Request]) -> list[Request]:
         """With what the state site holds now, which a gradient can reach."""
         prompts = [attrs.evolve(row, reply=(), state=None) for row in rows]

@@ -133,7 +133,7 @@ class Stream:
         upstream: dict[Site, Address] = {
             s: a for s, a in self.addresses.items() if isinstance(s, TokenSite)
         }
-        if isinstance(site, LogitsSite) and PromptSite() in self.sites:
+        if isinstance(site, TokenSite) and PromptSite() in self.sites:
             upstream[PromptSite()] = Address(keys=[[row.key] for row in self.rows])
         if isinstance(site, TokenSite) and (router := router_of(self.sites)):
             upstream[router] = Address(keys=[[row.route] for row in self.rows])

@@ -59,7 +59,8 @@ class Query:
         questions: Each row's question, at the prompt and state sites.
         carry: The carry that `address` last returned at this site, for these rows. None at first.
         upstream: The addresses that earlier token sites formed in this forward pass. Every
-            token site also gets a router's keys, and the logits site those of the prompt site.
+            token site also gets a router's keys, and the prompt site's. The latter depend on the
+            whole question, so read by them only from step 0.
         hop: 0, or the number of follow-ups that led here.
         progress: The share of training steps done, from 0 to 1. None outside training.
 

@@ -155,6 +155,23 @@ def as_list(values: Iterable[str]) -> str:
     return ", ".join(dict.fromkeys(values))
 
 
+def facts_before(statements: Iterable[str], *, raw: bool = False) -> str:
+    """The text that puts records before a question, as the built-in mechanisms word it.
+
+    Args:
+        statements: The records' texts.
+        raw: The prompt is a text to go on with, and may be no question: `host.chat.raw`.
+
+    Example:
+        >>> facts_before(["Ada lives in Oslo."]).splitlines()[1:]
+        ['Facts: Ada lives in Oslo.', 'Question: ']
+    """
+    facts = " ".join(statements)
+    if raw:
+        return f"{facts}\n"
+    return f"Answer the question using only these facts.\nFacts: {facts}\nQuestion: "
+
+
 def training_examples(records: Iterable[Record]) -> list[Example]:
     """Collect the current records' examples, and earlier ones whose replies still hold.
 

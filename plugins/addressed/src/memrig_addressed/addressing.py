@@ -1,224 +1,172 @@
-"""Maps a text to the keys that it asks for, if any."""
+"""From a prompt to a plan: the keys to read, and whether their values are what is asked for."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from enum import Enum, auto
-from itertools import accumulate, islice
-from math import inf
+from functools import lru_cache
 from typing import NamedTuple
 
-import numpy as np
-import torch
-from attrs import field, frozen
+import regex
 
-from memrig import View
-from memrig_addressed.certainty import asks_no_more, awaits_value
-from memrig_addressed.channel import Channel, IntegerChannel, Output, batched
-from memrig_addressed.evidence import Candidate, Evidence
-from memrig_addressed.index import FactIndex, Place
-from memrig_addressed.question import REACH
+from memrig import Judge, View, names, words
+from memrig_addressed.calibration import MASK
+from memrig_addressed.examples import Intent
+from memrig_addressed.index import Place
+from memrig_addressed.names import Mention, Name
+from memrig_addressed.scoring import Intents, Scorer, encoder_odds, shortlist
+from memrig_addressed.search import Candidate, Kind, Search, without
 from memrig_addressed.settings import AddressedSettings
-from memrig_addressed.text import is_opening, items
-from memrig_addressed.vectors import MORE_CUES, Vectors
+from memrig_addressed.text import Typed, masked, sentences
 
-MENTIONS = 4
-"""How many of a text's last mentions are looked at."""
-VETO, SURE = -3.0, 2.0
-"""Syntax scores: at or below VETO a path is ruled out, and up to SURE it is uncertain."""
-
-
-class Style(Enum):
-    BRIEF = auto()  # the value alone
-    SENTENCE = auto()
-    MORE = auto()
+SENTENCES = 6
+"""Of a long prompt, so many at each end are addressed."""
+LIKELY, SURE = 0.5, 0.9
+_QUESTION = regex.compile(r"[?？؟][\p{Pe}\p{Pf}\"']*\s*$")  # noqa: RUF001
 
 
-@frozen
-class Key:
+class Use(Enum):
+    VALUES = auto()  # the reader gives the values
+    RECORDS = auto()  # the model gets the records in its prompt
+    VERDICT = auto()  # the same, for a question that takes yes or no
+
+
+class Key(NamedTuple):
     place: Place
     view: View = View.CURRENT
-    label: str = field(default="", eq=False)
-
-    def __str__(self) -> str:
-        return f"{self.label} (previous)" if self.view is View.PREVIOUS else self.label
 
 
-@frozen
-class Plan:
-    keys: tuple[Key, ...]
-    """Each key's value is the next key's subject."""
-    style: Style = Style.BRIEF
-    sure: bool = True
-    """If False, the records are quoted, which stays true even if the question was misread."""
-    due: bool = True
-    """Whether the value could be the text's next word."""
+class Plan(NamedTuple):
+    chains: tuple[tuple[Key, ...], ...]
+    """One for each thing that is asked. With none, the reply is an abstention."""
+    use: Use
 
 
-class Prompt(NamedTuple):
+class Sentence(NamedTuple):
     text: str
-    as_turn: bool = True
-    """False if the reply continues the text. A volunteered fact would not fit there."""
+    intents: Intents
+    asks: bool
+    named: bool
+    """Whether it is about a stored subject."""
+    candidates: list[Candidate]
 
 
-class _Match(NamedTuple):
-    sentence: int
-    wording: float
-    """The wording score of the path's weakest hop."""
-    evidence: Evidence
-    candidate: Candidate
-
-
-class _Scored(NamedTuple):
-    match: _Match
-    logits: list[float]
-
-    @property
-    def vetoed(self) -> bool:
-        """Syntax cannot veto a fact that the last question names in full: at worst it is quoted."""
-        question, candidate = self.match.evidence.question, self.match.candidate
-        return self.logits[Output.MEANT] <= VETO and not (
-            candidate.covered and question.is_last and question.is_whole(candidate.matched)
-        )
-
-    def rank(self, syntax: float) -> tuple[int, float]:
-        sentence, wording, evidence, candidate = self.match
-        return sentence, syntax + wording / 2 + evidence.named(candidate) + candidate.covered
-
-
-@frozen
 class Addresser:
-    fact_index: FactIndex
-    vectors: Vectors
-    channel: Channel | IntegerChannel
-    settings: AddressedSettings
+    """For one state of the memory. Each prompt is addressed alone, whatever its batch."""
 
-    def of_prompts(self, prompts: Sequence[Prompt]) -> list[Plan | None]:
-        exact = [self.settings.verbatim and self.fact_index.asked(p.text) for p in prompts]
-        all_matches = [
-            [] if hit else self._find(p.text) for p, hit in zip(prompts, exact, strict=True)
-        ]
-        rows = zip(exact, self._accepted(all_matches), all_matches, prompts, strict=True)
-        return [
-            Plan((self.key(place),))
-            if place
-            else self._best(accepted) or self._volunteered(matches, prompt)
-            for place, accepted, matches, prompt in rows
-        ]
+    def __init__(self, search: Search, judge: Judge | None, settings: AddressedSettings) -> None:
+        self.search, self.index, self._settings = search, search.index, settings
+        self.scorer = Scorer(self.index, judge, settings.threshold)
+        self._relation_words = set(words(" ".join(self.index.relations)))
+        self.plan = lru_cache(4096)(self._plan)
 
-    def of_opening(self, sentence: str) -> Plan | None:
-        """The plan for an unfinished sentence of the reply, if its value is certain and due."""
-        plan = self._best(self._accepted([self._find(sentence)])[0])
-        return plan if plan and plan.sure and plan.due else None
+    def _plan(self, prompt: str) -> Plan | None:
+        try:
+            mentions = self.mentions(prompt)
+            return self._written_with(prompt, mentions) or self._by_meaning(prompt, mentions)
+        finally:
+            self.search.finish()
 
-    def key(self, place: Place, view: View = View.CURRENT) -> Key:
-        return Key(place, view, self.fact_index.label(place))
+    def mentions(self, prompt: str) -> list[Mention]:
+        return self.index.names.within(Typed(prompt, self.search.kind), self._relation_words)
 
-    def _accepted(self, matches: Sequence[Sequence[_Match]]) -> list[list[_Scored]]:
-        """Each text's paths that pass both scorers. Syntax scores all the texts in one batch."""
-        passed = [[m for m in row if m.wording > self.settings.threshold] for row in matches]
-        scored = iter(self._score_syntax([m for row in passed for m in row]))
-        return [[m for m in islice(scored, len(row)) if not m.vetoed] for row in passed]
-
-    def _best(self, accepted: Sequence[_Scored]) -> Plan | None:
-        if not accepted:
-            return None
-        (best, logits), hops_unclear = _chosen(accepted)
-        evidence, candidate, past = best.evidence, best.candidate, logits[Output.PREVIOUS]
-        path = candidate.path
-        if len(path) > 1 and past > SURE:  # it is unclear which hop's previous value is meant
-            return None
-        has_previous = len(path) == 1 and self.fact_index.read(path[0], View.PREVIOUS).assertion
-        hinted = evidence.hints_at_past(candidate)
-        plainly_past = past > SURE and hinted and evidence.question.is_last
-        # Do not abstain over a weak cue of the past, or over one in a loose match.
-        use_previous = past > 0 if has_previous else plainly_past and candidate.covered
-        time_clear = plainly_past if use_previous else past <= 0 and not hinted
-        path_clear = logits[Output.MEANT] > SURE and not hops_unclear
-        asked = evidence.question, candidate, self.fact_index.latest(path[-1])
-        sure = path_clear and time_clear and asks_no_more(*asked)
-        style = Style.BRIEF
-        if logits[Output.SENTENCE] > 0:
-            style = Style.MORE if logits[Output.MORE] > 0 else Style.SENTENCE
-        if style is Style.BRIEF:
-            sure &= evidence.question.words.isdisjoint(MORE_CUES.split())
-        else:  # in its own words, the model states old values as current and confuses hops
-            sure &= not use_previous and len(path) == 1
-        last = self.key(path[-1], View.PREVIOUS if use_previous else View.CURRENT)
-        return Plan((*map(self.key, path[:-1]), last), style, sure, sure and awaits_value(*asked))
-
-    def _volunteered(self, matches: Sequence[_Match], prompt: Prompt) -> Plan | None:
-        if not (prompt.as_turn and self.settings.volunteer):
-            return None
-        unfinished = is_opening(prompt.text)
-        eligible = [
-            m for m in matches if len(m.candidate.hops) == 1 and m.evidence.question.plainly_named
-        ]
-        # A record written as a sentence to finish matches any unfinished one about its subject.
-        completions = [m for m in eligible if unfinished and m.candidate.hops[0].relation.opens]
-        best = max(completions or eligible, key=lambda m: (m.sentence, m.wording), default=None)
-        if best and (completions or self._score_syntax([best])[0].logits[Output.OPEN] > 0):
-            return Plan((self.key(best.candidate.path[0]),), sure=False)
+    def _written_with(self, prompt: str, mentions: Sequence[Mention]) -> Plan | None:
+        """A record's own question needs no helper, unless its spelling is another subject's."""
+        for place in self.index.asked(prompt):
+            name = words(" ".join(self.index.name(place)))
+            alike = [mention for mention in mentions if words(" ".join(mention.name)) == name]
+            if not alike or any(place in self.index.about(m.name, m.spelling) for m in alike):
+                use = Use.VALUES if self.index.latest[place].value else Use.RECORDS
+                return Plan(((Key(place),),), use)
         return None
 
-    @torch.inference_mode()
-    def _find(self, text: str) -> list[_Match]:
-        """The paths that the text could mean, with their wording scores."""
-        text_items, settings = items(text), self.settings
-        # Text that runs on long after a name is about something else.
-        mentions = [
-            mention
-            for mention in self.fact_index.names.within(text_items)
-            if len(text_items) - mention.positions[-1] <= REACH
-            and self.fact_index.about(mention.name, mention.spelling(text_items))
-        ]
-        if settings.relation == "none" or not mentions:
-            return []
-        sentences, matches = list(accumulate(item.ends_sentence for item in text_items)), []
-        for mention in mentions[-MENTIONS:]:
-            evidence = Evidence(text_items, mention, self.fact_index, self.vectors)
-            sentence = sentences[mention.positions[-1]]
-            if settings.relation == "latest":
-                (latest,) = evidence.candidates(1, evidence.places[:1])
-                matches.append(_Match(sentence, inf, evidence, latest))
-                continue
-            is_label = settings.labels and evidence.question.is_label
-            candidates = evidence.candidates(settings.hops)
-            fits = np.array([fit for path in candidates for fit in path.fits])
-            scores = iter(self.channel.wording(torch.from_numpy(fits)).tolist())
-            for path in candidates:
-                wording = min(islice(scores, len(path.fits)))
-                # A loose match could only quote its record, which would not complete a label.
-                ruled_out = (
-                    path.names_other or (is_label and path.spare) or evidence.is_misattributed(path)
-                )
-                matches.append(_Match(sentence, -inf if ruled_out else wording, evidence, path))
-        return matches
+    def sentences(self, prompt: str, mentions: Sequence[Mention]) -> Iterator[Sentence]:
+        """None at all if the prompt has nothing to do with the memory."""
+        unbroken = [*(m.span for m in mentions), *Typed(prompt, self.search.kind).titles()]
+        spans, parts, about = sentences(prompt, unbroken), [], list[Name]()
+        for start, end in dict.fromkeys(spans[:SENTENCES] + spans[-SENTENCES:]):
+            text = Typed(prompt[start:end], self.search.kind)
+            own = [m.moved(-start) for m in mentions if start <= m.span[0] < end]
+            about = text.names() or about
+            parts.append((text, own, self.search.others(text, own, about)))
+        if not any(own or others for _, own, others in parts):
+            return
+        shown = [masked(text.text, [m.span for m in own[:1]], MASK) for text, own, _ in parts]
+        subject: list[Mention] = []
+        for (text, own, others), intents in zip(parts, self.search.intents(shown), strict=True):
+            asks = intents[Intent.REMARK] < LIKELY or bool(_QUESTION.search(text.text))
+            follows = asks and not own and not text.names()  # "I met Ada. Where does she live?"
+            subject = own or subject[:1]
+            candidates = [
+                candidate
+                for mention in (subject if own or follows else [])
+                for candidate in self.search.paths(text.text, mention, own)
+            ]
+            # "Who is Bo's boss?" does not ask whose boss Bo is.
+            reverse = [c for c in others if c.by_value and intents[Intent.REVERSE] > LIKELY]
+            if reverse and intents[Intent.REVERSE] > SURE:
+                candidates = []
+            if asks or own or len(parts) == 1:
+                candidates += [c for c in others if c in reverse or not (own and c.by_value)]
+            named = bool(own or (follows and subject))
+            yield Sentence(text.text, intents, asks, named, shortlist(candidates, intents))
 
-    @torch.inference_mode()
-    def _score_syntax(self, matches: Sequence[_Match]) -> list[_Scored]:
-        """Adds the syntax network's logits. It is the costliest step, so it runs last."""
-        if not matches:
-            return []
-        features = [match.evidence.features(match.candidate) for match in matches]
-        # Rounded, so that ties do not depend on a path's position in the batch.
-        logits = self.channel.syntax(*batched(features)).round(decimals=2).tolist()
-        if self.settings.relation == "latest":
-            logits = [[inf, *row[1:]] for row in logits]
-        return [_Scored(*pair) for pair in zip(matches, logits, strict=True)]
+    def _by_meaning(self, prompt: str, mentions: Sequence[Mention]) -> Plan | None:
+        parts = list(self.sentences(prompt, mentions))
+        uses = {Use.VERDICT: Intent.VERDICT, Use.RECORDS: Intent.TASK}
+        wanted = (use for use in uses if any(part.intents[uses[use]] > LIKELY for part in parts))
+        use = next(wanted, Use.VALUES)
+        hits = [(part, *hit) for part in parts for hit in self._chosen(part, use)]
+        if use is Use.VALUES:
+            hits = [hit for hit in hits if hit[0].asks] or hits
+        if not hits:
+            abstains = self._settings.abstain and any(part.named and part.asks for part in parts)
+            return Plan((), use) if abstains and use is Use.VALUES else None
+        chains = tuple(dict.fromkeys(self._chain(part, candidate) for part, candidate, _ in hits))
+        # A prompt that has the value already wants something else, such as a choice.
+        given = any(self._has_value(prompt, chain[-1]) for chain in chains)
+        if use is Use.VALUES and (given or not all(answers for _, _, answers in hits)):
+            use = Use.RECORDS
+        return Plan(chains, use)
 
+    def _chosen(self, part: Sentence, use: Use) -> list[tuple[Candidate, bool]]:
+        """The records to read, and whether each one's value answers the sentence."""
+        intents, ranked = part.intents, part.candidates
+        near = [c for c in ranked[:1] if encoder_odds(c, intents) >= self._settings.threshold]
+        if use is not Use.VALUES:  # a record need not answer a claim or a task, only bear on it
+            claimed = [c for c in ranked if self._has_value(part.text, Key(c.path[-1]))]
+            bearing = claimed or near or self.scorer.passing(ranked, intents, every=False)
+            return [(candidate, False) for candidate in bearing[:1]]
+        # Notes have no key, so a later one may correct an earlier.
+        notes = any(not self.index.latest[c.path[-1]].value for c in ranked[:1])
+        every = notes or intents[Intent.SEVERAL] > LIKELY
+        passed = self.scorer.passing(ranked, intents, every=every)
+        if not passed:  # the model may know a further hop, or what follows from a value
+            bears = intents[Intent.FURTHER] > SURE or any(map(self._has_rare_value, near))
+            return [(candidate, False) for candidate in near if bears]
+        if notes or (every and len(passed) > 1):
+            return [(candidate, False) for candidate in passed]
+        best = passed[0]
+        turned = best.by_value or intents[Intent.REVERSE] > LIKELY
+        more = intents[Intent.SEVERAL] + intents[Intent.FURTHER] * (len(best.path) == 1)
+        short = best.kind is Kind.FACT and more > SURE  # it may answer only part
+        return [(best, bool(self.index.latest[best.path[-1]].value) and not (turned or short))]
 
-def _chosen(accepted: Sequence[_Scored]) -> tuple[_Scored, bool]:
-    """The best path, and whether the number of hops is unclear.
+    def _has_rare_value(self, candidate: Candidate) -> bool:
+        """A question that names a value which the model has hardly seen is about its record."""
+        return candidate.by_value and self.search.calibration.is_rare(candidate.names[0])
 
-    If it is, the longer path is preferred, since quoting its records answers the shorter one too.
-    """
-    best = max(accepted, key=lambda s: s.rank(s.logits[Output.MEANT]))
-    if len(best.match.candidate.hops) == 1:  # single hops share one syntax, so wording decides
-        single = (s for s in accepted if len(s.match.candidate.hops) == 1)
-        best = max(single, key=lambda s: s.rank(min(s.logits[Output.MEANT], SURE)))
-    extensions = [
-        s
-        for s in accepted
-        if s.match.candidate.path[:-1] == best.match.candidate.path and s.logits[Output.MEANT] > 0
-    ]
-    longer = max(extensions, key=lambda s: s.match.wording, default=None)
-    return longer if longer and longer.match.wording > 0 else best, longer is not None
+    def _has_value(self, text: str, key: Key) -> bool:
+        held = self.index.held(*key)
+        return any(names(without(text, [entry.subject], ""), entry.value) for entry in held)
+
+    def _chain(self, part: Sentence, candidate: Candidate) -> tuple[Key, ...]:
+        """A question seldom asks for a previous value where there is none, so that needs more."""
+        *earlier, last = candidate.path
+        needed = LIKELY if self.index.held(last, View.PREVIOUS) else SURE
+        previous = part.intents[Intent.PREVIOUS] > needed and self._is_present(last)
+        return *map(Key, earlier), Key(last, View.PREVIOUS if previous else View.CURRENT)
+
+    def _is_present(self, place: Place) -> bool:
+        """False for a record that is itself about the past, as a former job is, and for a note."""
+        entry = self.index.latest[place]
+        text = without(next(iter(entry.questions), entry.statement), [entry.subject], MASK)
+        return bool(entry.value) and self.search.intents([text])[0][Intent.PREVIOUS] <= LIKELY

@@ -1,90 +1,126 @@
-"""The plugin's hooks. The residual site forms addresses, and the logits site forces tokens."""
+"""The plugin's hooks. The address forms at the prompt site, and the reader's sites follow it."""
 
-from collections.abc import Iterable, Sequence
-from functools import cache, cached_property, partial
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
 from typing import Any, cast
 
 import attrs
 import torch
-from torch import Tensor, nn
+from attrs import field, frozen
+from torch import nn
 
 from memrig import (
+    ABSTENTION,
     Address,
+    Encoder,
     Footprint,
     Host,
-    LogitsSite,
+    InputError,
+    Judge,
     ModulePlugin,
+    PromptSite,
     Query,
     Reading,
     Record,
     RecordPlugin,
-    Register,
     ResidualSite,
     Shared,
     Site,
+    Snapshot,
     Status,
     View,
+    as_list,
+    as_sentence,
+    facts_before,
     hookimpl,
+    names,
+    next_tokens,
 )
-from memrig_addressed import boundaries, channel_training, reader_training
-from memrig_addressed.addressing import Addresser, Key, Plan
-from memrig_addressed.channel import Channel, IntegerChannel
-from memrig_addressed.index import Entry, FactIndex
-from memrig_addressed.reader import Reader
-from memrig_addressed.reply import IDLE, ReplyController, ReplyState, exchanges
+from memrig_addressed.addressing import Addresser, Key, Plan, Use
+from memrig_addressed.calibration import MASK, Calibration, calibrate
+from memrig_addressed.index import Entry, Index
+from memrig_addressed.reader import Reader, train_reader
+from memrig_addressed.search import Search
 from memrig_addressed.settings import AddressedSettings
-from memrig_addressed.vectors import Vectors
 
-FORCING_BOOST = 100
-"""Added to the logit of a forced token."""
+TRACED_HOPS = 8
 
-States = Sequence[Sequence[ReplyState]]
-"""[B][T]. Also the carry: each row continues from its last state."""
+
+@frozen
+class Hop:
+    """What one lookup reads. Two are equal if their keys are."""
+
+    keys: tuple[Key, ...]
+    label: str = field(eq=False)
+    plan: Plan = field(eq=False)
+
+    def __str__(self) -> str:
+        return self.label
 
 
 class Addressed(RecordPlugin[Entry], ModulePlugin):
-    """An exact store, addressed by a subject's name and a learned relation, read in the model."""
+    """An exact store, addressed by a subject's name and a question's meaning, read in the model."""
 
     Settings = AddressedSettings
     settings: AddressedSettings
+    presets = {  # noqa: RUF012
+        "multilingual": {
+            "settings": {
+                "encoder": "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
+                "judge": "",
+            }
+        }
+    }
     bounded_by = "capacity"
     lists = "always"
     defers_index = True
 
-    @property
-    def fact_index(self) -> FactIndex:
-        self.ensure_indexed()
-        return self._index
+    @classmethod
+    def upgrade(cls, settings: Mapping[str, Any], snapshot: Snapshot) -> tuple[Any, Snapshot]:
+        """Before 0.9.0 the records were the same, and the shared parts were others."""
+        if "encoder" in settings:
+            return settings, snapshot
+        kept = {name: settings[name] for name in ("capacity", "hops", "shared_seed")}
+        rehearsals = min(settings["rehearsals"], AddressedSettings().rehearsals)
+        return kept | {"rehearsals": rehearsals}, Snapshot({}, snapshot.data)
 
     @hookimpl
     def attach(self, host: Host) -> list[Site]:
-        layer = 4 * host.depth // 5 if self.settings.layer is None else self.settings.layer
-        self.settings = attrs.evolve(self.settings, layer=layer)
-        seed = self.settings.shared_seed
+        settings, device = self.settings, str(host.device)
+        if host.depth < 2:
+            raise InputError("addressed needs a model with two layers or more")
+        layer = settings.layer or 9 * host.depth // 10
+        self.settings = attrs.evolve(settings, layer=layer)
         self.host, self.site = host, ResidualSite(layer)
-        # Addresses are formed on the CPU: they are a few hundred numbers.
-        self.vectors, self.channel = Vectors(host), Channel(seed)
-        self.reader = Reader(host, seed).to(host.device)
-        self.module = nn.ModuleDict(
-            {"vectors": self.vectors, "channel": self.channel, "reader": self.reader}
-        )
-        return [self.site, LogitsSite()] if self.settings.insist else [self.site]
+        self.probed = ResidualSite(min(host.depth // 2, layer - 1))
+        self.encoder = Encoder(settings.encoder, device)
+        self.judge = Judge(settings.judge, device) if settings.judge else None
+        self.calibration = Calibration(self.encoder.encode([MASK]).shape[1], host.chat)
+        self.reader = Reader(host).to(host.device)
+        self.module = nn.ModuleDict({"calibration": self.calibration, "reader": self.reader})
+        return [PromptSite(), self.probed, self.site] if settings.steer else [PromptSite()]
 
     @hookimpl
     def prepare(self, shared: Shared) -> None:
-        host, settings, seed = self.host, self.settings, self.settings.shared_seed
-        channel = shared.get(
-            "channel",
-            {"drills": settings.drills, "seed": seed},
-            lambda: channel_training.train_channel(host, settings.drills, seed),
+        size, seed = self.settings.rehearsals, self.settings.shared_seed
+        recipe = {"size": size, "seed": seed}
+        calibration = shared.get(
+            "calibration",
+            recipe | {"encoder": self.encoder.encode([MASK])[0, :8].round(3).tolist()},
+            lambda: calibrate(self.encoder, self.host.chat, size, seed),
         )
         reader = shared.get(
             "reader",
-            {"layer": settings.layer, "rehearsals": settings.rehearsals, "seed": seed},
-            lambda: reader_training.train_reader(shared, self.site, settings.rehearsals, seed),
+            recipe | {"layer": self.site.layer},
+            lambda: train_reader(shared, self.site, self.probed, size, seed),
         )
-        self.module.load_state_dict({**channel, **reader})
-        self.clear()
+        self.module.load_state_dict({**calibration, **reader})
+
+    @hookimpl
+    def restore(self, snapshot: Snapshot) -> None:
+        if not snapshot.tensors:  # `upgrade` has dropped them
+            self.prepare(Shared(self.host, type(self)))
+        super().restore(Snapshot(snapshot.tensors or self.module.state_dict(), snapshot.data))
 
     def entries(self, records: Sequence[Record]) -> Iterable[Entry]:
         return map(Entry.of, records)
@@ -93,156 +129,158 @@ class Addressed(RecordPlugin[Entry], ModulePlugin):
         return Entry(*data)
 
     def clear(self) -> None:
-        self._index = FactIndex(self.settings.capacity, interrupted=self.settings.interrupted)
-        self.vectors.clear()
-        vars(self).pop("controller", None)
+        self._index = Index(self.settings.capacity)
+        self.encoder.kept.clear()
+        vars(self).pop("addresser", None)
 
     def add(self, entries: Sequence[Entry]) -> None:
         for entry in entries:
             self._index.write(entry)
+        vars(self).pop("addresser", None)
+
+    @property
+    def index(self) -> Index:
+        self.ensure_indexed()
+        return self._index
+
+    @cached_property
+    def addresser(self) -> Addresser:
+        search = Search(self.index, self.encoder, self.calibration, self.settings.hops)
+        return Addresser(search, self.judge, self.settings)
 
     @hookimpl
     def address(self, query: Query) -> Address:
-        return self._address(query, None)
+        if query.site != PromptSite():
+            return self._in_the_model(query)
+        if query.hop:
+            return self._hop(query, cast(Sequence[Plan | None], query.carry))
+        return self._hop(query, [self.addresser.plan(question) for question in query.questions])
 
     @hookimpl
     def locate(self, query: Query, ids: Sequence[tuple[str, ...]]) -> Address:
-        return self._address(query, [self._plan(row_ids) for row_ids in ids])
+        if query.site != PromptSite():
+            return self._in_the_model(query)
+        return self._hop(query, [self._plan_for(row) for row in ids])
 
     @hookimpl
     def read(self, address: Address, query: Query) -> Reading:
-        if query.site == LogitsSite():
-            return Reading(self._boost(query), status=Status.NONE)
-        states = cast(States, address.carry)
-        if address.keys is None:
+        if query.site == PromptSite():
+            return self._lookup(address, query)
+        if query.site == self.probed or address.carry is None:
             return Reading()
-        keys = cast(Sequence[Sequence[Key | None]], address.keys)
-        registers = [[self.controller.read(key) if key else None for key in row] for row in keys]
-        further = [
-            [state.fresh and len(state.keys) > query.hop + 1 for state in row] for row in states
-        ]
-        follow_up = None
-        if any(map(any, further)):
-            follow_up = attrs.evolve(query, carry=states, mask=query.mask.new_tensor(further))
-        return Reading(
-            self._steering(query, states),
-            status=[[reg.status if reg else Status.NONE for reg in row] for row in registers],
-            records=[[_records(reg) for reg in row] for row in registers],
-            follow_up=follow_up,
-        )
+        assert query.hidden is not None
+        tokens = next_tokens(query, address.carry)
+        b, t = (tokens >= 0).nonzero().T
+        if not len(b):
+            return Reading()
+        added = self.reader(query.hidden[b, t], tokens[b, t]).detach()
+        value = added.new_zeros(query.hidden.shape).index_put_((b, t), added)
+        return Reading(value, status=Status.NONE)
+
+    @hookimpl
+    def helpers(self) -> dict[str, int]:
+        return self.encoder.size | (self.judge.size if self.judge else {})
 
     @hookimpl
     def footprint(self) -> Footprint:
-        touched = sum(parameter.numel() for parameter in self.parameters())
-        return Footprint(touched=touched, softmax=False, matrix_products=True, floats=True)
+        touched = sum(self.helpers().values()) + sum(p.numel() for p in self.parameters())
+        return Footprint(touched=touched, softmax=True, matrix_products=True, floats=True)
 
     @hookimpl
     def diagnostics(self) -> dict[str, Any]:
-        store = self.fact_index.store
+        store = self.index.store
         return {"keys": len(store), "evicted_by": list(store.evicted.values())}
 
-    @cached_property
-    def controller(self) -> ReplyController:
-        channel = IntegerChannel(self.channel) if self.settings.integer else self.channel
-        return ReplyController(
-            self.host.chat, Addresser(self.fact_index, self.vectors, channel, self.settings)
-        )
+    def _plan_for(self, ids: Sequence[str]) -> Plan | None:
+        index, keys = self.index, dict[Key, None]()
+        for entry in (index.entries[id] for id in ids if id in index.entries):
+            place = tuple(entry.key)
+            previous = entry in index.held(place, View.PREVIOUS)
+            keys[Key(place, View.PREVIOUS if previous else View.CURRENT)] = None
+        has_value = bool(keys) and bool(index.latest[[*keys][-1].place].value)
+        return Plan((tuple(keys),), Use.VALUES if has_value else Use.RECORDS) if keys else None
 
-    @cached_property
-    def _boundary_signs(self) -> dict[boundaries.Boundary, dict[int, int]]:
-        return boundaries.signs(self.host.chat)
+    def _hop(self, query: Query, plans: Sequence[Plan | None]) -> Address:
+        """Each key is a hop of its own in the trace, and the last hop has all that are left."""
+        hops: list[list[Hop | None]] = []
+        for plan in plans:
+            stop = None if query.hop + 1 == TRACED_HOPS else query.hop + 1
+            keys = tuple(_keys(plan)[query.hop : stop])
+            label = "; ".join(map(self._label, keys)) or "nothing stored"
+            hops.append([Hop(keys, label, plan) if plan and (keys or not query.hop) else None])
+        return Address(keys=hops, carry=plans)
 
-    def _plan(self, ids: Sequence[str]) -> Plan | None:
-        keys = []
-        for place, id in (
-            (tuple(self.fact_index.journal[id].key), id)
-            for id in ids
-            if id in self.fact_index.journal
-        ):
-            before = self.fact_index.read(place, View.PREVIOUS)
-            view = View.PREVIOUS if id in _records(before) else View.CURRENT
-            keys.append(self.controller.addresser.key(place, view))
-        return Plan(tuple(dict.fromkeys(keys))) if keys else None
+    def _label(self, key: Key) -> str:
+        label = self.index.label(key.place)
+        return label if key.view is View.CURRENT else f"{label} ({key.view})"
 
-    def _address(self, query: Query, known: Sequence[Plan | None] | None) -> Address:
-        if query.site == LogitsSite():
+    def _lookup(self, address: Address, query: Query) -> Reading:
+        texts, statuses, records = [], [], []
+        for (hop,) in cast(Sequence[Sequence[Hop | None]], address.keys):
+            keys, in_prompt = hop.keys if hop else (), hop and self._use(hop.plan) is not Use.VALUES
+            texts.append(self._records_text(hop.plan) if hop and in_prompt else None)
+            missing = Status.ABSENT if hop else Status.NONE
+            statuses.append([self.index.read(*keys[0]).status if keys else missing])
+            records.append([tuple(entry.id for key in keys for entry in self.index.held(*key))])
+        plans = cast(Sequence[Plan | None], address.carry)
+        further = [[query.hop + 1 < min(len(_keys(plan)), TRACED_HOPS)] for plan in plans]
+        follow_up = attrs.evolve(query, carry=plans, mask=query.mask.new_tensor(further))
+        return Reading(texts, status=statuses, records=records, follow_up=follow_up)
+
+    def _use(self, plan: Plan) -> Use:
+        return plan.use if self.settings.steer else Use.RECORDS
+
+    def _records_text(self, plan: Plan) -> str | None:
+        lines = []
+        for key in dict.fromkeys(_keys(plan)):
+            for entry in self.index.held(*key):
+                line = entry.statement
+                if entry.subject and not names(line, entry.value):
+                    line = as_sentence(f"{self.index.label(key.place)}: {entry.value}")
+                lines.append(line if key.view is View.CURRENT else f"Formerly: {line}")
+        return facts_before(lines, raw=self.host.chat.raw) if lines else None
+
+    def _in_the_model(self, query: Query) -> Address:
+        """The carry is the probe's log-odds at one site, and the reader's tokens at the other."""
+        if query.carry is not None:
+            return Address(carry=query.carry)
+        hops = cast(Sequence[Sequence[Hop | None]], query.upstream[PromptSite()].keys)
+        if not any(hop for (hop,) in hops):
             return Address()
-        states = cast(States, query.carry) if query.hop else self._states(query, known)
-        if all(state is IDLE for row in states for state in row):
-            return Address(carry=states)
+        assert query.hidden is not None
+        if query.site == self.probed:
+            with torch.no_grad():
+                return Address(carry=self.reader.agrees(query.hidden[query.step == 0]).tolist())
+        odds = cast(Sequence[float], query.upstream[self.probed].carry)
+        rows = zip(
+            hops, odds, query.tokens, query.token_mask, query.step[:, -1].tolist(), strict=True
+        )
         return Address(
-            keys=[[_key(state, query.hop) for state in row] for row in states], carry=states
+            carry=[
+                self._tokens(hop.plan, agrees, tokens[mask].tolist()[: -replied or None])
+                if hop
+                else []
+                for (hop,), agrees, tokens, mask, replied in rows
+            ]
         )
 
-    def _states(self, query: Query, known: Sequence[Plan | None] | None) -> States:
-        assert query.hidden is not None
-        steps, controller = query.step.tolist(), self.controller
-        replying = max(max(row[-1] for row in steps), 1)
-        due = (self.reader.due(query.hidden[:, -replying:]) > 0).tolist()
-        histories = cache(partial(exchanges, query))  # an idle token does not need them
-        starting = [b for b, row_steps in enumerate(steps) if 0 in row_steps]
-        plans = [known[b] for b in starting] if known else None
-        initial = iter(controller.initial_states([histories()[b][0] for b in starting], plans))
-        states = []
-        for b, row_steps in enumerate(steps):
-            state, row = IDLE if query.carry is None else cast(States, query.carry)[b][-1], []
-            for t, step in enumerate(row_steps, start=-len(row_steps)):
-                if step == 0:
-                    state = next(initial)
-                elif step > 0 and (state is not IDLE or due[b][t]):
-                    state = controller.next_state(state, histories()[b][1][:step], due=due[b][t])
-                row.append(state)
-            states.append(row)
-        return states
-
-    def _steering(self, query: Query, states: States) -> Tensor | None:
-        assert query.hidden is not None
-        active = [
-            (b, t, state.waiting, state.forced[0] if state.forced else -1)
-            for b, row in enumerate(states)
-            for t, state in enumerate(row)
-            if state.waiting or state.forced
-        ]
-        if not (active and self.settings.steer):
-            return None
-        b, t, waiting, tokens = query.tokens.new_tensor(active).T
-        with torch.no_grad():
-            added: Tensor = self.reader(query.hidden[b, t], waiting, tokens)
-        return added.new_zeros(query.hidden.shape).index_put_((b, t), added)
-
-    def _boost(self, query: Query) -> Tensor | None:
-        assert query.scores is not None
-        width = query.scores.shape[1]
-        boosts = [
-            (b, t, token, sign * FORCING_BOOST)
-            for b, row in enumerate(cast(States, query.upstream[self.site].carry))
-            for t, state in enumerate(row[-width:])
-            for token, sign in self._signs(state).items()
-        ]
-        if not boosts:
-            return None
-        table = query.tokens.new_tensor(boosts).T
-        return torch.sparse_coo_tensor(
-            table[:3], table[3].float(), query.scores.shape, check_invariants=True
-        )
-
-    def _signs(self, state: ReplyState) -> dict[int, int]:
-        """The tokens to boost (1) and to suppress (-1)."""
-        if state.forced:
-            return {state.forced[0]: 1}
-        stops = self.host.chat.stops if state.goes_on or state.waiting else ()
-        return (self._boundary_signs[state.boundary] if state.boundary else {}) | dict.fromkeys(
-            stops, -1
-        )
+    def _tokens(self, plan: Plan, agrees: float, prompt: list[int]) -> list[int]:
+        """What the reader steers the reply's opening to."""
+        chat = self.host.chat
+        turn = chat.last_turn(prompt)
+        at_start = turn.reply_start == len(prompt)
+        if plan.use is Use.VERDICT and at_start and not turn.lead:
+            return chat.reply("", "Yes" if agrees > 0 else "No")[:-1]
+        if plan.use is not Use.VALUES:
+            return []
+        lists = [as_list(e.value for e in self.index.held(*chain[-1])) for chain in plan.chains]
+        text = " ".join(as_sentence(values or ABSTENTION) for values in lists or [""])
+        text = text if chat.templated else " ".join(text.split())  # a blank line would end it
+        if at_start:
+            return [*turn.lead, *chat.reply("", text)]
+        spaced = chat.tokenizer.decode(prompt[-1:])[-1:].isspace()  # a running text goes on
+        return chat.continuation(text if spaced else f" {text}")
 
 
-def _records(register: Register | None) -> tuple[str, ...]:
-    assertion = register.assertion if register else None
-    return tuple(member.record for member in assertion.all) if assertion else ()
-
-
-def _key(state: ReplyState, hop: int) -> Key | None:
-    """Each hop is looked up once, where the address forms. Later tokens read the last key."""
-    if state.fresh:
-        return state.keys[hop] if hop < len(state.keys) else None
-    return state.keys[-1] if state.keys else None
+def _keys(plan: Plan | None) -> list[Key]:
+    return [key for chain in plan.chains for key in chain] if plan else []

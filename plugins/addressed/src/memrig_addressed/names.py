@@ -1,117 +1,156 @@
-"""The exact half of an address: a name is an n-let, the tuple of its words' prime ids."""
+"""Finding stored subjects in a text. Every word must be spelt as stored: nothing is fuzzy."""
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Container, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from memrig import PrimeRegistry
-from memrig_addressed.text import Item
+from memrig_addressed.examples import WordKind
+from memrig_addressed.text import Span, Typed, Word, split
 
-NLet = tuple[int, ...]
-Spelling = tuple[str, ...]
-"""A name's words as they were typed."""
-LONG_NAME, INTERRUPTIONS = 3, 4
-_JOINING = ("the", "of", "at", "and")
+Name = tuple[str, ...]
+"""The keys of its words."""
+LONGEST = 32
+"""In words."""
 
 
 class Mention(NamedTuple):
-    name: NLet
-    positions: tuple[int, ...]
-    """Its item positions in the text."""
-    loose: bool = False
-    """True if other words interrupt it, or it has an extra "s"."""
+    name: Name
+    span: Span
+    """With any title."""
+    spelling: tuple[str, ...]
 
-    def spelling(self, text: Sequence[Item]) -> Spelling:
-        return spelling([text[position] for position in self.positions])
+    def moved(self, by: int) -> "Mention":
+        return self._replace(span=(self.span[0] + by, self.span[1] + by))
 
 
-class _Index:
-    """N-lets and all their prefixes, so that a scan's cost does not grow with their number."""
+def name_of(parts: Iterable[Word]) -> Name:
+    return tuple(word.key for word in parts)
 
-    def __init__(self) -> None:
-        self.names: dict[NLet, NLet] = {}
-        self._prefixes: set[NLet] = set()
 
-    def add(self, nlet: NLet, name: NLet) -> None:
-        self.names.setdefault(nlet, name)
-        self._prefixes.update(nlet[:stop] for stop in range(1, len(nlet) + 1))
-
-    def scan(
-        self, primes: Sequence[tuple[int, int]], text: Sequence[Item], spare: int
-    ) -> Iterator[Mention]:
-        """`primes` holds each word's (position, prime). Up to `spare` words may be skipped."""
-        for first in range(len(primes)):
-            nlet: NLet = ()
-            positions, left = list[int](), spare
-            for position, prime in (primes[index] for index in range(first, len(primes))):
-                if (*nlet, prime) in self._prefixes:
-                    nlet = (*nlet, prime)
-                    positions.append(position)
-                    if nlet in self.names:
-                        yield Mention(self.names[nlet], tuple(positions), bool(spare))
-                elif nlet and left and text[position].word.islower() and not text[position].capital:
-                    left -= 1
-                else:
-                    break
+def _spellings(parts: Sequence[Word]) -> set[str]:
+    """With punctuation as a space, and left out: CX-7 is "cx 7" and "cx7"."""
+    closed = (f" {w.key}" if any(map(str.isspace, w.gap)) else w.key for w in parts)
+    return {" ".join(name_of(parts)), "".join(closed).strip()}
 
 
 class Names:
-    """Exact name lookup: Ana Lee is neither Lee Ana nor Ana Leo. A leading "the" is ignored."""
+    def __init__(self) -> None:
+        self._by_spelling: dict[str, set[Name]] = defaultdict(set)
+        self._by_word: dict[str, set[Name]] = defaultdict(set)
+        self._capitalised: set[Name] = set()
+        self._longest = 0
 
-    def __init__(self, *, interrupted: bool = True) -> None:
-        self._primes = PrimeRegistry()
-        self._whole, self._long = _Index(), _Index()
-        self._interrupted = interrupted
+    def add(self, subject: str) -> list[Word]:
+        name = name_of(parts := split(subject))
+        for spelling in _spellings(parts):
+            self._by_spelling[spelling].add(name)
+        if subject != subject.lower():  # or else it is no name, and a part says little
+            self._capitalised.add(name)
+            for word in name:
+                self._by_word[word].add(name)
+        self._longest = min(max(self._longest, len(name)), LONGEST)
+        return parts
 
-    def register(self, name: Sequence[Item]) -> NLet:
-        parts = _words(name)
-        nlet = tuple(self._primes.register(item.word) for item in parts)
-        self._whole.add(nlet, nlet)
-        content = tuple(p for p, item in zip(nlet, parts, strict=True) if item.kind not in _JOINING)
-        if self._interrupted and len(content) >= LONG_NAME:
-            self._long.add(content, nlet)
-        return nlet
+    def add_alias(self, alias: str, name: Name) -> None:
+        for spelling in _spellings(parts := split(alias)):
+            self._by_spelling[spelling].add(name)
+        self._longest = min(max(self._longest, len(parts)), LONGEST)
 
-    def find(self, name: Sequence[Item]) -> NLet:
-        return tuple(self._primes.find(item.word) or 0 for item in _words(name))
+    def within(self, text: Typed, relation_words: Container[str]) -> list[Mention]:
+        """In order. A whole name comes before a part, and a longer one before a shorter."""
+        mentions, taken, inside = [], set[int](), set[int]()
+        for candidates in (self._whole(text), self._parts(text)):
+            for places, name in sorted(candidates, key=lambda pair: -len(pair[0])):
+                if not taken.isdisjoint(places) or inside.issuperset(places):
+                    continue
+                casual = name in self._capitalised and text.words[places[0]].typed.islower()
+                if wide := _standing_alone(text, places, name, relation_words, casual=casual):
+                    spelling = tuple(text.words[n].typed for n in places)
+                    mentions.append(Mention(name, text.span(wide), spelling))
+                    taken.update(wide)
+                inside.update(places)
+        return sorted(mentions, key=lambda mention: mention.span)
 
-    def within(self, text: Sequence[Item]) -> list[Mention]:
-        """The mentions in a text, in order, except those inside a longer one."""
-        primes = [(n, self._prime(item.word)) for n, item in enumerate(text) if item.word]
-        mentions = list(self._whole.scan(primes, text, 0))
-        whole = {mention.name for mention in mentions}
-        content = [pair for pair in primes if text[pair[0]].kind not in _JOINING]
-        mentions += [
-            m for m in self._long.scan(content, text, INTERRUPTIONS) if m.name not in whole
-        ]
-        mentions = [
-            m._replace(loose=m.loose or self.find([text[n] for n in m.positions]) != m.name)
-            for m in mentions
-            if any(_could_name(text, position) for position in m.positions)
-        ]
-        kept, reach = [], -1
-        for mention in sorted(mentions, key=lambda m: (m.positions[0], -m.positions[-1])):
-            if mention.positions[-1] > reach:
-                kept.append(mention)
-                reach = mention.positions[-1]
-        return kept
+    def _whole(self, text: Typed) -> Iterator[tuple[range, Name]]:
+        parts = text.words
+        for first in range(len(parts)):
+            spaced = closed = ""
+            for last, word in enumerate(parts[first : first + self._longest + 2], start=first):
+                spaced = f"{spaced} {word.key}".lstrip()
+                closed = f"{closed} " if any(map(str.isspace, word.gap)) else closed
+                closed = (closed + word.key).lstrip()
+                if names := self._by_spelling.get(spaced) or self._by_spelling.get(closed):
+                    own = name_of(parts[first : last + 1])
+                    if own in names or len(names) == 1:
+                        yield range(first, last + 1), own if own in names else min(names)
 
-    def _prime(self, word: str) -> int:
-        """0 if the word is in no name. A possessive may lack its apostrophe."""
-        return self._primes.find(word) or self._primes.find(word.removesuffix("s")) or 0
-
-
-def _could_name(text: Sequence[Item], position: int) -> bool:
-    """A function word such as "it" or "who" is a name only if capitalised in mid-sentence."""
-    item, following = text[position], [after.kind for after in text[position + 1 : position + 2]]
-    inside = position > 0 and not text[position - 1].ends_sentence
-    possessive = item.kind == "modal" and following == ["s"]  # Will's, May's
-    return item.is_open or (item.capital and (inside or possessive))
+    def _parts(self, text: Typed) -> Iterator[tuple[range, Name]]:
+        """Runs of words that one subject alone has, in their order."""
+        parts = name_of(text.words)
+        for first, word in enumerate(parts):
+            owners, last = self._by_word.get(word, set()), first
+            while owners:
+                if len(owners) == 1:
+                    (name,), run = owners, parts[first : last + 1]
+                    rest = iter(name)
+                    in_order = all(word in rest for word in run)
+                    most = len(run) > 1 and 3 * len("".join(run)) > 2 * len("".join(name))
+                    if in_order and (most or _is_distinctive(text, first, last)):
+                        yield range(first, last + 1), name
+                last += 1
+                following = self._by_word.get(parts[last], set()) if last < len(parts) else set()
+                owners = owners & following if last - first < LONGEST else set()
 
 
-def spelling(name: Sequence[Item]) -> Spelling:
-    return tuple(item.typed for item in _words(name))
+def _is_distinctive(text: Typed, first: int, last: int) -> bool:
+    named = all(text.is_name(n, casual=True) for n in (first, last))
+    return named and len(text.words[last].key) > 1 and text.kind(last) is not WordKind.TITLE
 
 
-def _words(name: Sequence[Item]) -> list[Item]:
-    parts = [item for item in name if item.word]
-    return parts[1:] if len(parts) > 1 and parts[0].kind == "the" else parts
+def _standing_alone(
+    text: Typed, places: range, name: Name, relation_words: Container[str], *, casual: bool
+) -> range | None:
+    """The mention with its title or initial. None if it is part of some other, longer name."""
+    parts, first, stop = text.words, places.start, places.stop
+    dropped = [word for word in name if word not in name_of(parts[first:stop])]
+    if first and parts[first].gap.strip() in ("", "."):
+        before = parts[first - 1]
+        if len(before.typed) == 1 and before.typed.isupper() and "." in parts[first].gap:
+            if not any(word.startswith(before.key) for word in dropped):
+                return None
+            first -= 1
+        elif (casual or before.typed[0].isupper()) and text.kind(first - 1) is WordKind.TITLE:
+            titles = [word for word in dropped if text.classify(word) is WordKind.TITLE]
+            if not all(_same_title(title, before.key) for title in titles):
+                return None
+            return range(first - 1, stop) if _ends(text, stop, relation_words, casual) else None
+
+    if text.joined(first) and text.is_name(first - 1, casual=casual):
+        return None
+    if _linked(text, first - 1, first - 2, relation_words):
+        return None
+    return range(first, stop) if _ends(text, stop, relation_words, casual) else None
+
+
+def _ends(text: Typed, stop: int, relation_words: Container[str], casual: bool) -> bool:
+    if not text.joined(stop):
+        return True
+    numbered = text.words[stop].key[:1].isdigit()
+    named = numbered or text.is_name(stop, casual=casual and len(text.words[stop].key) > 1)
+    return not (named or _linked(text, stop, stop + 1, relation_words))
+
+
+def _linked(text: Typed, middle: int, far: int, relation_words: Container[str]) -> bool:
+    """As "Bank" is to "Pell" in the Bank of Pell, and "Mayor" and "CEO" are not."""
+    if not (text.joined(middle) and text.joined(middle + 1) and text.capitalised(far)):
+        return False
+    word = text.words[far]
+    role = word.typed.isupper() or word.key in relation_words
+    return not role and text.kind(middle) is WordKind.PARTICLE
+
+
+def _same_title(one: str, other: str) -> bool:
+    """Dr is Doctor, and Mr is not Mrs."""
+    short, long = sorted((one, other), key=len)
+    rest = iter(long)
+    return short == long or (len(long) > len(short) + 1 and all(c in rest for c in short))

@@ -1,47 +1,111 @@
-"""The vector that is added to the residual stream, scaled by the hidden state's RMS.
+"""What is added to the residual stream, and its one-off training on generated examples.
 
-    while the model leads up to the value    a small MLP of the state, which keeps it on course
-    while a value is forced                  a projection of its next token's embedding
+    a value      at each step, a projection of its next token's embedding, scaled to the state
+    a verdict    the same for "Yes" or "No", by a linear probe of the model's own state half way up
 
-`due` is a linear probe of the same state: does a value come next?
+A small model with the record in its prompt holds in that state whether a claim agrees with it, and
+still answers yes to nearly everything.
 """
+
+import random
+from collections.abc import Mapping
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from memrig import Host
+from memrig import Host, ResidualSite, Shared, Tokens, facts_before, mean_cross_entropy, whitener
+from memrig_addressed import examples
+from memrig_addressed.calibration import classifier, linear
+from memrig_addressed.examples import FRAMES, Intent
 
-BOTTLENECK = 32
+VALUE_TOKENS, BATCH, EPOCHS = 10, 8, 2
+LEARNING_RATE = 0.02
 
 
 class Reader(nn.Module):
-    def __init__(self, host: Host, seed: int) -> None:
+    def __init__(self, host: Host) -> None:
         super().__init__()
         # Not registered, since it belongs to the base model.
         self._embeddings: Tensor = host.model.get_output_embeddings().weight.detach()
-        size, generator = host.hidden_size, torch.Generator().manual_seed(seed)
-        self.down = nn.Parameter(torch.randn(BOTTLENECK, size, generator=generator) * size**-0.5)
-        self.up = nn.Parameter(torch.zeros(size, BOTTLENECK))
-        self.lead = nn.Parameter(torch.zeros(size))
-        # Initialised to point at the token's embedding, with the norm of the hidden state.
-        self.projection = nn.Parameter(torch.eye(size, self._embeddings.shape[1]) * size**0.5)
-        self.probe = nn.Parameter(torch.zeros(size + 1))
-        self.centre: Tensor
-        self.register_buffer("centre", self._embeddings[::16].float().mean(0).cpu())
+        size, width = host.hidden_size, self._embeddings.shape[1]
+        self.projection = nn.Parameter(torch.zeros(width, size))
+        self.offset = nn.Parameter(torch.zeros(size))
+        self.gain = nn.Parameter(torch.full((size,), 2.5))
+        self.verdict = nn.Parameter(torch.zeros(size + 1, 2))
 
-    def due(self, hidden: Tensor) -> Tensor:
-        return normalised(hidden) @ self.probe[1:] + self.probe[0]
+    def forward(self, hidden: Tensor, tokens: Tensor) -> Tensor:
+        """[N, D] from [N, D] states, and the token that each should predict."""
+        projected = self._embeddings[tokens].float() @ self.projection + self.offset
+        length: Tensor = hidden.float().norm(dim=-1, keepdim=True)
+        return functional.normalize(projected, dim=-1) * self.gain * length
 
-    def forward(self, hidden: Tensor, waiting: Tensor, tokens: Tensor) -> Tensor:
-        """[N, D] from [N, D] states. `tokens` is -1 where nothing is forced."""
-        embedded = functional.normalize(self._embeddings[tokens].float() - self.centre, dim=-1)
-        added = (tokens >= 0)[:, None] * embedded @ self.projection.T
-        if waiting.any():
-            mlp = functional.gelu(normalised(hidden) @ self.down.T) @ self.up.T / 8
-            added = added + waiting[:, None] * (self.lead + mlp)
-        return added * hidden.float().square().mean(1, keepdim=True).sqrt()
+    def agrees(self, hidden: Tensor) -> Tensor:
+        """The log-odds of yes."""
+        return linear(self.verdict, _normalised(hidden)).diff()[..., 0]
 
 
-def normalised(hidden: Tensor) -> Tensor:
+def train_reader(
+    shared: Shared, site: ResidualSite, probed: ResidualSite, size: int, seed: int
+) -> Mapping[str, Tensor]:
+    reader, rng = Reader(shared.host).to(shared.host.device), random.Random(seed)
+    with torch.no_grad():
+        reader.verdict.copy_(_verdict_probe(shared.host, probed, size, rng))
+        sample = reader._embeddings[:: len(reader._embeddings) // 50_000 + 1].float()
+        white = whitener(sample.T.cov(), 0.01, symmetric=True).float()
+        reader.projection.copy_(white @ torch.eye(*reader.projection.shape, device=white.device))
+        reader.offset.copy_(-sample.mean(0) @ reader.projection)
+    _rehearse(reader, shared, site, size // 3, rng)
+    return reader.state_dict(prefix="reader.")
+
+
+def _verdict_probe(host: Host, site: ResidualSite, size: int, rng: random.Random) -> Tensor:
+    texts, chat = [], host.chat
+    for number in range(size):
+        fact, claim = examples.claim(rng, true=bool(number % 2))
+        texts.append(Tokens(tuple(chat.prompt(facts_before([fact], raw=chat.raw) + claim))))
+    states = _normalised(
+        torch.stack([a.output[-1].clone() for (a,) in host.activations(texts, [site])])
+    )
+    mean, spread = states.mean(0), states.std(0) + 1e-6
+    labels = torch.arange(size, device=states.device) % 2
+    weights = classifier((states - mean) / spread, labels, 0.03)
+    slopes = weights[1:] / spread[:, None]
+    return torch.cat([(weights[0] - mean @ slopes)[None], slopes])
+
+
+@torch.enable_grad()
+def _rehearse(
+    reader: Reader, shared: Shared, site: ResidualSite, size: int, rng: random.Random
+) -> None:
+    """On replies of random tokens, which no model could guess. Common tokens are drawn more."""
+    chat, texts = shared.host.chat, []
+    vocabulary = min(len(chat.tokenizer), len(reader._embeddings))
+    for _ in range(size):
+        parts = examples.fillers(rng, examples.name(rng))
+        prompt = chat.prompt(examples.worded(rng.choice(FRAMES[Intent.VALUE]), parts))
+        drawn = (int(vocabulary * rng.random() ** 4) for _ in range(VALUE_TOKENS))
+        reply = (*(token for token in drawn if token not in chat.stops), *chat.reply("", "A.")[-2:])
+        texts.append(Tokens(tuple(prompt), reply, start=len(prompt) - 1))
+    trainer = shared.trainer([site], lambda query: None)
+    batches = [texts[start : start + BATCH] for start in range(0, size, BATCH)]
+    held = [(trainer.above(site, batch), batch) for batch in batches]
+    step = (
+        LEARNING_RATE * float(reader.projection.detach().norm()) / reader.projection.numel() ** 0.5
+    )
+    groups = [{"params": [reader.projection], "lr": step}, {"params": [reader.offset, reader.gain]}]
+    optimizer = torch.optim.Adam(groups, LEARNING_RATE)
+    schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1.0, 0.0, EPOCHS * len(held))
+    for rerun, batch in held * EPOCHS:
+        places = torch.cat(rerun.places)
+        tokens = places.new_tensor([token for text in batch for token in text.reply])
+        added = reader(rerun.outputs[places], tokens)
+        change = added.new_zeros(rerun.outputs.shape).index_copy(0, places, added)
+        optimizer.zero_grad()
+        mean_cross_entropy(rerun.scores(change)).backward()
+        optimizer.step()
+        schedule.step()
+
+
+def _normalised(hidden: Tensor) -> Tensor:
     return functional.rms_norm(hidden.float(), hidden.shape[-1:])

@@ -1,111 +1,133 @@
-"""Text as the channel sees it: items (words and punctuation), each with a coarse kind.
+"""A text's words and sentences, and which of its words belong to names. No word is listed here."""
 
-Function words are listed here. Any other word is "open" (open-class), and is known only by its
-form and its similarity to other words. So nothing that the channel learns is tied to one relation.
-"""
-
-import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
+import regex
+from anyascii import anyascii
+
 from memrig import word_spans, words
+from memrig_addressed.examples import WordKind
 
-_CLOSED = {
-    "the": "the",
-    "a": "a an some any each every this these those",
-    "be": "is are was were be been being am",
-    "do": "do does did has have had",
-    "modal": "can cannot could may might must shall should will would d ll",
-    "of": "of",
-    "by": "by",
-    "s": "s",
-    "to": "to",
-    "used": "used use",
-    "at": "in on at for from with as into under over about after before until during up out off",
-    "and": "and or but if so then also not no never t",
-    "that": "that",
-    "it": "it its he him his she her they them their there",
-    "i": "i me my we us our you your m ve re please",
-    "what": "what which",
-    "who": "who whom whose whoever",
-    "where": "where",
-    "when": "when",
-    "how": "how why",
-    "name": "name called",
-}
-_MARKS = {"?": "?", ".": ".", "!": ".", "。": ".", "\n": ".", ",": ",", ";": ",", ":": ":"}
-SUBJECT = "subject"
-OPEN = ("capital", "number", "ed", "ing", "plural", "plain")
-ASKING = ("who", "where", "when", "how")
-QUESTION_WORDS = ("what", *ASKING)
-PARTICLES = ("at", "to", "by")
-PREPOSITIONS = ("of", *PARTICLES)
-KINDS = {kind: n for n, kind in enumerate((*_CLOSED, *"?.,:", SUBJECT, *OPEN))}
-_KIND_OF = {word: kind for kind, listed in _CLOSED.items() for word in listed.split()}
-_MARK = re.compile(r"[?!。\n,;:]|\.(?=[\"')”]*\s)")
-_CODE_LENGTH, _SIGN = 3, re.compile(r"(?:[-\N{MINUS SIGN}]|\++|#)(?![\w-])")
+Span = tuple[int, int]
+_LATIN = regex.compile(r"\p{Latin}\p{M}*")
+_SIGN = regex.compile(r"[-\N{MINUS SIGN}](?![\w-])")
+_CODE_LENGTH = 3
+"""After a word this short, a minus belongs to it: O- is not O."""
+_SENTENCE_BREAK = regex.compile(r"(?<=\p{STerm}[\p{Pe}\p{Pf}\"']*)\s+|(?<=[。？！])|\s*\n\s*")  # noqa: RUF001
+_OPENS = regex.compile(r"[\p{STerm}\n:]")
+_JOINS = regex.compile(r"[ \t]*[-&]?[ \t]*|\p{Po}|\p{Pf}")
 
 
-class Item(NamedTuple):
-    word: str
-    """Case-folded. Empty for punctuation."""
-    kind: str
-    capital: bool
-    typed: str = ""
-    """In its original case, and with the sign of a code such as O- or C#."""
-
-    @property
-    def is_open(self) -> bool:
-        return self.kind in OPEN
-
-    @property
-    def ends_sentence(self) -> bool:
-        return self.kind in ("?", ".")
+class Word(NamedTuple):
+    key: str
+    typed: str
+    start: int
+    end: int
+    gap: str
+    """What stands between it and the word before."""
 
 
-def items(text: str) -> list[Item]:
-    text = unicodedata.normalize("NFKC", text) + " "
-    result: list[Item] = []
-    end = 0
-    for start, stop in [*word_spans(text), (len(text), len(text))]:
-        result += [Item("", _MARKS[mark], False) for mark in _MARK.findall(text, end, start)[:1]]
-        capital, end = text[start:stop][:1].isupper(), stop
-        starts_sentence = not result or result[-1].ends_sentence
-        typed = text[start:stop]
-        if stop - start <= _CODE_LENGTH and (sign := _SIGN.match(text, stop)):
-            typed += sign[0].replace("\N{MINUS SIGN}", "-")
-        result += [
-            Item(word, _kind(word, capital and not starts_sentence), capital, typed)
-            for word in words(text[start:stop])
-        ]
-    for n, (item, following) in enumerate(pairwise(result)):
-        if item.word == "and" and following.kind in QUESTION_WORDS:  # a second question
-            result[n] = Item("", "?", False)
+def keys(text: str) -> tuple[str, ...]:
+    """Its words, without case or the accents of Latin letters."""
+    return words(text if text.isascii() else _LATIN.sub(lambda letter: anyascii(letter[0]), text))
+
+
+def split(text: str) -> list[Word]:
+    result, last = [], 0
+    for start, end in word_spans(text):
+        key, typed = "".join(keys(text[start:end])), unicodedata.normalize("NFC", text[start:end])
+        signed = end - start <= _CODE_LENGTH and bool(_SIGN.match(text, end))
+        result.append(
+            Word(f"{key}-" if signed else key, typed, start, end + signed, text[last:start])
+        )
+        last = end + signed
     return result
 
 
-def kinds(text: str) -> list[tuple[str, str]]:
-    """(word, kind) pairs. Cheaper than `items`: no punctuation, and one kind of open word."""
-    return [(word, _KIND_OF.get(word, "plain")) for word in words(text)]
+def sentences(text: str, unbroken: Iterable[Span]) -> list[Span]:
+    """A full stop inside one of the `unbroken` spans ends no sentence."""
+    inside = {place for start, end in unbroken for place in range(start + 1, end)}
+    cuts = [m.span() for m in _SENTENCE_BREAK.finditer(text) if m.start() not in inside]
+    spans = ((a[1], b[0]) for a, b in pairwise([(0, 0), *cuts, (len(text), 0)]))
+    return [(start, end) for start, end in spans if text[start:end].strip()]
 
 
-def is_negated(sentence: Iterable[str]) -> bool:
-    return not {"not", "no", "t", "never", "cannot"}.isdisjoint(sentence)
+def masked(text: str, spans: Iterable[Span], mask: str) -> str:
+    for start, end in sorted(spans, reverse=True):
+        text = text[:start] + mask + text[end:]
+    return text
 
 
-def is_opening(text: str) -> bool:
-    """Whether it stops in the middle of a sentence."""
-    return text.rstrip()[-1:].isalnum()
+class Typed:
+    """A text as someone typed it. Where its capitals say nothing, `classify` is asked."""
+
+    def __init__(self, text: str, classify: Callable[[str], WordKind]) -> None:
+        self.text, self.words, self.classify = text, split(text), classify
+        capitals = [word.typed[0].isupper() for word in self.words if len(word.typed) > 1]
+        self.plain = f" {' '.join(word.key for word in self.words)} "
+        self._shouts = len(capitals) > 3 and all(capitals)
+        self.uncased = self._shouts or not any(capitals[1:])
+
+    def kind(self, n: int) -> WordKind:
+        return self.classify(self.words[n].key)
+
+    def capitalised(self, n: int) -> bool:
+        """Whether it has a capital that the start of a sentence does not explain."""
+        word = self.words[n]
+        if not (n and word.typed[0].isupper()) or self._shouts:
+            return False
+        return not _OPENS.search(word.gap) or self.kind(n - 1) is WordKind.TITLE
+
+    def is_name(self, n: int, *, casual: bool = False) -> bool:
+        """With `casual`, a name may be in lower case."""
+        first = self.words[n].typed[0]
+        may_be = first.isupper() or ((casual or self.uncased) and first.islower())
+        return self.capitalised(n) or (may_be and self.kind(n) is WordKind.NAME)
+
+    def joined(self, n: int) -> bool:
+        """Whether it could be of one name with the word before it."""
+        return 0 < n < len(self.words) and bool(_JOINS.fullmatch(self.words[n].gap))
+
+    def span(self, places: range) -> Span:
+        return self.words[places[0]].start, self.words[places[-1]].end
+
+    def spans_of(self, name: Sequence[str]) -> list[Span]:
+        """The longest run of the name's words, if there is one."""
+        found = runs(self.words, lambda n: self.words[n].key in name)
+        return [self.span(max(found, key=len))] if found else []
+
+    def names(self) -> list[tuple[str, ...]]:
+        """The keys of each name, with any number after it and without its title."""
+
+        def belongs(n: int) -> bool:
+            key = self.words[n].key
+            if key[:1].isdigit():
+                return self.joined(n) and self.is_name(n - 1)
+            return len(key) > 1 and self.is_name(n) and self.kind(n) is not WordKind.TITLE
+
+        return [tuple(self.words[n].key for n in run) for run in runs(self.words, belongs)]
+
+    def titles(self) -> list[Span]:
+        """Each with its full stop, and the start of the name."""
+        stopped = (n for n in range(1, len(self.words)) if self.words[n].gap.strip() == ".")
+        titled = (n for n in stopped if self.words[n - 1].typed.istitle())
+        return [
+            self.span(range(n - 1, n + 1)) for n in titled if self.kind(n - 1) is WordKind.TITLE
+        ]
 
 
-def _kind(word: str, capital: bool) -> str:
-    if word in _KIND_OF:
-        return _KIND_OF[word]
-    if word[0].isdigit():
-        return "number"
-    if capital:
-        return "capital"
-    endings = {"ed": "ed", "ing": "ing", "ss": "plain", "s": "plural"}
-    return next((kind for ending, kind in endings.items() if word.endswith(ending)), "plain")
+def runs(parts: Sequence[Word], belongs: Callable[[int], bool]) -> list[range]:
+    """The stretches of words that belong, which no comma or the like divides."""
+    found: list[range] = []
+    for n in filter(belongs, range(len(parts))):
+        goes_on = found and found[-1].stop == n and _JOINS.fullmatch(parts[n].gap)
+        found.append(range(found.pop().start if goes_on else n, n + 1))
+    return found
+
+
+def capitalised_runs(parts: Sequence[Word]) -> list[Span]:
+    found = runs(parts, lambda n: parts[n].typed[0].isupper() or parts[n].typed[0].isdigit())
+    return [(parts[run[0]].start, parts[run[-1]].end) for run in found]

@@ -1,5 +1,7 @@
 """No retrieval: the model's attention does the lookup."""
 
+from collections.abc import Sequence
+
 from memrig import Address, Query, current, hookimpl
 from memrig_baselines.in_prompt import InPrompt, address_of
 
@@ -7,7 +9,9 @@ from memrig_baselines.in_prompt import InPrompt, address_of
 class Context(InPrompt):
     """Every current fact in the prompt, before every question."""
 
-    preamble, separator = "{facts}\n\n", "\n"
+    def worded(self, statements: Sequence[str]) -> str:
+        facts = "\n".join(statements)
+        return f"{facts}\n" if self.raw else f"{facts}\n\n"
 
     @hookimpl
     def address(self, query: Query) -> Address:

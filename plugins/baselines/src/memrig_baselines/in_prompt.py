@@ -16,11 +16,9 @@ from memrig import (
     RecordPlugin,
     Site,
     Status,
+    facts_before,
     hookimpl,
 )
-
-PREAMBLE = "Answer the question using only these facts.\nFacts: {facts}\nQuestion: "
-RAW_PREAMBLE = "{facts}\n"
 
 
 @frozen
@@ -46,7 +44,6 @@ def address_of(rows: Sequence[Sequence[str]]) -> Address:
 
 
 class InPrompt(RecordPlugin[Record]):
-    preamble, separator = PREAMBLE, " "
     lists = "always"
     given: ClassVar[tuple[str, ...]] = ("text",)
 
@@ -59,9 +56,11 @@ class InPrompt(RecordPlugin[Record]):
 
     @hookimpl
     def attach(self, host: Host) -> list[Site]:
-        if host.chat.raw:  # the prompt is a text to go on with, and may be no question
-            self.preamble = RAW_PREAMBLE
+        self.raw = host.chat.raw
         return [PromptSite()]
+
+    def worded(self, statements: Sequence[str]) -> str:
+        return facts_before(statements, raw=self.raw)
 
     @hookimpl
     def read(self, address: Address, query: Query) -> Reading:
@@ -69,8 +68,7 @@ class InPrompt(RecordPlugin[Record]):
         texts, statuses, records = [], [], []
         for (key,) in keys:
             ids = tuple(id for id in key.ids if id in self.records) if key else ()
-            facts = self.separator.join(self.records[id].text for id in ids)
-            texts.append(self.preamble.format(facts=facts) if ids else None)
+            texts.append(self.worded([self.records[id].text for id in ids]) if ids else None)
             statuses.append([Status.HIT if ids else Status.ABSENT if key else Status.NONE])
             records.append([ids])
         return Reading(texts, status=statuses, records=records)

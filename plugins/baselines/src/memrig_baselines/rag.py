@@ -6,8 +6,10 @@ from typing import Any
 
 from memrig import (
     Address,
+    Encoder,
     Footprint,
     Host,
+    Judge,
     Query,
     Record,
     RecordPlugin,
@@ -15,7 +17,6 @@ from memrig import (
     hookimpl,
     standing,
 )
-from memrig_baselines.encoder import Encoder
 from memrig_baselines.in_prompt import InPrompt, address_of
 from memrig_baselines.retrieval import RagSettings, Retriever, wordings
 from memrig_baselines.subjects import Subjects
@@ -27,11 +28,14 @@ class Rag(InPrompt):
     Settings = RagSettings
     settings: RagSettings
     given = ("text", "examples", "triple")
+    presets = {"judged": {"settings": {"judge": Judge.DEFAULT}}}  # noqa: RUF012
     defers_index = True
 
     @hookimpl
     def attach(self, host: Host) -> list[Site]:
-        self.encoder = Encoder(self.settings.encoder, str(host.device))
+        settings, device = self.settings, str(host.device)
+        self.encoder = Encoder(settings.encoder, device)
+        self.judge = Judge(settings.judge, device) if settings.judge else None
         return super().attach(host)
 
     def dump_entry(self, entry: Record) -> Any:
@@ -66,7 +70,7 @@ class Rag(InPrompt):
 
     @hookimpl
     def helpers(self) -> dict[str, int]:
-        return {self.settings.encoder: sum(p.numel() for p in self.encoder.model.parameters())}
+        return self.encoder.size | (self.judge.size if self.judge else {})
 
     @hookimpl
     def footprint(self) -> Footprint:
@@ -77,4 +81,4 @@ class Rag(InPrompt):
     def retriever(self) -> Retriever:
         self.ensure_indexed()
         groups = standing(self.records.values())
-        return Retriever(groups, self._subjects, self.encoder, self.settings)
+        return Retriever(groups, self._subjects, self.encoder, self.judge, self.settings)

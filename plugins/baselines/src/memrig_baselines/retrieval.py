@@ -3,7 +3,7 @@
     match(chain) = cos(question, Σ its records) + lexical · (share of the question's BM25 weight)
 
 The subject is masked on both sides, so that the cosine compares relations. A note has no subject,
-and is compared whole.
+and is compared whole. A judge adds its logit to the match of a subject's best few chains.
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -15,12 +15,15 @@ from attrs import frozen
 from attrs.validators import ge, le
 from numpy.typing import NDArray
 
-from memrig import NameIndex, Record, setting, words
-from memrig_baselines.encoder import Encoder, Vectors
+from memrig import Encoder, Judge, NameIndex, Record, setting, words
 from memrig_baselines.lexical import LexicalIndex, terms
 from memrig_baselines.subjects import Group, Subject, Subjects
 
-MASK = "it"
+Vectors = NDArray[np.float32]
+MASK, JUDGE_MASK = "it", "X"
+JUDGED = 3
+JUDGE_WEIGHTS = {True: 0.15, False: 0.01}
+"""By whether the relation has a name. The judge reads a question and its answer poorly."""
 BEAM = 4
 SLACK = 0.06
 """How much better a chain may match without its start, and still be taken."""
@@ -30,9 +33,8 @@ SHORTLIST = 32
 
 @frozen
 class RagSettings:
-    encoder: str = setting(
-        "sentence-transformers/all-MiniLM-L6-v2", "A sentence-transformers id, or a folder"
-    )
+    encoder: str = setting(Encoder.DEFAULT, "A sentence-transformers id, or a folder")
+    judge: str = setting("", "A cross-encoder's id, or a folder. Empty: no judge")
     lexical: float = setting(1.0, "Weight of BM25 beside the encoder's cosine", ge(0))
     threshold: float = setting(0.45, "A subject's record that matches less is not shown")
     note_threshold: float = setting(0.5, "The least cosine of a record without a triple")
@@ -56,13 +58,12 @@ def wordings(record: Record) -> list[str]:
         return texts
     before, value, after = record.text.rpartition(fact.object)
     texts[0] = before + after if value and fact.subject in before + after else record.text
-    subject = NameIndex([fact.subject])
-    return [_masked(text, [span for _, *span in subject.find(text)]) for text in texts]
+    return [_masked(text, fact.subject) for text in texts]
 
 
-def _masked(text: str, spans: Sequence[Sequence[int]]) -> str:
-    for start, end in reversed(spans):
-        text = text[:start] + MASK + text[end:]
+def _masked(text: str, subject: str, mask: str = MASK) -> str:
+    for _, start, end in reversed(NameIndex([subject]).find(text)):
+        text = text[:start] + mask + text[end:]
     return text
 
 
@@ -70,8 +71,14 @@ class Retriever:
     """For one state of the memory. What it indexes, it indexes when first asked."""
 
     def __init__(
-        self, groups: Sequence[Group], subjects: Subjects, encoder: Encoder, settings: RagSettings
+        self,
+        groups: Sequence[Group],
+        subjects: Subjects,
+        encoder: Encoder,
+        judge: Judge | None,
+        settings: RagSettings,
     ) -> None:
+        self._judge = judge
         self._subjects, self._encoder, self._settings = subjects, encoder, settings
         self._groups = {record.id: group for group in groups for record in group}
         self._lexical = LexicalIndex(record for group in groups for record in group)
@@ -82,31 +89,34 @@ class Retriever:
     def retrieve(self, questions: Sequence[str]) -> list[list[Record]]:
         named = [self._subjects.names.find(question) for question in questions]
         masked = [
-            {
-                subject: _masked(question, [s for n, *s in found if n == subject])
-                for subject, *_ in found
-            }
+            {subject: _masked(question, question[start:end]) for subject, start, end in found}
             for question, found in zip(questions, named, strict=True)
         ]
         texts = [text for by_subject in masked for text in by_subject.values()]
         texts = list(dict.fromkeys([*texts, *questions]))
         vectors = dict(zip(texts, self._encoder.encode(texts) if texts else (), strict=True))
         return [
-            self._about_subjects(by_subject, vectors)
+            self._about_subjects(question, by_subject, vectors)
             or self._note(question, vectors[question])
             or ([] if by_subject else self._unnamed(question, vectors[question]))
             for question, by_subject in zip(questions, masked, strict=True)
         ]
 
     def _about_subjects(
-        self, masked: Mapping[Subject, str], vectors: Mapping[str, Vectors]
+        self, question: str, masked: Mapping[Subject, str], vectors: Mapping[str, Vectors]
     ) -> list[Record]:
-        return _best(
+        chains = [
             chain
             for subject, text in masked.items()
             for chain in self._chains(self._subjects.about(subject), text, vectors[text])
-            if chain.match >= self._settings.threshold
-        )
+        ]
+        threshold = self._settings.threshold
+        if self._judge:
+            # It says yes to a chain whose last record answers, so a chain must pass without it too.
+            open_to_it = (c for c in chains if len(c.groups) == 1 or c.match >= threshold)
+            best = sorted(open_to_it, key=lambda chain: -chain.match)[:JUDGED]
+            chains = [_judged(self._judge, question, chain) for chain in best]
+        return _best(chain for chain in chains if chain.match >= threshold)
 
     def _unnamed(self, question: str, vector: Vectors) -> list[Record]:
         """For a subject that is named in part, or otherwise. The texts must be nearly the same."""
@@ -189,6 +199,14 @@ class Retriever:
         if record.id not in self._vectors_by_id:
             self._vectors_by_id[record.id] = self._encoder.stored(wordings(record))
         return self._vectors_by_id[record.id]
+
+
+def _judged(judge: Judge, question: str, chain: _Chain) -> _Chain:
+    fact, text = chain.groups[0][0].triple, " ".join(group[0].text for group in chain.groups)
+    assert fact is not None
+    question, text = (_masked(part, fact.subject, JUDGE_MASK) for part in (question, text))
+    (logit,) = judge.logits(question, [text])
+    return chain._replace(match=chain.match + JUDGE_WEIGHTS[bool(fact.relation)] * logit)
 
 
 def _best(chains: Iterable[_Chain]) -> list[Record]:

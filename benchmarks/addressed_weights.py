@@ -1,0 +1,95 @@
+"""Fits the weights in `addressed`'s scoring.py: python benchmarks/addressed_weights.py
+
+A softmax over a question's shortlist and "none", on development data alone. The kinds of candidate
+share their weights, but for a penalised difference. The shortlist depends on the present weights,
+so a second run moves them a little.
+"""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import torch
+from addressed_sets import Trial, development
+from torch import Tensor
+
+from memrig import Host, Memory, View, load_host
+from memrig_addressed.scoring import JUDGED, features
+from memrig_addressed.search import Kind
+from memrig_harness.settings import RunConfig
+
+LEFT_OUT = ("yes_no", "two_questions", "remark")
+LARGEST_SET, DECAY = 60, 2e-4
+"""A larger set counts as one of this size. Locality's counts double."""
+
+
+class Case(NamedTuple):
+    set: tuple[str, str]
+    inputs: Tensor
+    """[JUDGED + 1, kinds, features]. The last candidate is "none"."""
+    offered: Tensor
+    right: Tensor
+
+
+def cases(host: Host, trial: Trial) -> Iterator[Case]:
+    with Memory(host, "addressed") as memory:
+        memory.write(trial.records)
+        plugin: Any = memory.plugin
+        addresser, index = plugin.addresser, plugin.index
+        for kind, question, answer in trial.asked:
+            parts = addresser.sentences(question, addresser.mentions(question))
+            parts = [part for part in parts if part.candidates]
+            if kind in LEFT_OUT or len(parts) != 1 or index.asked(question):
+                continue
+            intents, inputs = parts[0].intents, torch.zeros(JUDGED + 1, len(Kind), 9)
+            right, offered = torch.zeros(2, JUDGED + 1, dtype=torch.bool)
+            right[-1], offered[-1] = answer is None, True
+            for n, candidate in enumerate(parts[0].candidates):
+                row = *features(candidate, intents), addresser.scorer.logit(candidate, intents)
+                inputs[n, list(Kind).index(candidate.kind)], offered[n] = torch.tensor(row), True
+                place = candidate.path[-1]
+                right[n] = answer is not None and any(
+                    answer == (entry.subject if candidate.by_value else entry.value)
+                    or (not entry.value and answer in entry.statement)
+                    for entry in (*index.held(place), *index.held(place, View.PREVIOUS))
+                )
+            if right.any():
+                yield Case((trial.name, kind), inputs, offered, right)
+
+
+def fit(data: list[Case], width: int) -> Tensor:
+    sets, *parts = zip(*data, strict=True)
+    inputs, offered, right = map(torch.stack, parts)
+    sizes = Counter(sets)
+    counts = torch.tensor(
+        [min(1, LARGEST_SET / sizes[s]) * (1 + (s[1] == "locality")) for s in sets]
+    )
+    shared = torch.zeros(width, requires_grad=True)
+    own = torch.zeros(len(Kind), width, requires_grad=True)
+    optimizer = torch.optim.LBFGS([shared, own], max_iter=300, line_search_fn="strong_wolfe")
+
+    def loss() -> Tensor:
+        optimizer.zero_grad()
+        scores = (inputs[..., :width] * (shared + own)).sum((2, 3))
+        errors = scores.where(offered, -1e4).logsumexp(1) - scores.where(right, -1e4).logsumexp(1)
+        total = (errors * counts).mean() + DECAY * (own.square().sum() + shared.square().sum() / 10)
+        total.backward()
+        return total
+
+    optimizer.step(loss)
+    return (shared + own).detach()
+
+
+def main() -> None:
+    host = load_host(RunConfig().model)
+    data = [case for trial in development() for case in cases(host, trial)]
+    print(f"# From {len(data):,} questions.")
+    for name, width in (("WITH_JUDGE", 9), ("WITHOUT_JUDGE", 8)):
+        print(f"{name} = {{")
+        for kind, weights in zip(Kind, fit(data, width).tolist(), strict=True):
+            print(f"    {kind}: {tuple(round(weight, 2) for weight in weights)},")
+        print("}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,261 @@
+"""The records that may answer one sentence, and how near the encoder finds each.
+
+    paths    a named subject's facts and their values' facts: cos(question, Σ hops)
+    others   notes, and facts that the sentence reaches by their value or by some of their subject
+
+Names are masked on both sides, so that only what is asked is compared.
+"""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from enum import Enum, auto
+from functools import cached_property
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from memrig import Encoder, NameIndex
+from memrig_addressed.calibration import MASK, Calibration
+from memrig_addressed.examples import ALIASES, Intent, WordKind
+from memrig_addressed.index import Entry, Index, Place
+from memrig_addressed.names import Mention, Name
+from memrig_addressed.text import Typed, capitalised_runs, keys, masked, split
+
+SUBJECT = "X"
+"""Stands for the subject in what the judge sees."""
+BEAM, SHORTLIST, RELATIONS = 6, 8, 256
+ALIAS_COSINE = 0.7
+STEM = 5
+"""Words are compared by so many letters, so that "founder" meets "founded"."""
+Path = tuple[Place, ...]
+
+
+class Kind(Enum):
+    FACT = auto()  # a named subject's fact, whose relation has a name
+    QUESTION = auto()  # the same, where only its question says what the relation is
+    NOTE = auto()  # a note, or a fact that is reached by its value
+    WHOLE = auto()  # a record whose question is compared whole, with no name masked
+
+
+class Candidate(NamedTuple):
+    path: Path
+    kind: Kind
+    question: str
+    """As the judge sees it."""
+    cosine: float
+    names: tuple[str, ...]
+    """What is masked in its statement."""
+    rival: float = 0.0
+    """How much nearer the question is to a relation that only other subjects have."""
+    unasked: float = 0.0
+    """How much nearer it is without one of the earlier hops."""
+    mentioned: float = 0.0
+    """How many of its relations the question has the words of."""
+    left_over: float = 0.0
+    """How many more another of the subject's paths has."""
+    by_value: bool = False
+
+
+def without(text: str, names: Sequence[str], mask: str) -> str:
+    return masked(text, [(start, end) for _, start, end in NameIndex(names).find(text)], mask)
+
+
+def wordings(entry: Entry) -> list[str]:
+    """Its questions, and its statement without the value."""
+    before, value, after = entry.statement.rpartition(entry.value or "\0")
+    statement = before + after if value and entry.subject in before + after else entry.statement
+    return [without(text, [entry.subject], MASK) for text in (*entry.questions, statement)]
+
+
+class Search:
+    """For one state of the memory. It encodes a fact when a question first needs it."""
+
+    def __init__(self, index: Index, encoder: Encoder, calibration: Calibration, hops: int) -> None:
+        self.index, self.calibration = index, calibration
+        self._encoder, self._hops = encoder, hops
+        self._vectors: dict[Place, Tensor] = {}
+        self._asked: dict[str, Tensor] = {}
+        for place in self._aliases():
+            for entry in index.held(place):
+                index.names.add_alias(entry.value, index.name(place))
+
+    def encoded(self, texts: Sequence[str]) -> Tensor:
+        """Of a prompt's texts. They are kept only until `finish`."""
+        if new := [text for text in dict.fromkeys(texts) if text not in self._asked]:
+            self._asked.update(zip(new, torch.from_numpy(self._encoder.encode(new)), strict=True))
+        return torch.stack([self._asked[text] for text in texts])
+
+    def finish(self) -> None:
+        self._asked.clear()
+
+    def kind(self, word: str) -> WordKind:
+        return self.calibration.kind(
+            word, lambda: torch.from_numpy(self._encoder.stored([word])[0])
+        )
+
+    def intents(self, texts: Sequence[str]) -> list[dict[Intent, float]]:
+        return list(map(self.calibration.intent, texts, self.encoded(texts)))
+
+    def paths(self, sentence: str, mention: Mention, named: Sequence[Mention]) -> list[Candidate]:
+        """`named` are the sentence's own mentions, which need not include this one."""
+        spans = [other.span for other in named if other.name == mention.name]
+        text, question = (masked(sentence, spans, mask) for mask in (MASK, SUBJECT))
+        vector = self.calibration.placed(self.encoded([text])[0])
+        firsts = self.index.about(mention.name, mention.spelling)
+        rival = self._rival(vector, firsts)
+
+        def cosine(path: Path) -> float:
+            if len(path) == 1:
+                return float((self._vectors[path[0]] @ vector).max())
+            hops = (functional.normalize(self._vectors[place].mean(0), dim=0) for place in path)
+            return float(functional.normalize(torch.stack([*hops]).sum(0), dim=0) @ vector)
+
+        found: dict[tuple[str, ...], Candidate] = {}
+        paths: list[Path] = [(place,) for place in firsts]
+        for _ in range(self._hops):
+            self._load([path[-1] for path in paths])
+            beam = sorted(((cosine(path), path) for path in paths), key=lambda pair: -pair[0])[
+                :BEAM
+            ]
+            for nearness, path in sorted(beam, key=lambda pair: self._disorder(question, pair[1])):
+                entries = [self.index.latest[place] for place in path]
+                shorter = (cosine(path[:n] + path[n + 1 :]) for n in range(len(path) - 1))
+                candidate = Candidate(
+                    path,
+                    Kind.FACT if entries[-1].relation else Kind.QUESTION,
+                    question,
+                    nearness,
+                    (entries[0].subject,),
+                    rival=max(rival - nearness, 0.0) if len(path) == 1 else 0.0,
+                    unasked=max([nearness, *shorter]) - nearness,
+                    mentioned=self._mentioned(question, entries),
+                )
+                found.setdefault(tuple(sorted(e.relation or e.id for e in entries)), candidate)
+            onward = ((path, p) for _, path in beam for p in self.index.next_hops(path[-1]))
+            paths = [(*path, place) for path, place in onward if place not in path]
+        most = max((candidate.mentioned for candidate in found.values()), default=0.0)
+        return [c._replace(left_over=most - c.mentioned) for c in found.values()]
+
+    def others(
+        self, text: Typed, named: Sequence[Mention], about: Sequence[Name]
+    ) -> list[Candidate]:
+        """`about` are the names in the sentence, or else in the one before."""
+        asked = {word.key for word in text.words}.union(*about)
+        places = self.index.sharing_words(asked, SHORTLIST)
+        if self.index.notes:
+            nearness = self._notes @ self.encoded([text.text])[0]
+            nearest = nearness.topk(min(SHORTLIST, len(nearness))).indices.tolist()
+            places += [self._note_places[n] for n in nearest]
+        reached = []
+        for place in dict.fromkeys(places):
+            entry = self.index.latest[place]
+            by_value = bool(entry.subject) and f" {' '.join(keys(entry.value))} " in text.plain
+            if any(mention.name == self.index.name(place) for mention in named):
+                continue
+            if entry.subject and not (by_value or self._has_phrase(asked, entry.subject)):
+                continue
+            if (shared := _shared_name(about, entry)) is None:
+                continue
+            name = entry.value if by_value else "" if entry.subject else shared
+            spans = text.spans_of(keys(name))
+            texts = [without(t, [name], MASK) for t in (entry.statement, *entry.questions)]
+            kind = Kind.NOTE if name or not entry.questions else Kind.WHOLE
+            shown = masked(text.text, spans, SUBJECT)
+            candidate = Candidate((place,), kind, shown, 0.0, (name,), by_value=by_value)
+            reached.append((candidate, [masked(text.text, spans, MASK), *texts]))
+        if reached:
+            self.encoded([wording for _, texts in reached for wording in texts])
+        placed = (self.calibration.placed(self.encoded(texts)) for _, texts in reached)
+        return [
+            candidate._replace(cosine=float((vectors[1:] @ vectors[0]).max()))
+            for (candidate, _), vectors in zip(reached, placed, strict=True)
+        ]
+
+    def _has_phrase(self, asked: set[str], subject: str) -> bool:
+        """A subject that is a phrase may be reworded. A name is found by `Names`, or not at all."""
+        rarities = {word: self.index.rarity(word) for word in keys(subject)}
+        shared = sum(rarity for word, rarity in rarities.items() if word in asked)
+        return not subject.istitle() and 2 * shared >= sum(rarities.values())
+
+    def _mentioned(self, question: str, entries: Sequence[Entry]) -> float:
+        """How many of the relations have their words in the question. A word serves only one.
+
+        Where a relation has no name, its own question's rarer words stand in.
+        """
+        left, total = Counter(word[:STEM] for word in keys(question)), 0.0
+        for entry in entries:
+            own = keys(entry.relation or without(" ".join(entry.questions), [entry.subject], ""))
+            weights = {
+                word[:STEM]: 1.0 if entry.relation else self.index.rarity(word) ** 2
+                for word in own
+                if len(word) > 2
+            }
+            total += sum(w for stem, w in weights.items() if left[stem]) / (
+                sum(weights.values()) or 1
+            )
+            left -= Counter(list(weights))
+        return total
+
+    def _load(self, places: Sequence[Place]) -> None:
+        new = {p: wordings(self.index.latest[p]) for p in places if p not in self._vectors}
+        self._encoder.keep(text for texts in new.values() for text in texts)
+        self._vectors.update((place, self._placed(texts)) for place, texts in new.items())
+
+    def _placed(self, texts: Sequence[str]) -> Tensor:
+        return self.calibration.placed(torch.from_numpy(self._encoder.stored(texts)))
+
+    def _disorder(self, question: str, path: Path) -> int:
+        """Of the same relations in two orders, the one that works outwards from the subject."""
+        parts = [keys(part) for part in question.split()]
+        subject = next((n for n, part in enumerate(parts) if SUBJECT.lower() in part), 0)
+        distances = []
+        for place in path:
+            longest = max(keys(self.index.latest[place].relation), key=len, default="")
+            found = (abs(n - subject) for n, part in enumerate(parts) if longest in part)
+            distances += sorted(found)[:1]
+        return int(distances != sorted(distances))
+
+    def _rival(self, vector: Tensor, own: Sequence[Place]) -> float:
+        has = {self.index.latest[place].relation for place in own}
+        others = [v for name, v in self._relations.items() if name not in has]
+        return float((torch.cat(others) @ vector).max()) if others else -1.0
+
+    @cached_property
+    def _relations(self) -> dict[str, Tensor]:
+        """The wordings of the commonest."""
+        used = [(name, places) for name, places in self.index.relations.items() if places]
+        common = sorted(used, key=lambda pair: -len(pair[1]))[:RELATIONS]
+        first = {name: next(iter(places)) for name, places in common}
+        self._load(list(first.values()))
+        return {name: self._vectors[place] for name, place in first.items()}
+
+    @cached_property
+    def _note_places(self) -> list[Place]:
+        return list(self.index.notes)
+
+    @cached_property
+    def _notes(self) -> Tensor:
+        texts = [self.index.latest[place].statement for place in self._note_places]
+        return torch.from_numpy(self._encoder.stored(texts))
+
+    def _aliases(self) -> Iterator[Place]:
+        if relations := list(self.index.relations):
+            nearest = (self._placed(relations) @ self._placed(ALIASES).T).max(1).values
+            for relation, cosine in zip(relations, nearest.tolist(), strict=True):
+                yield from self.index.relations[relation] if cosine > ALIAS_COSINE else ()
+
+
+def _shared_name(about: Sequence[Name], entry: Entry) -> str | None:
+    """The first of the names that the record has, in full as it spells it.
+
+    None if it is about someone else: it has only part of one of them, or none of them.
+    """
+    record = split(entry.statement)
+    has = {*keys(entry.subject), *(word.key for word in record)}
+    shared = [name for name in about if not has.isdisjoint(name)]
+    if (about and not shared) or not all(map(has.issuperset, shared)):
+        return None
+    spelt = (entry.statement[start:end] for start, end in capitalised_runs(record))
+    return next((run for run in spelt if shared and shared[0][-1] in keys(run)), "")
