@@ -63,7 +63,7 @@ def generated(host: Host, split: str, label: str) -> Iterator[str]:
 
 
 def curve(host: Host, trial: Trial, judge: str) -> Iterator[str]:
-    """The share whose answer is addressed, and the share of the unanswerable that are left alone."""
+    """The share whose answer is addressed, or for the unanswerable, that are left alone."""
     with Memory(host, "addressed", {"judge": judge}) as memory:
         memory.write(trial.records)
         plugin: Any = memory.plugin

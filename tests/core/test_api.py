@@ -299,3 +299,12 @@ def test_equal_memories_save_to_equal_bytes_and_keep_the_files_mode(held, name):
             memory.save(path)
             assert path.read_bytes() == first
     assert (path.stat().st_mode & 0o777, list(Path().glob(".facts*"))) == (0o600, [])
+
+
+def test_generate_stops_clearly_where_the_records_overrun_the_context():
+    host = tiny_host("gpt2", max_position_embeddings=150)
+    held = host.model, host.chat.tokenizer
+    with memrig.attach(*held, "bm25") as memory:
+        memory.write(FACTS)
+        with pytest.raises(InputError, match="context holds 150"):
+            generated(*held, QUESTIONS[:1], {"padding": False}, min_new_tokens=6)

@@ -111,8 +111,8 @@ def test_previous_values_come_from_the_store(taught):
 
 def test_a_claim_gets_the_record_and_the_verdict_of_the_models_own_state(taught):
     memory = taught.copy()
-    for bias, verdict in ((-1e3, "No"), (1e3, "Yes")):
-        memory.plugin.reader.verdict.detach()[0, 1] = bias
+    for bias, verdict in ((1e3, "No"), (-1e3, "Yes")):
+        memory.plugin.reader.verdict.detach()[0] = bias
         reply = said(memory, "Is Orvane's river Brannock?", len(verdict))
         assert (reply.text, RECORDS[0].text in reply.prompt) == (verdict, True)
 
@@ -140,13 +140,44 @@ def test_several_sentences(taught):
         "I met Ada Quill today. Who is her manager?": "Cy Dorn.",
     }.items():
         assert said(taught, prompt).text == reply
-    assert not read(taught, "I met Ada Quill today. Who is Skel's manager?")
+    for prompt in (
+        "I met Ada Quill today. Who is Skel's manager?",
+        "I met Ada Quill today. Then Bob Stone came. Who is his manager?",
+        "The river of Orvane is very wide. What is the capital of France?",
+    ):
+        assert not read(taught, prompt)
+    half = said(taught, "What is Orvane's anthem? What is Pell's anthem?", 1)
+    assert RECORDS[8].text in half.prompt
+
+
+def test_a_reply_that_was_begun_is_finished_and_not_repeated(taught):
+    chat, plugin = taught.host.chat, taught.plugin
+    plan, prompt = plugin.addresser.plan(question := "Name Pell's anthem."), chat.prompt(question)
+    for begun, rest in {"Low": " Tide.", "It is": " Low Tide.", "It is Low Tide, so": ""}.items():
+        assert chat.decode(plugin._tokens(plan, "", prompt + chat.literal(begun))) == rest
+
+
+def test_a_correction_in_another_case_keeps_the_subject_whole(taught):
+    memory = holding(taught, ("Ada Quill", "village", "Oslo"), ("Ada Quill", "cousin", "Bo"))
+    later = Record.of("ada quill", "village", "Rome", id="2")
+    memory.write([evolve(later, key=("Ada Quill", "village"))])
+    assert said(memory, "Tell me Ada Quill's village.").text == "Rome."
+
+
+def test_a_phrase_with_another_number_is_another_subject(taught):
+    memory = holding(taught, ("room 12", "capacity", "Forty"), ("Room 1-14", "capacity", "Six"))
+    assert not read(memory, "What is the capacity of room 13?")
+    assert not read(memory, "What is the capacity of Room 114?")
 
 
 def test_a_reverse_question_gets_the_record_that_has_the_value(taught):
     reply = said(taught, "Whose manager is Zed Ash?", 2)
     assert RECORDS[5].text in reply.prompt
     assert not read(taught, "Who is the manager of Cy Dorn?")
+    memory = taught.blank()
+    children = (Record.of("Ada", "child", name, id=name) for name in ("Annika", "Boris"))
+    memory.write(evolve(record, adds=True) for record in children)
+    assert read(memory, "Whose child is Annika?") == "AnnikaBoris"
 
 
 def test_notes_are_found_unless_they_are_about_someone_else(taught):
@@ -162,7 +193,7 @@ def test_notes_are_found_unless_they_are_about_someone_else(taught):
 def test_an_alias_leads_to_its_subject(taught):
     memory = holding(taught, ("Ada Quill", "nickname", "Nib"), ("Ada Quill", "manager", "Cy"))
     assert said(memory, "Tell me Nib's manager.").text == "Cy."
-    memory.forget(["0"])
+    memory.write([Record.of("Ada Quill", "nickname", "Pen", id="2")])
     assert not read(memory, "Tell me Nib's manager.")
 
 
@@ -192,6 +223,8 @@ KINDS = examples.WORDS | dict.fromkeys(("eve", "ilse", "jose", "stroud", "halvor
         ("東京の人口", "東京"),
         ("Who can give to O?", None),
         ("Who is Rack Belmar?", None),
+        ("Who is Rack\N{NO-BREAK SPACE}Belmar?", None),
+        ("New York is where?", None),
         ("Who is Delmar?", None),
         ("Who is Delmar Rack?", None),
         ("Who is Eve Halvorth?", None),

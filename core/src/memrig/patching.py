@@ -20,7 +20,7 @@ from transformers import GenerationMixin
 
 from memrig.engine.stream import Request, Stream
 from memrig.engine.wiring import this_thread, wired
-from memrig.errors import InputError
+from memrig.errors import InputError, TooLongError
 from memrig.memory import Memory
 from memrig.spec.sites import LogitsSite, PromptSite, StateSite
 
@@ -151,6 +151,7 @@ class Patch:
                 self._stream.tokens[:, -1] = tokens[:, -1]
             self._history = tokens.clone()
             if self._extended:
+                self._check_fits(int(self._stream.token_mask.sum(1).max()))
                 kwargs = kwargs | _inputs_of(self._stream, kwargs)
         return method(**kwargs)
 
@@ -183,11 +184,20 @@ class Patch:
             {name: kwargs.get(name) for name in ("output_hidden_states", "output_attentions")}
         )
         read = [row for row, plain in zip(rows, given, strict=True) if row != plain]
+        self._check_fits(max((len(row.tokens) for row in read), default=0))
         output = method(**kwargs)
         output.logits = output.logits.clone()
         for row, logits in zip(read, self._memory.runner.score(read), strict=True):
             output.logits[row.index, -len(logits) :] = logits
         return output
+
+    def _check_fits(self, length: int) -> None:
+        if (context := self._memory.runner.context) and length > context:
+            raise TooLongError(
+                f"with what {self._memory.name} puts before the question, the text needs {length} "
+                f"tokens, and the model's context holds {context}",
+                length - context,
+            )
 
     def _check_logits(self, kwargs: dict[str, Any], reach: int) -> None:
         """For a memory that changes the logits of the last `reach` positions after the pass."""

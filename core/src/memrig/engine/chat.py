@@ -143,6 +143,8 @@ class Chat:
     def inserted(self, text: str, prompt: Sequence[int]) -> list[int]:
         """Any conversation's tokens, with a text directly before the user's last turn."""
         question, first = self.question(prompt)[0], self.span(prompt).start
+        while first < len(prompt) and prompt[first] == self.tokenizer.bos_token_id:
+            first += 1  # plain text has no turn, and is all question
         old, new = self.prompt(question), self.prompt(text + question)
         start = min(self.span(old).start, common_length(old, new))
         same = common_length(old[start:][::-1], new[start:][::-1])

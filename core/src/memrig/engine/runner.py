@@ -299,8 +299,6 @@ class Runner:
         for row, (text, key) in zip(rows, self._read_site(PromptSite(), rows), strict=True):
             prompt = tuple(self.chat.inserted(text, row.prompt)) if text else row.prompt
             extended.append(attrs.evolve(row, prompt=prompt, key=key))
-            if text:
-                self._check_length(extended[-1], 1)
         return extended
 
     def restated(self, rows: Sequence[Request]) -> list[Request]:

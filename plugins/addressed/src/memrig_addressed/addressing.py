@@ -19,7 +19,9 @@ from memrig_addressed.text import Typed, masked, sentences
 
 SENTENCES = 6
 """Of a long prompt, so many at each end are addressed."""
-LIKELY, SURE = 0.5, 0.9
+SUBJECTS = 4
+"""The most that are searched for one sentence."""
+POSSIBLE, LIKELY, VERDICT, SURE = 0.15, 0.5, 0.7, 0.9
 _QUESTION = regex.compile(r"[?？؟][\p{Pe}\p{Pf}\"']*\s*$")  # noqa: RUF001
 
 
@@ -38,6 +40,8 @@ class Plan(NamedTuple):
     chains: tuple[tuple[Key, ...], ...]
     """One for each thing that is asked. With none, the reply is an abstention."""
     use: Use
+    claim: str = ""
+    """The prompt, where it wants a verdict."""
 
 
 class Sentence(NamedTuple):
@@ -94,14 +98,16 @@ class Addresser:
         for (text, own, others), intents in zip(parts, self.search.intents(shown), strict=True):
             asks = intents[Intent.REMARK] < LIKELY or bool(_QUESTION.search(text.text))
             follows = asks and not own and not text.names()  # "I met Ada. Where does she live?"
-            subject = own or subject[:1]
+            subject = [*{m.name: m for m in own}.values()][:SUBJECTS] or (
+                [] if text.names() else subject[:1]
+            )
             candidates = [
                 candidate
                 for mention in (subject if own or follows else [])
                 for candidate in self.search.paths(text.text, mention, own)
             ]
             # "Who is Bo's boss?" does not ask whose boss Bo is.
-            reverse = [c for c in others if c.by_value and intents[Intent.REVERSE] > LIKELY]
+            reverse = [c for c in others if c.by_value and intents[Intent.REVERSE] > POSSIBLE]
             if reverse and intents[Intent.REVERSE] > SURE:
                 candidates = []
             if asks or own or len(parts) == 1:
@@ -111,21 +117,27 @@ class Addresser:
 
     def _by_meaning(self, prompt: str, mentions: Sequence[Mention]) -> Plan | None:
         parts = list(self.sentences(prompt, mentions))
-        uses = {Use.VERDICT: Intent.VERDICT, Use.RECORDS: Intent.TASK}
-        wanted = (use for use in uses if any(part.intents[uses[use]] > LIKELY for part in parts))
-        use = next(wanted, Use.VALUES)
+        verdict, task = (
+            max((part.intents[intent] for part in parts), default=0.0)
+            for intent in (Intent.VERDICT, Intent.TASK)
+        )
+        use = Use.RECORDS if max(verdict, task) > LIKELY else Use.VALUES
+        use = Use.VERDICT if verdict > VERDICT else use
         hits = [(part, *hit) for part in parts for hit in self._chosen(part, use)]
+        questions = [part for part in parts if _QUESTION.search(part.text)]
         if use is Use.VALUES:
-            hits = [hit for hit in hits if hit[0].asks] or hits
+            hits = [hit for hit in hits if hit[0].asks] or ([] if questions else hits)
         if not hits:
             abstains = self._settings.abstain and any(part.named and part.asks for part in parts)
             return Plan((), use) if abstains and use is Use.VALUES else None
         chains = tuple(dict.fromkeys(self._chain(part, candidate) for part, candidate, _ in hits))
         # A prompt that has the value already wants something else, such as a choice.
         given = any(self._has_value(prompt, chain[-1]) for chain in chains)
-        if use is Use.VALUES and (given or not all(answers for _, _, answers in hits)):
+        answered = [part for part, _, answers in hits if answers]
+        partial = len(answered) < len(hits) or any(q.named and q not in answered for q in questions)
+        if use is Use.VALUES and (given or partial):
             use = Use.RECORDS
-        return Plan(chains, use)
+        return Plan(chains, use, prompt if use is Use.VERDICT else "")
 
     def _chosen(self, part: Sentence, use: Use) -> list[tuple[Candidate, bool]]:
         """The records to read, and whether each one's value answers the sentence."""
@@ -133,8 +145,8 @@ class Addresser:
         near = [c for c in ranked[:1] if encoder_odds(c, intents) >= self._settings.threshold]
         if use is not Use.VALUES:  # a record need not answer a claim or a task, only bear on it
             claimed = [c for c in ranked if self._has_value(part.text, Key(c.path[-1]))]
-            bearing = claimed or near or self.scorer.passing(ranked, intents, every=False)
-            return [(candidate, False) for candidate in bearing[:1]]
+            bearing = near + claimed[:1] or self.scorer.passing(ranked, intents, every=False)[:1]
+            return [(candidate, False) for candidate in bearing]
         # Notes have no key, so a later one may correct an earlier.
         notes = any(not self.index.latest[c.path[-1]].value for c in ranked[:1])
         every = notes or intents[Intent.SEVERAL] > LIKELY
@@ -143,9 +155,11 @@ class Addresser:
             bears = intents[Intent.FURTHER] > SURE or any(map(self._has_rare_value, near))
             return [(candidate, False) for candidate in near if bears]
         if notes or (every and len(passed) > 1):
+            passed.sort(key=lambda candidate: self.index.notes.get(candidate.path[-1], 0))
             return [(candidate, False) for candidate in passed]
         best = passed[0]
-        turned = best.by_value or intents[Intent.REVERSE] > LIKELY
+        other = intents[Intent.REVERSE] + intents[Intent.TASK] + intents[Intent.VERDICT]
+        turned = best.by_value or other > LIKELY
         more = intents[Intent.SEVERAL] + intents[Intent.FURTHER] * (len(best.path) == 1)
         short = best.kind is Kind.FACT and more > SURE  # it may answer only part
         return [(best, bool(self.index.latest[best.path[-1]].value) and not (turned or short))]

@@ -52,10 +52,12 @@ class Calibration(nn.Module):
         return name != name.lower() and len(tokens) > len(name.split())
 
     def kind(self, word: str, vector: Callable[[], Tensor]) -> WordKind:
-        """A word that the model has a token for in lower case is no name."""
+        """Where the model has a token for it in lower case, and a later one or none with a capital,
+        it is no name: a vocabulary lists its commonest tokens first."""
         if word in examples.WORDS:
             return examples.WORDS[word]
-        if len(self._chat.continuation(f" {word}")) == 1:
+        lower, upper = (self._chat.continuation(f" {w}") for w in (word, word.capitalize()))
+        if len(lower) == 1 and (len(upper) > 1 or lower <= upper):
             return WordKind.ORDINARY
         return list(WordKind)[int(linear(self.kinds, vector()).argmax())]
 
@@ -70,7 +72,7 @@ def _features(text: str, vector: Tensor) -> Tensor:
 
 
 def calibrate(encoder: Encoder, chat: Chat, size: int, seed: int) -> Mapping[str, Tensor]:
-    rng, fitted = random.Random(seed), Calibration(encoder.encode([MASK]).shape[1], chat)
+    rng, result = random.Random(seed), Calibration(encoder.encode([MASK]).shape[1], chat)
 
     def encoded(texts: Sequence[str]) -> Tensor:
         return torch.from_numpy(encoder.encode(texts))
@@ -84,20 +86,20 @@ def calibrate(encoder: Encoder, chat: Chat, size: int, seed: int) -> Mapping[str
         )
     }
     features = torch.stack([*map(_features, sentences, encoded([*sentences]))])
-    fitted.intents = classifier(features, torch.tensor([*sentences.values()]), 3e-4)
+    result.intents = classifier(features, torch.tensor([*sentences.values()]), 3e-4)
 
-    lexicon = _lexicon(chat, rng, 3 * size // 2)
+    lexicon = _lexicon(chat, rng, 2 * size)
     kinds = torch.tensor([list(WordKind).index(kind) for kind in lexicon.values()])
-    fitted.kinds = classifier(encoded([*lexicon]), kinds, 1e-5)
+    result.kinds = classifier(encoded([*lexicon]), kinds, 1e-5)
 
     frames = [frame for frame in FRAMES[Intent.VALUE] + FRAMES[Intent.PREVIOUS] if "{n}" in frame]
     parts = [examples.fillers(rng, MASK) | {"n": noun, "w": "what"} for noun in examples.NOUNS]
     asked = [examples.worded(frame, p) for p in parts for frame in rng.sample(frames, 8)]
     grid = encoded(asked).view(len(parts), 8, -1)
     within = (grid - grid.mean(1, keepdim=True)).flatten(0, 1)
-    fitted.centre = grid.mean((0, 1))
-    fitted.space = whitener(within.T @ within, FRAME_SHRINKAGE, symmetric=True).float()
-    return fitted.state_dict(prefix="calibration.")
+    result.centre = grid.mean((0, 1))
+    result.space = whitener(within.T @ within, FRAME_SHRINKAGE, symmetric=True).float()
+    return result.state_dict(prefix="calibration.")
 
 
 def _lexicon(chat: Chat, rng: random.Random, size: int) -> dict[str, WordKind]:
@@ -115,18 +117,22 @@ def _lexicon(chat: Chat, rng: random.Random, size: int) -> dict[str, WordKind]:
     return lexicon | examples.WORDS
 
 
-@torch.enable_grad()
 def classifier(inputs: Tensor, labels: Tensor, decay: float) -> Tensor:
-    """Multinomial logistic regression: [1 + features, classes], with the biases first."""
-    weights = inputs.new_zeros(inputs.shape[1] + 1, int(labels.max()) + 1).requires_grad_()
+    """Multinomial logistic regression: [1 + features, classes]."""
+    zeros = inputs.new_zeros(1 + inputs.shape[1], int(labels.max()) + 1)
+    return fitted(zeros, lambda w: functional.cross_entropy(linear(w, inputs), labels), decay)
+
+
+@torch.enable_grad()
+def fitted(weights: Tensor, error: Callable[[Tensor], Tensor], decay: float) -> Tensor:
+    """The weights of `linear` that minimise the error. The biases, which come first, are free."""
     optimizer = torch.optim.LBFGS(
-        [weights], max_iter=100, history_size=10, line_search_fn="strong_wolfe"
+        [weights.requires_grad_()], max_iter=100, history_size=10, line_search_fn="strong_wolfe"
     )
 
     def loss() -> Tensor:
         optimizer.zero_grad()
-        error = functional.cross_entropy(linear(weights, inputs), labels)
-        total = error + decay * weights[1:].square().sum()
+        total = error(weights) + decay * weights[1:].square().sum()
         total.backward()
         return total
 

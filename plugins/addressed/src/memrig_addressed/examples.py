@@ -59,7 +59,7 @@ _WORDS = {
         captain | sergeant | judge | uncle | aunt | nurse | coach | president | senator | madame
         chef | officer | inspector | rev | capt | mx | councillor | auntie | grandma | herr | señora
     """),
-    WordKind.NAME: _NAMES.lower().split(),
+    WordKind.NAME: f"{_NAMES.lower()} new north south east west port lake".split(),
     WordKind.PARTICLE: ["of", "de", "del", "du", "van", "von"],
 }
 WORDS = {word: kind for kind, group in _WORDS.items() for word in group}

@@ -49,10 +49,12 @@ class Index:
         self.store, self.names = RelationStore(capacity), Names()
         self.entries: dict[str, Entry] = {}
         self.latest: dict[Place, Entry] = {}
-        self.notes: dict[Place, None] = {}
+        self.notes: dict[Place, int] = {}
+        """With each one's number in the order of writing."""
         self.relations: dict[str, dict[Place, None]] = defaultdict(dict)
-        self._about: dict[Name, dict[Place, Spelling]] = defaultdict(dict)
+        self._about: dict[Name, dict[Place, set[Spelling]]] = defaultdict(dict)
         self._asked: dict[tuple[str, ...], dict[Place, None]] = defaultdict(dict)
+        self._questions: dict[Place, set[tuple[str, ...]]] = defaultdict(set)
         self._with_word: dict[str, list[Place]] = defaultdict(list)
         self._subjects: dict[str, tuple[Name, Spelling]] = {}
 
@@ -65,24 +67,25 @@ class Index:
         for question in filter(None, map(_verbatim, entry.questions)):
             self._asked[question].pop(place, None)
             self._asked[question][place] = None
+            self._questions[place].add(question)
         for word in set(keys(f"{entry.subject} {entry.statement}")):
             self._with_word[word].append(place)
         if not entry.subject:
-            self.notes[place] = None
+            self.notes[place] = len(self.entries)
             return
         if entry.subject not in self._subjects:
             parts = self.names.add(entry.subject)
             self._subjects[entry.subject] = name_of(parts), tuple(word.typed for word in parts)
         name, spelling = self._subjects[entry.subject]
-        self._about[name].pop(place, None)
-        self._about[name][place] = spelling
+        self._about[name][place] = self._about[name].pop(place, set()) | {spelling}
         if entry.relation:
             self.relations[entry.relation][place] = None
 
     def _unlink(self, place: Place) -> None:
         """Drops a key's old subject and questions, once it is reused for another fact."""
         old = self.latest[place]
-        for places in (self._about[self.name(place)], self.notes, *self._asked.values()):
+        self._about[self.name(place)].pop(place, None)
+        for places in (self.notes, *(self._asked[q] for q in self._questions.pop(place, ()))):
             places.pop(place, None)
         self.relations.get(old.relation, {}).pop(place, None)
 
@@ -102,9 +105,13 @@ class Index:
         return [self.entries[member.record] for member in stored.all] if stored else []
 
     def about(self, name: Name, typed: Spelling = ()) -> list[Place]:
-        """A name's keys, latest first. Apple is not apple if both are stored."""
-        stored = [*reversed(self._about.get(name, {}).items())]
-        return [place for place, spelt in stored if spelt == typed] or [p for p, _ in stored]
+        """A name's keys, latest first. If both are stored, Apple is not apple, nor Peña Pena."""
+        stored, lower = [*reversed(self._about.get(name, {}).items())], " ".join(typed).lower()
+        return (
+            [place for place, spelt in stored if typed in spelt]
+            or [place for place, spelt in stored if lower in (" ".join(s).lower() for s in spelt)]
+            or [place for place, _ in stored]
+        )
 
     def next_hops(self, place: Place) -> list[Place]:
         """The keys whose subject is this one's value. A list leads nowhere."""
@@ -126,7 +133,7 @@ class Index:
         scores: Counter[Place] = Counter()
         for word in sorted(asked):
             if len(places := self._with_word.get(word, [])) <= COMMON:
-                scores.update(dict.fromkeys(reversed(places), self.rarity(word)))  # type: ignore[arg-type]
+                scores.update(dict.fromkeys(reversed(places), self.rarity(word)))
         return [place for place, _ in scores.most_common(count)]
 
     def label(self, place: Place) -> str:

@@ -5,7 +5,6 @@ from functools import cached_property
 from typing import Any, cast
 
 import attrs
-import torch
 from attrs import field, frozen
 from torch import nn
 
@@ -138,6 +137,19 @@ class Addressed(RecordPlugin[Entry], ModulePlugin):
             self._index.write(entry)
         vars(self).pop("addresser", None)
 
+    @hookimpl
+    def write(self, records: Sequence[Record]) -> None:
+        """Encoding its notes is a cost of writing. Facts are encoded when they are asked about."""
+        super().write(records)
+        self.encoder.keep(r.text for r in records if not self.records[r.id].subject)
+
+    @hookimpl
+    def forget(self, ids: Sequence[str]) -> None:
+        vectors = dict(self.encoder.kept)
+        super().forget(ids)
+        surviving = vectors.keys() & {entry.statement for entry in self.records.values()}
+        self.encoder.kept.update((text, vectors[text]) for text in surviving)
+
     @property
     def index(self) -> Index:
         self.ensure_indexed()
@@ -169,7 +181,7 @@ class Addressed(RecordPlugin[Entry], ModulePlugin):
         if query.site == self.probed or address.carry is None:
             return Reading()
         assert query.hidden is not None
-        tokens = next_tokens(query, address.carry)
+        tokens = next_tokens(query, cast(Sequence[list[int]], address.carry))
         b, t = (tokens >= 0).nonzero().T
         if not len(b):
             return Reading()
@@ -241,43 +253,45 @@ class Addressed(RecordPlugin[Entry], ModulePlugin):
         return facts_before(lines, raw=self.host.chat.raw) if lines else None
 
     def _in_the_model(self, query: Query) -> Address:
-        """The carry is the probe's log-odds at one site, and the reader's tokens at the other."""
+        """The carry is the probe's verdict at one site, and the reader's tokens at the other."""
         if query.carry is not None:
             return Address(carry=query.carry)
         hops = cast(Sequence[Sequence[Hop | None]], query.upstream[PromptSite()].keys)
         if not any(hop for (hop,) in hops):
             return Address()
         assert query.hidden is not None
-        if query.site == self.probed:
-            with torch.no_grad():
-                return Address(carry=self.reader.agrees(query.hidden[query.step == 0]).tolist())
-        odds = cast(Sequence[float], query.upstream[self.probed].carry)
-        rows = zip(
-            hops, odds, query.tokens, query.token_mask, query.step[:, -1].tolist(), strict=True
-        )
-        return Address(
-            carry=[
-                self._tokens(hop.plan, agrees, tokens[mask].tolist()[: -replied or None])
-                if hop
-                else []
-                for (hop,), agrees, tokens, mask, replied in rows
-            ]
-        )
+        carry: list[Any] = [[]] * len(hops)
+        for b, ((hop,), replied) in enumerate(zip(hops, query.step[:, -1].tolist(), strict=True)):
+            mask, end = query.token_mask[b], -replied or None
+            prompt = query.tokens[b, mask][:end].tolist() if hop else []
+            if hop and query.site == self.site:
+                verdicts = cast(Sequence[str], query.upstream[self.probed].carry)
+                carry[b] = self._tokens(hop.plan, verdicts[b], prompt)
+            elif hop and hop.plan.claim:
+                states = query.hidden[b, mask][
+                    self.host.chat.span(prompt, hop.plan.claim).start : end
+                ]
+                carry[b] = "No" if self.reader.objection(states) > 0 else "Yes"
+        return Address(carry=carry)
 
-    def _tokens(self, plan: Plan, agrees: float, prompt: list[int]) -> list[int]:
+    def _tokens(self, plan: Plan, verdict: str, prompt: list[int]) -> list[int]:
         """What the reader steers the reply's opening to."""
         chat = self.host.chat
         turn = chat.last_turn(prompt)
         at_start = turn.reply_start == len(prompt)
-        if plan.use is Use.VERDICT and at_start and not turn.lead:
-            return chat.reply("", "Yes" if agrees > 0 else "No")[:-1]
-        if plan.use is not Use.VALUES:
-            return []
-        lists = [as_list(e.value for e in self.index.held(*chain[-1])) for chain in plan.chains]
+        held = [self.index.held(*chain[-1]) for chain in plan.chains]
+        if plan.use is not Use.VALUES and any(held):
+            opens = plan.use is Use.VERDICT and at_start and not turn.lead
+            return chat.reply("", verdict)[:-1] if opens else []
+        lists = [as_list(entry.value for entry in entries) for entries in held]
         text = " ".join(as_sentence(values or ABSTENTION) for values in lists or [""])
         text = text if chat.templated else " ".join(text.split())  # a blank line would end it
-        if at_start:
-            return [*turn.lead, *chat.reply("", text)]
+        begun = prompt[turn.reply_start or len(prompt) :]
+        reply = [*turn.lead, *chat.reply("", text)]
+        if turn.reply_start and reply[: len(begun)] == begun:
+            return reply[len(begun) :]
+        if names(chat.decode(begun), text):
+            return []
         spaced = chat.tokenizer.decode(prompt[-1:])[-1:].isspace()  # a running text goes on
         return chat.continuation(text if spaced else f" {text}")
 

@@ -27,33 +27,41 @@ def name_of(parts: Iterable[Word]) -> Name:
     return tuple(word.key for word in parts)
 
 
-def _spellings(parts: Sequence[Word]) -> set[str]:
-    """With punctuation as a space, and left out: CX-7 is "cx 7" and "cx7"."""
-    closed = (f" {w.key}" if any(map(str.isspace, w.gap)) else w.key for w in parts)
-    return {" ".join(name_of(parts)), "".join(closed).strip()}
+def _spellings(parts: Sequence[Word]) -> Iterator[tuple[str, str]]:
+    """Of each opening, with punctuation as a space and left out: CX-7 is "cx 7" and "cx7"."""
+    spaced = closed = ""
+    for word in parts:
+        apart = any(map(str.isspace, word.gap)) or (closed[-1:] + word.key[:1]).isdigit()
+        spaced = f"{spaced} {word.key}".lstrip()
+        closed = (f"{closed} {word.key}" if apart else closed + word.key).lstrip()
+        yield spaced, closed
 
 
 class Names:
     def __init__(self) -> None:
         self._by_spelling: dict[str, set[Name]] = defaultdict(set)
+        self._by_alias: dict[str, set[Name]] = defaultdict(set)
         self._by_word: dict[str, set[Name]] = defaultdict(set)
         self._capitalised: set[Name] = set()
         self._longest = 0
 
     def add(self, subject: str) -> list[Word]:
         name = name_of(parts := split(subject))
-        for spelling in _spellings(parts):
-            self._by_spelling[spelling].add(name)
+        self._register(parts, name, self._by_spelling)
         if subject != subject.lower():  # or else it is no name, and a part says little
             self._capitalised.add(name)
             for word in name:
                 self._by_word[word].add(name)
-        self._longest = min(max(self._longest, len(name)), LONGEST)
         return parts
 
-    def add_alias(self, alias: str, name: Name) -> None:
-        for spelling in _spellings(parts := split(alias)):
-            self._by_spelling[spelling].add(name)
+    def set_aliases(self, aliases: Iterable[tuple[str, Name]]) -> None:
+        self._by_alias.clear()
+        for alias, name in aliases:
+            self._register(split(alias), name, self._by_alias)
+
+    def _register(self, parts: Sequence[Word], name: Name, table: dict[str, set[Name]]) -> None:
+        for spelling in [(), *_spellings(parts)][-1]:
+            table[spelling].add(name)
         self._longest = min(max(self._longest, len(parts)), LONGEST)
 
     def within(self, text: Typed, relation_words: Container[str]) -> list[Mention]:
@@ -74,12 +82,11 @@ class Names:
     def _whole(self, text: Typed) -> Iterator[tuple[range, Name]]:
         parts = text.words
         for first in range(len(parts)):
-            spaced = closed = ""
-            for last, word in enumerate(parts[first : first + self._longest + 2], start=first):
-                spaced = f"{spaced} {word.key}".lstrip()
-                closed = f"{closed} " if any(map(str.isspace, word.gap)) else closed
-                closed = (closed + word.key).lstrip()
-                if names := self._by_spelling.get(spaced) or self._by_spelling.get(closed):
+            for last, forms in enumerate(
+                _spellings(parts[first : first + self._longest + 2]), first
+            ):
+                tables = self._by_spelling, self._by_alias
+                if names := next((t[form] for t in tables for form in forms if form in t), None):
                     own = name_of(parts[first : last + 1])
                     if own in names or len(names) == 1:
                         yield range(first, last + 1), own if own in names else min(names)

@@ -1,9 +1,9 @@
 """What is added to the residual stream, and its one-off training on generated examples.
 
     a value      at each step, a projection of its next token's embedding, scaled to the state
-    a verdict    the same for "Yes" or "No", by a linear probe of the model's own state half way up
+    a verdict    the same for "Yes" or "No", by a linear probe of the model's own states half way up
 
-A small model with the record in its prompt holds in that state whether a claim agrees with it, and
+A small model with the record in its prompt marks in those states a word that contradicts it, and
 still answers yes to nearly everything.
 """
 
@@ -13,10 +13,11 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.nn.utils.rnn import pad_sequence
 
 from memrig import Host, ResidualSite, Shared, Tokens, facts_before, mean_cross_entropy, whitener
 from memrig_addressed import examples
-from memrig_addressed.calibration import classifier, linear
+from memrig_addressed.calibration import fitted, linear
 from memrig_addressed.examples import FRAMES, Intent
 
 VALUE_TOKENS, BATCH, EPOCHS = 10, 8, 2
@@ -31,8 +32,8 @@ class Reader(nn.Module):
         size, width = host.hidden_size, self._embeddings.shape[1]
         self.projection = nn.Parameter(torch.zeros(width, size))
         self.offset = nn.Parameter(torch.zeros(size))
-        self.gain = nn.Parameter(torch.full((size,), 2.5))
-        self.verdict = nn.Parameter(torch.zeros(size + 1, 2))
+        self.gain = nn.Parameter(torch.full((size,), 4.0))
+        self.verdict = nn.Parameter(torch.zeros(1 + size))
 
     def forward(self, hidden: Tensor, tokens: Tensor) -> Tensor:
         """[N, D] from [N, D] states, and the token that each should predict."""
@@ -40,9 +41,9 @@ class Reader(nn.Module):
         length: Tensor = hidden.float().norm(dim=-1, keepdim=True)
         return functional.normalize(projected, dim=-1) * self.gain * length
 
-    def agrees(self, hidden: Tensor) -> Tensor:
-        """The log-odds of yes."""
-        return linear(self.verdict, _normalised(hidden)).diff()[..., 0]
+    def objection(self, hidden: Tensor) -> float:
+        """From a question's [T, D] states: the log-odds that some token contradicts the records."""
+        return float(linear(self.verdict.detach(), _normalised(hidden.detach())).logsumexp(0))
 
 
 def train_reader(
@@ -55,22 +56,32 @@ def train_reader(
         white = whitener(sample.T.cov(), 0.01, symmetric=True).float()
         reader.projection.copy_(white @ torch.eye(*reader.projection.shape, device=white.device))
         reader.offset.copy_(-sample.mean(0) @ reader.projection)
-    _rehearse(reader, shared, site, size // 3, rng)
+    _rehearse(reader, shared, site, size // 2, rng)
     return reader.state_dict(prefix="reader.")
 
 
 def _verdict_probe(host: Host, site: ResidualSite, size: int, rng: random.Random) -> Tensor:
-    texts, chat = [], host.chat
-    for number in range(size):
-        fact, claim = examples.claim(rng, true=bool(number % 2))
-        texts.append(Tokens(tuple(chat.prompt(facts_before([fact], raw=chat.raw) + claim))))
-    states = _normalised(
-        torch.stack([a.output[-1].clone() for (a,) in host.activations(texts, [site])])
+    """Only whole claims are labelled. A soft maximum over tokens finds the false word."""
+    chat, drawn = host.chat, [examples.claim(rng, true=not number % 2) for number in range(size)]
+    prompts = [chat.prompt(facts_before([fact], raw=chat.raw) + claim) for fact, claim in drawn]
+    activations = host.activations([Tokens(tuple(prompt)) for prompt in prompts], [site])
+    claims = [
+        _normalised(states.output[chat.span(prompt, claim).start :])
+        for (states,), prompt, (_, claim) in zip(activations, prompts, drawn, strict=True)
+    ]
+    spread, mean = torch.std_mean(torch.cat(claims), dim=0)
+    inputs = pad_sequence([(claim - mean) / (spread + 1e-6) for claim in claims], batch_first=True)
+    padding = pad_sequence(
+        [c.new_zeros(len(c)) for c in claims], batch_first=True, padding_value=-1e4
     )
-    mean, spread = states.mean(0), states.std(0) + 1e-6
-    labels = torch.arange(size, device=states.device) % 2
-    weights = classifier((states - mean) / spread, labels, 0.03)
-    slopes = weights[1:] / spread[:, None]
+    false = (torch.arange(size, device=inputs.device) % 2).float()
+
+    def error(weights: Tensor) -> Tensor:
+        odds = (linear(weights, inputs) + padding).logsumexp(1)
+        return functional.binary_cross_entropy_with_logits(odds, false)
+
+    weights = fitted(inputs.new_zeros(1 + len(mean)), error, 0.03)
+    slopes = weights[1:] / (spread + 1e-6)
     return torch.cat([(weights[0] - mean @ slopes)[None], slopes])
 
 

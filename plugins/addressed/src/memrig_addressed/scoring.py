@@ -16,16 +16,16 @@ LARGEST_LOGIT = 8.0
 
 # Of `features`, and then of the judge's logit. benchmarks/addressed_weights.py fits them.
 WITH_JUDGE = {
-    Kind.FACT: (-1.43, 6.08, -2.42, -3.17, -1.12, -15.77, 0.45, -4.81, 0.43),
-    Kind.QUESTION: (-3.55, 9.3, -2.18, -1.59, -1.16, -14.33, 1.22, -4.42, 0.05),
-    Kind.NOTE: (-3.44, 6.79, -2.18, -2.72, -1.09, -14.33, 0.79, -4.42, 0.67),
-    Kind.WHOLE: (-4.59, 8.01, -2.18, -2.55, -1.09, -14.33, 0.79, -4.42, 0.17),
+    Kind.FACT: (-1.31, 5.99, -2.84, -3.13, -1.1, -15.36, 0.36, -4.77, 0.43),
+    Kind.QUESTION: (-3.34, 8.35, -2.56, -1.21, -1.04, -13.96, 1.38, -4.37, 0.06),
+    Kind.NOTE: (-2.24, 6.21, -2.56, -1.87, -1.02, -13.96, 0.83, -4.37, 0.45),
+    Kind.WHOLE: (-4.37, 6.59, -2.56, -1.86, -1.02, -13.96, 0.83, -4.37, 0.21),
 }
 WITHOUT_JUDGE = {
-    Kind.FACT: (-3.12, 9.07, -2.86, -2.11, -0.77, -13.05, 0.46, -4.18),
-    Kind.QUESTION: (-3.83, 10.42, -2.6, -1.6, -0.87, -11.86, 1.2, -3.81),
-    Kind.NOTE: (-2.58, 10.23, -2.6, -3.14, -0.78, -11.86, 0.79, -3.8),
-    Kind.WHOLE: (-4.91, 9.76, -2.6, -2.42, -0.78, -11.86, 0.79, -3.8),
+    Kind.FACT: (-2.87, 8.58, -3.46, -2.2, -0.59, -12.53, 0.44, -4.16),
+    Kind.QUESTION: (-3.59, 9.32, -3.15, -1.22, -0.6, -11.4, 1.41, -3.8),
+    Kind.NOTE: (-2.42, 8.88, -3.15, -2.51, -0.57, -11.39, 0.88, -3.79),
+    Kind.WHOLE: (-5.05, 8.11, -3.15, -1.63, -0.57, -11.39, 0.88, -3.79),
 }
 
 
@@ -83,7 +83,8 @@ class Scorer:
         for entry in earlier:
             relation = entry.relation or without(entry.statement, [entry.subject, entry.value], "")
             subject = f"the {relation} of {subject}"
-        statement = without(last.statement, [last.subject] if earlier else candidate.names, subject)
+        text = " ".join(entry.statement for entry in self.index.held(candidate.path[-1]) or [last])
+        statement = without(text, [last.subject] if earlier else candidate.names, subject)
         past = intents[Intent.PREVIOUS] > 0.5 and self.index.held(candidate.path[-1], View.PREVIOUS)
         return f"Formerly: {statement}" if past else statement
 

@@ -50,7 +50,7 @@ class Candidate(NamedTuple):
     rival: float = 0.0
     """How much nearer the question is to a relation that only other subjects have."""
     unasked: float = 0.0
-    """How much nearer it is without one of the earlier hops."""
+    """How much nearer it is without one of its hops."""
     mentioned: float = 0.0
     """How many of its relations the question has the words of."""
     left_over: float = 0.0
@@ -77,9 +77,9 @@ class Search:
         self._encoder, self._hops = encoder, hops
         self._vectors: dict[Place, Tensor] = {}
         self._asked: dict[str, Tensor] = {}
-        for place in self._aliases():
-            for entry in index.held(place):
-                index.names.add_alias(entry.value, index.name(place))
+        index.names.set_aliases(
+            (entry.value, index.name(p)) for p in self._aliases() for entry in index.held(p)
+        )
 
     def encoded(self, texts: Sequence[str]) -> Tensor:
         """Of a prompt's texts. They are kept only until `finish`."""
@@ -121,7 +121,7 @@ class Search:
             ]
             for nearness, path in sorted(beam, key=lambda pair: self._disorder(question, pair[1])):
                 entries = [self.index.latest[place] for place in path]
-                shorter = (cosine(path[:n] + path[n + 1 :]) for n in range(len(path) - 1))
+                shorter = (cosine(path[:n] + path[n + 1 :]) for n in range(len(path)) if path[1:])
                 candidate = Candidate(
                     path,
                     Kind.FACT if entries[-1].relation else Kind.QUESTION,
@@ -150,11 +150,11 @@ class Search:
             places += [self._note_places[n] for n in nearest]
         reached = []
         for place in dict.fromkeys(places):
-            entry = self.index.latest[place]
-            by_value = bool(entry.subject) and f" {' '.join(keys(entry.value))} " in text.plain
+            valued = [e for e in self.index.held(place) if e.subject and text.has(e.value)]
+            entry, by_value = (valued or [self.index.latest[place]])[0], bool(valued)
             if any(mention.name == self.index.name(place) for mention in named):
                 continue
-            if entry.subject and not (by_value or self._has_phrase(asked, entry.subject)):
+            if entry.value and not (by_value or self._may_be_reworded(entry, asked)):
                 continue
             if (shared := _shared_name(about, entry)) is None:
                 continue
@@ -164,20 +164,23 @@ class Search:
             kind = Kind.NOTE if name or not entry.questions else Kind.WHOLE
             shown = masked(text.text, spans, SUBJECT)
             candidate = Candidate((place,), kind, shown, 0.0, (name,), by_value=by_value)
-            reached.append((candidate, [masked(text.text, spans, MASK), *texts]))
-        if reached:
-            self.encoded([wording for _, texts in reached for wording in texts])
-        placed = (self.calibration.placed(self.encoded(texts)) for _, texts in reached)
+            reached.append((candidate, masked(text.text, spans, MASK), texts))
+        if not reached:
+            return []
+        self._encoder.keep(wording for _, _, texts in reached for wording in texts)
+        vectors = self.calibration.placed(self.encoded([question for _, question, _ in reached]))
         return [
-            candidate._replace(cosine=float((vectors[1:] @ vectors[0]).max()))
-            for (candidate, _), vectors in zip(reached, placed, strict=True)
+            candidate._replace(cosine=float((self._placed(texts) @ vector).max()))
+            for (candidate, _, texts), vector in zip(reached, vectors, strict=True)
         ]
 
-    def _has_phrase(self, asked: set[str], subject: str) -> bool:
-        """A subject that is a phrase may be reworded. A name is found by `Names`, or not at all."""
-        rarities = {word: self.index.rarity(word) for word in keys(subject)}
-        shared = sum(rarity for word, rarity in rarities.items() if word in asked)
-        return not subject.istitle() and 2 * shared >= sum(rarities.values())
+    def _may_be_reworded(self, entry: Entry, asked: set[str]) -> bool:
+        """A question or a phrase may be, but for its numbers. A name may not."""
+        own = keys(entry.subject or " ".join(entry.questions[:1]))
+        if entry.subject.istitle() or not asked.issuperset(filter(str.isdigit, own)):
+            return False
+        rarities = {word: self.index.rarity(word) for word in keys(entry.subject)}
+        return 2 * sum(rarities[word] for word in asked & rarities.keys()) >= sum(rarities.values())
 
     def _mentioned(self, question: str, entries: Sequence[Entry]) -> float:
         """How many of the relations have their words in the question. A word serves only one.

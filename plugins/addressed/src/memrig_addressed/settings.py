@@ -17,5 +17,9 @@ class AddressedSettings:
 
     steer: bool = setting(True, "False puts every record in the prompt, and adds nothing else")
     layer: int | None = setting(None, "The reading enters after this layer. Unset: 9/10 up", ge(1))
-    rehearsals: int = setting(320, "Generated examples that the reader learns from", ge(8))
+    rehearsals: int = setting(224, "Generated examples that the reader learns from", ge(8))
     shared_seed: int = setting(0, "Seeds the reader and the calibration, which runs share", ge(0))
+
+    def __attrs_post_init__(self) -> None:
+        if self.abstain and not self.steer:
+            raise ValueError("'abstain' needs the reader, which steer=false leaves out")

@@ -18,7 +18,7 @@ _CODE_LENGTH = 3
 """After a word this short, a minus belongs to it: O- is not O."""
 _SENTENCE_BREAK = regex.compile(r"(?<=\p{STerm}[\p{Pe}\p{Pf}\"']*)\s+|(?<=[。？！])|\s*\n\s*")  # noqa: RUF001
 _OPENS = regex.compile(r"[\p{STerm}\n:]")
-_JOINS = regex.compile(r"[ \t]*[-&]?[ \t]*|\p{Po}|\p{Pf}")
+_JOINS = regex.compile(r"[\p{Zs}\t]*[-&\N{HYPHEN}]?[\p{Zs}\t]*|\p{Po}|\p{Pf}")
 
 
 class Word(NamedTuple):
@@ -67,9 +67,12 @@ class Typed:
     def __init__(self, text: str, classify: Callable[[str], WordKind]) -> None:
         self.text, self.words, self.classify = text, split(text), classify
         capitals = [word.typed[0].isupper() for word in self.words if len(word.typed) > 1]
-        self.plain = f" {' '.join(word.key for word in self.words)} "
+        self._plain = f" {' '.join(word.key for word in self.words)} "
         self._shouts = len(capitals) > 3 and all(capitals)
         self.uncased = self._shouts or not any(capitals[1:])
+
+    def has(self, phrase: str) -> bool:
+        return f" {' '.join(keys(phrase))} " in self._plain
 
     def kind(self, n: int) -> WordKind:
         return self.classify(self.words[n].key)
@@ -106,7 +109,10 @@ class Typed:
             key = self.words[n].key
             if key[:1].isdigit():
                 return self.joined(n) and self.is_name(n - 1)
-            return len(key) > 1 and self.is_name(n) and self.kind(n) is not WordKind.TITLE
+            glued = self.joined(n + 1) and " " not in self.words[n + 1].gap  # O'Dowd, and not I
+            return (
+                (len(key) > 1 or glued) and self.is_name(n) and self.kind(n) is not WordKind.TITLE
+            )
 
         return [tuple(self.words[n].key for n in run) for run in runs(self.words, belongs)]
 

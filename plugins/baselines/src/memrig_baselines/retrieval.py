@@ -202,7 +202,7 @@ class Retriever:
 
 
 def _judged(judge: Judge, question: str, chain: _Chain) -> _Chain:
-    fact, text = chain.groups[0][0].triple, " ".join(group[0].text for group in chain.groups)
+    fact, text = chain.groups[0][-1].triple, " ".join(group[0].text for group in chain.groups)
     assert fact is not None
     question, text = (_masked(part, fact.subject, JUDGE_MASK) for part in (question, text))
     (logit,) = judge.logits(question, [text])
