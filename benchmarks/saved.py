@@ -61,7 +61,7 @@ def harness(*arguments: str) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default=RunConfig().model)
-    parser.add_argument("--mechanisms", default="bm25,sieve,addressed")
+    parser.add_argument("--mechanisms", default="bm25,sieve")
     parser.add_argument("--sizes", default="1000,100000")
     options = parser.parse_args()
     os.environ["GOMP_SPINCOUNT"] = entry.SPIN_COUNT  # `timed_command` imports torch early
