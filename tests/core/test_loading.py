@@ -4,6 +4,7 @@ import shutil
 import pytest
 import safetensors.torch
 import torch
+from transformers import PreTrainedModel
 
 from memrig import InputError, load_host
 from memrig.conformance import tiny_host
@@ -76,3 +77,10 @@ def test_a_widened_gpt2_keeps_the_tuned_path(monkeypatch):
     host.chat.tokenizer.save_pretrained("gpt2")
     monkeypatch.setattr("memrig.engine.linear.is_native", lambda dtype: dtype == torch.float32)
     assert load_host("gpt2", dtype="float16", device="cpu").path.name == "tuned"
+
+
+def test_no_kernel_is_fetched_from_the_hub(folder, monkeypatch):
+    asked = []
+    monkeypatch.setattr(PreTrainedModel, "set_use_kernels", lambda _, use, *rest: asked.append(use))
+    load_host(str(folder), device="cpu")
+    assert asked == [False]

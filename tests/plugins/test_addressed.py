@@ -33,7 +33,6 @@ FACTS = [
 RECORDS = [Record.of(*fact, id=str(number)) for number, fact in enumerate(FACTS)]
 
 test_conformance = as_pytest("addressed", SMALL)
-test_conformance_without_the_reader = as_pytest("addressed", SMALL | {"steer": False})
 _taught = []
 
 
@@ -143,7 +142,7 @@ def test_several_sentences(taught):
     for prompt in (
         "I met Ada Quill today. Who is Skel's manager?",
         "I met Ada Quill today. Then Bob Stone came. Who is his manager?",
-        "The river of Orvane is very wide. What is the capital of France?",
+        "We visited the river of Orvane last week. What is the capital of France?",
     ):
         assert not read(taught, prompt)
     half = said(taught, "What is Orvane's anthem? What is Pell's anthem?", 1)

@@ -72,6 +72,7 @@ def load_host(
             attn_implementation=attention,
             use_safetensors=True,
             trust_remote_code=False,
+            use_kernels=False,  # on CUDA, transformers would otherwise download code to run
             output_loading_info=True,
         )
     except Exception as error:  # transformers, the hub client and safetensors each have their own

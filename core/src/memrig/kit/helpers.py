@@ -27,7 +27,7 @@ def load_helper(role: str, name: str, device: str) -> Any:
     kind = sentence_transformers.CrossEncoder if role == "judge" else kind
     try:
         with torch.inference_mode(False):
-            options = {"use_safetensors": True, "dtype": torch.float32}
+            options = {"use_safetensors": True, "use_kernels": False, "dtype": torch.float32}
             helper = kind(name, device=device, trust_remote_code=False, model_kwargs=options)
     except Exception as error:  # the hub client, transformers and safetensors each have their own
         raise InputError(

@@ -21,7 +21,7 @@ SENTENCES = 6
 """Of a long prompt, so many at each end are addressed."""
 SUBJECTS = 4
 """The most that are searched for one sentence."""
-POSSIBLE, LIKELY, VERDICT, SURE = 0.15, 0.5, 0.7, 0.9
+LIKELY, VERDICT, SURE = 0.5, 0.7, 0.9
 _QUESTION = regex.compile(r"[?？؟][\p{Pe}\p{Pf}\"']*\s*$")  # noqa: RUF001
 
 
@@ -107,7 +107,7 @@ class Addresser:
                 for candidate in self.search.paths(text.text, mention, own)
             ]
             # "Who is Bo's boss?" does not ask whose boss Bo is.
-            reverse = [c for c in others if c.by_value and intents[Intent.REVERSE] > POSSIBLE]
+            reverse = [c for c in others if c.by_value and intents[Intent.REVERSE] > LIKELY]
             if reverse and intents[Intent.REVERSE] > SURE:
                 candidates = []
             if asks or own or len(parts) == 1:

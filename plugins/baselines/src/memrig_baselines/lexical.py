@@ -1,6 +1,10 @@
 """BM25 over records' statements."""
 
+import os
 from collections.abc import Iterable
+
+# Where JAX is installed, importing bm25s starts it, and it would take most of the GPU's memory.
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
 import bm25s
 import numpy as np
