@@ -103,7 +103,7 @@ class Judge(_Helper):
 
     Example:
         >>> statements = ["The river of Orvane is Tull.", "The anthem of Orvane is Ebb."]
-        >>> river, anthem = Judge(Judge.DEFAULT).logits("Which river has Orvane?", statements)
+        >>> river, anthem = Judge(Judge.DEFAULT).logits("What river has Orvane?", statements)
         >>> river > anthem
         True
     """
