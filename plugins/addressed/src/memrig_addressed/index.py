@@ -85,8 +85,9 @@ class Index:
         """Drops a key's old subject and questions, once it is reused for another fact."""
         old = self.latest[place]
         self._about[self.name(place)].pop(place, None)
-        for places in (self.notes, *(self._asked[q] for q in self._questions.pop(place, ()))):
-            places.pop(place, None)
+        self.notes.pop(place, None)
+        for question in self._questions.pop(place, ()):
+            self._asked[question].pop(place, None)
         self.relations.get(old.relation, {}).pop(place, None)
 
     def name(self, place: Place) -> Name:

@@ -177,7 +177,7 @@ class Search:
     def _may_be_reworded(self, entry: Entry, asked: set[str]) -> bool:
         """A question or a phrase may be, but for its numbers. A name may not."""
         own = keys(entry.subject or " ".join(entry.questions[:1]))
-        if entry.subject.istitle() or not asked.issuperset(filter(str.isdigit, own)):
+        if entry.subject.istitle() or any(w.isdigit() and w not in asked for w in own):
             return False
         rarities = {word: self.index.rarity(word) for word in keys(entry.subject)}
         return 2 * sum(rarities[word] for word in asked & rarities.keys()) >= sum(rarities.values())
