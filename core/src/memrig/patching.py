@@ -117,9 +117,8 @@ class Patch:
         config = self._model._prepare_generation_config(base_config, **settings)[0]
         mode = config.get_generation_mode(kwargs.get("assistant_model")).value
         grows = PromptSite() in self._memory.sites
-        if grows and "static" in (
-            config.cache_implementation or ""
-        ):  # sized for the caller's tokens
+        # A static cache would be sized for the caller's tokens alone.
+        if grows and "static" in (config.cache_implementation or ""):
             kwargs = kwargs | {"cache_implementation": "dynamic"}
         refused = {
             mode.replace("_", " "): mode not in SUPPORTED_MODES,

@@ -146,9 +146,10 @@ class Chat:
         while first < len(prompt) and prompt[first] == self.tokenizer.bos_token_id:
             first += 1  # plain text has no turn, and is all question
         old, new = self.prompt(question), self.prompt(text + question)
-        start = min(self.span(old).start, common_length(old, new))
+        opening = self.span(old).start
+        start = min(opening, common_length(old, new))
         same = common_length(old[start:][::-1], new[start:][::-1])
-        place, replaced = first - self.span(old).start + start, old[start : len(old) - same]
+        place, replaced = first - opening + start, old[start : len(old) - same]
         # A token may span the turn's start, so that the two texts must be tokenised together.
         if place >= 0 and list(prompt[place : place + len(replaced)]) == replaced:
             return [

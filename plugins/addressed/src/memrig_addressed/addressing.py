@@ -89,7 +89,7 @@ class Addresser:
         for start, end in dict.fromkeys(spans[:SENTENCES] + spans[-SENTENCES:]):
             text = Typed(prompt[start:end], self.search.kind)
             own = [m.moved(-start) for m in mentions if start <= m.span[0] < end]
-            about = text.names() or about
+            about = text.names or about
             parts.append((text, own, self.search.others(text, own, about)))
         if not any(own or others for _, own, others in parts):
             return
@@ -97,10 +97,9 @@ class Addresser:
         subject: list[Mention] = []
         for (text, own, others), intents in zip(parts, self.search.intents(shown), strict=True):
             asks = intents[Intent.REMARK] < LIKELY or bool(_QUESTION.search(text.text))
-            follows = asks and not own and not text.names()  # "I met Ada. Where does she live?"
-            subject = [*{m.name: m for m in own}.values()][:SUBJECTS] or (
-                [] if text.names() else subject[:1]
-            )
+            follows = asks and not own and not text.names  # "I met Ada. Where does she live?"
+            carried = [] if text.names else subject[:1]
+            subject = [*{m.name: m for m in own}.values()][:SUBJECTS] or carried
             candidates = [
                 candidate
                 for mention in (subject if own or follows else [])

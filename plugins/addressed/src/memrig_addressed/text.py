@@ -2,6 +2,7 @@
 
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -102,6 +103,7 @@ class Typed:
         found = runs(self.words, lambda n: self.words[n].key in name)
         return [self.span(max(found, key=len))] if found else []
 
+    @cached_property
     def names(self) -> list[tuple[str, ...]]:
         """The keys of each name, with any number after it and without its title."""
 
