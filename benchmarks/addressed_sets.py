@@ -86,12 +86,36 @@ def public(offset: int) -> Iterator[Trial]:
 
 
 def development() -> Iterator[Trial]:
-    yield from (*mixed("dev"), *everyday("dev"), *public(0))
+    yield from (*mixed("dev"), *mixed("dev2"), *everyday("dev"), *public(0))
+    yield from _swapped()
     yield of_world("wide_dev", ("paraphrase", "reworded", "composition", "unknown"))
     log = version_log(1, development=True).world
     asked = [(kind, probe) for kind in ("updated", "previous") for probe in log.probes[kind][:24]]
     yield Trial("versions", log.records, [Asked(k, p.question, p.answer) for k, p in asked])
     yield Trial("chains", records := facts("mixed_dev"), list(_long_chains(records)))
+
+
+def _swapped() -> Iterator[Trial]:
+    """zsRE's questions with a name put in: a stored value, or a subject of CounterFact.
+
+    Beside the first stand those of its portability questions that a record's subject answers.
+    """
+    rng, world = random.Random(0), load_world("data/zsRE.json", 1, 200)
+    triples = {record.id: record.triple for record in world.records if record.triple}
+    frames = [(r.examples[0].question, triples[r.id].subject) for r in world.records]
+
+    def about(name: str) -> Asked:
+        question, subject = rng.choice(frames)
+        return Asked("swapped", question.replace(subject, name), None)
+
+    turned = [
+        Asked("reverse", probe.question, probe.answer)
+        for probe in world.probes["portability"]
+        if any(probe.answer == triples[id].subject for id in probe.records)
+    ]
+    yield Trial("values", world.records, turned + [about(t.object) for t in triples.values()][:80])
+    records = load_world("data/CounterFact.json", 1, 100).records
+    yield Trial("subjects", records, [about(r.triple.subject) for r in records if r.triple])
 
 
 def _long_chains(records: Sequence[Record]) -> Iterator[Asked]:

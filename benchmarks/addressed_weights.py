@@ -13,8 +13,9 @@ import torch
 from addressed_sets import Trial, development
 from torch import Tensor
 
-from memrig import Host, Memory, View, load_host
-from memrig_addressed.scoring import JUDGED, features
+from memrig import Memory, View, load_host
+from memrig_addressed.addressing import Addresser
+from memrig_addressed.scoring import JUDGED, LARGEST_LOGIT, contenders, features
 from memrig_addressed.search import Kind
 from memrig_harness.settings import RunConfig
 
@@ -31,30 +32,29 @@ class Case(NamedTuple):
     right: Tensor
 
 
-def cases(host: Host, trial: Trial) -> Iterator[Case]:
-    with Memory(host, "addressed") as memory:
-        memory.write(trial.records)
-        plugin: Any = memory.plugin
-        addresser, index = plugin.addresser, plugin.index
-        for kind, question, answer in trial.asked:
-            parts = addresser.sentences(question, addresser.mentions(question))
-            parts = [part for part in parts if part.candidates]
-            if kind in LEFT_OUT or len(parts) != 1 or index.asked(question):
-                continue
-            intents, inputs = parts[0].intents, torch.zeros(JUDGED + 1, len(Kind), 9)
-            right, offered = torch.zeros(2, JUDGED + 1, dtype=torch.bool)
-            right[-1], offered[-1] = answer is None, True
-            for n, candidate in enumerate(parts[0].candidates):
-                row = *features(candidate, intents), addresser.scorer.logit(candidate, intents)
-                inputs[n, list(Kind).index(candidate.kind)], offered[n] = torch.tensor(row), True
-                place = candidate.path[-1]
-                right[n] = answer is not None and any(
-                    answer == (entry.subject if candidate.by_value else entry.value)
-                    or (not entry.value and answer in entry.statement)
-                    for entry in (*index.held(place), *index.held(place, View.PREVIOUS))
-                )
-            if right.any():
-                yield Case((trial.name, kind), inputs, offered, right)
+def cases(addresser: Addresser, trial: Trial) -> Iterator[Case]:
+    index = addresser.index
+    for kind, question, answer in trial.asked:
+        parts = addresser.sentences(question, addresser.mentions(question))
+        parts = [part for part in parts if part.candidates]
+        if kind in LEFT_OUT or len(parts) != 1 or index.asked(question):
+            continue
+        intents, inputs = parts[0].intents, torch.zeros(JUDGED + 1, len(Kind), 9)
+        right, offered = torch.zeros(2, JUDGED + 1, dtype=torch.bool)
+        right[-1], offered[-1] = answer is None, True
+        for n, candidate in enumerate(parts[0].candidates):
+            judged = candidate in contenders(parts[0].candidates, intents)
+            logit = addresser.scorer.logit(candidate, intents) if judged else -LARGEST_LOGIT
+            row = *features(candidate, intents), logit
+            inputs[n, list(Kind).index(candidate.kind)], offered[n] = torch.tensor(row), True
+            place = candidate.path[-1]
+            right[n] = answer is not None and any(
+                answer == (entry.subject if candidate.by_value else entry.value)
+                or (not entry.value and answer in entry.statement)
+                for entry in (*index.held(place), *index.held(place, View.PREVIOUS))
+            )
+        if right.any():
+            yield Case((trial.name, kind), inputs, offered, right)
 
 
 def fit(data: list[Case], width: int) -> Tensor:
@@ -82,7 +82,12 @@ def fit(data: list[Case], width: int) -> Tensor:
 
 def main() -> None:
     host = load_host(RunConfig().model)
-    data = [case for trial in development() for case in cases(host, trial)]
+    data: list[Case] = []
+    for trial in development():
+        with Memory(host, "addressed") as memory:
+            memory.write(trial.records)
+            plugin: Any = memory.plugin
+            data += cases(plugin.addresser, trial)
     print(f"# From {len(data):,} questions.")
     for name, width in (("WITH_JUDGE", 9), ("WITHOUT_JUDGE", 8)):
         print(f"{name} = {{")

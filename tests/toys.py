@@ -324,7 +324,7 @@ class SharedWords:
             return {word[:4] for word in memrig.words(text) if len(word) > 4}
 
         return [
-            6.0 if stems(question) <= stems(statement) else -6.0 for question, statement in pairs
+            6.0 if stems(question) <= stems(statement) else -5.0 for question, statement in pairs
         ]
 
     def parameters(self):

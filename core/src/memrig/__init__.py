@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from memrig.errors import CheckError, InputError, MechanismError, MemrigError
 from memrig.hookspecs import MemoryMechanism
-from memrig.kit.name_index import NameIndex
+from memrig.kit.name_index import NameIndex, without_names, wordings
 from memrig.kit.primes import PrimeRegistry
 from memrig.kit.slots import SlotUse
 from memrig.kit.store import Register, RelationStore, View
@@ -63,7 +63,7 @@ if TYPE_CHECKING:
     from memrig.training.statistics import Statistics
     from memrig.training.trainer import Trainer
 
-__version__ = "0.9.0"
+__version__ = "0.10.0"
 __all__ = [
     "ABSTENTION", "GENERIC_PROMPTS", "Access", "Address", "Attached", "Chat", "CheckError",
     "Encoder", "Epoch", "Example", "Footprint", "Host", "InputError", "Judge", "LogitsSite",
@@ -75,7 +75,7 @@ __all__ = [
     "WeightsSite", "as_list", "as_sentence", "attach", "common_length", "current", "facts_before",
     "finite", "hookimpl", "integer_layer", "integer_product", "load", "load_host",
     "mean_cross_entropy", "names", "next_tokens", "plain_text", "quantise", "setting", "standing",
-    "training_examples", "whitener", "word_spans", "words",
+    "training_examples", "whitener", "without_names", "word_spans", "wordings", "words",
 ]  # fmt: skip
 
 # These are slow to import: torch alone takes seconds.

@@ -43,3 +43,38 @@ class NameIndex:
                 covered = first + len(name)
                 found.append((name, located[first][1], located[covered - 1][2]))
         return found
+
+
+def without_names(text: str, names: Iterable[str], mask: str) -> str:
+    """The text with a mask in the place of each name, as `NameIndex` finds them.
+
+    Args:
+        text: Any text.
+        names: The names to hide.
+        mask: What stands for each.
+
+    Example:
+        >>> without_names("Is ADA in Adams?", ["Ada"], "X")
+        'Is X in Adams?'
+    """
+    for _, start, end in reversed(NameIndex(names).find(text)):
+        text = text[:start] + mask + text[end:]
+    return text
+
+
+def wordings(statement: str, questions: Iterable[str], subject: str, value: str) -> list[str]:
+    """A fact's statement and questions, with only its relation left, for an encoder to compare.
+
+    Args:
+        statement: Its last mention of the value is dropped, unless that is part of the subject.
+        questions: Any that the fact was written with.
+        subject: It becomes "it".
+        value: The fact's value.
+
+    Example:
+        >>> wordings("Ada lives in Oslo", ["Where is Ada?"], "Ada", "Oslo")
+        ['it lives in ', 'Where is it?']
+    """
+    before, found, after = statement.rpartition(value or "\0")
+    statement = before + after if found and subject in before + after else statement
+    return [without_names(text, [subject], "it") for text in (statement, *questions)]

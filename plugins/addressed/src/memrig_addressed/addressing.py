@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 import regex
 
-from memrig import Judge, View, names, words
+from memrig import Judge, View, names, without_names, words
 from memrig_addressed.calibration import MASK
 from memrig_addressed.examples import Intent
 from memrig_addressed.index import Place
 from memrig_addressed.names import Mention, Name
-from memrig_addressed.scoring import Intents, Scorer, encoder_odds, shortlist
-from memrig_addressed.search import Candidate, Kind, Search, without
+from memrig_addressed.scoring import Intents, Scorer, contenders, encoder_odds, shortlist
+from memrig_addressed.search import Candidate, Kind, Search
 from memrig_addressed.settings import AddressedSettings
 from memrig_addressed.text import Typed, masked, sentences
 
@@ -144,16 +144,15 @@ class Addresser:
         near = [c for c in ranked[:1] if encoder_odds(c, intents) >= self._settings.threshold]
         if use is not Use.VALUES:  # a record need not answer a claim or a task, only bear on it
             claimed = [c for c in ranked if self._has_value(part.text, Key(c.path[-1]))]
-            bearing = near + claimed[:1] or self.scorer.passing(ranked, intents, every=False)[:1]
+            bearing = near + claimed[:1] or self.scorer.passing(ranked, intents)[:1]
             return [(candidate, False) for candidate in bearing]
         # Notes have no key, so a later one may correct an earlier.
         notes = any(not self.index.latest[c.path[-1]].value for c in ranked[:1])
-        every = notes or intents[Intent.SEVERAL] > LIKELY
-        passed = self.scorer.passing(ranked, intents, every=every)
-        if not passed:  # the model may know a further hop, or what follows from a value
-            bears = intents[Intent.FURTHER] > SURE or any(map(self._has_rare_value, near))
-            return [(candidate, False) for candidate in near if bears]
-        if notes or (every and len(passed) > 1):
+        several = intents[Intent.SEVERAL] > LIKELY
+        passed = self.scorer.passing(ranked if several else contenders(ranked, intents), intents)
+        if not passed:  # the model may know a further hop
+            return [(candidate, False) for candidate in near if intents[Intent.FURTHER] > SURE]
+        if notes or (several and len(passed) > 1):
             passed.sort(key=lambda candidate: self.index.notes.get(candidate.path[-1], 0))
             return [(candidate, False) for candidate in passed]
         best = passed[0]
@@ -163,13 +162,9 @@ class Addresser:
         short = best.kind is Kind.FACT and more > SURE  # it may answer only part
         return [(best, bool(self.index.latest[best.path[-1]].value) and not (turned or short))]
 
-    def _has_rare_value(self, candidate: Candidate) -> bool:
-        """A question that names a value which the model has hardly seen is about its record."""
-        return candidate.by_value and self.search.calibration.is_rare(candidate.names[0])
-
     def _has_value(self, text: str, key: Key) -> bool:
         held = self.index.held(*key)
-        return any(names(without(text, [entry.subject], ""), entry.value) for entry in held)
+        return any(names(without_names(text, [entry.subject], ""), entry.value) for entry in held)
 
     def _chain(self, part: Sentence, candidate: Candidate) -> tuple[Key, ...]:
         """A question seldom asks for a previous value where there is none, so that needs more."""
@@ -181,5 +176,5 @@ class Addresser:
     def _is_present(self, place: Place) -> bool:
         """False for a record that is itself about the past, as a former job is, and for a note."""
         entry = self.index.latest[place]
-        text = without(next(iter(entry.questions), entry.statement), [entry.subject], MASK)
+        text = without_names(next(iter(entry.questions), entry.statement), [entry.subject], MASK)
         return bool(entry.value) and self.search.intents([text])[0][Intent.PREVIOUS] <= LIKELY

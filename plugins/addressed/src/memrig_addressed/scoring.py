@@ -4,28 +4,32 @@ from collections.abc import Mapping, Sequence
 
 from attrs import frozen
 
-from memrig import Judge, View
+from memrig import Judge, View, without_names
 from memrig_addressed.examples import Intent
 from memrig_addressed.index import Index
-from memrig_addressed.search import SUBJECT, Candidate, Kind, without
+from memrig_addressed.search import SUBJECT, Candidate, Kind
 
 Intents = Mapping[Intent, float]
 JUDGED = 3
 """The most candidates of a sentence that the judge sees."""
 LARGEST_LOGIT = 8.0
+GAP = 1.5
+"""In log-odds. The judge seldom lifts a candidate that the encoder puts further behind."""
 
 # Of `features`, and then of the judge's logit. benchmarks/addressed_weights.py fits them.
 WITH_JUDGE = {
-    Kind.FACT: (-1.31, 5.99, -2.84, -3.13, -1.1, -15.36, 0.36, -4.77, 0.43),
-    Kind.QUESTION: (-3.34, 8.35, -2.56, -1.21, -1.04, -13.96, 1.38, -4.37, 0.06),
-    Kind.NOTE: (-2.24, 6.21, -2.56, -1.87, -1.02, -13.96, 0.83, -4.37, 0.45),
-    Kind.WHOLE: (-4.37, 6.59, -2.56, -1.86, -1.02, -13.96, 0.83, -4.37, 0.21),
+    Kind.FACT: (-1.72, 6.02, 0.75, -2.71, -0.72, -13.86, 0.22, -3.61, 0.42),
+    Kind.QUESTION: (-3.4, 8.33, 0.75, -1.06, -0.7, -12.6, 1.18, -3.29, 0.08),
+    Kind.NOTE: (-2.53, 6.29, 0.75, -1.41, -0.68, -12.6, 0.66, -3.29, 0.51),
+    Kind.VALUE: (-2.89, 7.46, 0.82, -0.31, -0.68, -12.6, 0.66, -3.29, 0.1),
+    Kind.WHOLE: (-4.47, 6.52, 0.75, -1.4, -0.68, -12.6, 0.66, -3.29, 0.23),
 }
 WITHOUT_JUDGE = {
-    Kind.FACT: (-2.87, 8.58, -3.46, -2.2, -0.59, -12.53, 0.44, -4.16),
-    Kind.QUESTION: (-3.59, 9.32, -3.15, -1.22, -0.6, -11.4, 1.41, -3.8),
-    Kind.NOTE: (-2.42, 8.88, -3.15, -2.51, -0.57, -11.39, 0.88, -3.79),
-    Kind.WHOLE: (-5.05, 8.11, -3.15, -1.63, -0.57, -11.39, 0.88, -3.79),
+    Kind.FACT: (-3.59, 9.59, 0.38, -2.0, -0.4, -11.45, 0.19, -4.43),
+    Kind.QUESTION: (-3.78, 9.69, 0.38, -1.11, -0.45, -10.42, 1.19, -4.04),
+    Kind.NOTE: (-2.92, 9.14, 0.38, -1.48, -0.4, -10.41, 0.66, -4.04),
+    Kind.VALUE: (-3.64, 9.27, 0.41, -0.64, -0.4, -10.41, 0.66, -4.04),
+    Kind.WHOLE: (-5.44, 8.31, 0.38, -1.18, -0.4, -10.41, 0.66, -4.04),
 }
 
 
@@ -33,7 +37,7 @@ def features(candidate: Candidate, intents: Intents) -> tuple[float, ...]:
     further, hops = intents[Intent.FURTHER], len(candidate.path)
     wrong_length = further if hops == 1 else 1 - further
     chain = hops - 1, candidate.unasked, candidate.mentioned, candidate.left_over
-    return 1.0, candidate.cosine, candidate.rival, wrong_length, *chain
+    return 1.0, candidate.cosine, candidate.rare, wrong_length, *chain
 
 
 def encoder_odds(candidate: Candidate, intents: Intents) -> float:
@@ -44,30 +48,27 @@ def shortlist(candidates: Sequence[Candidate], intents: Intents) -> list[Candida
     return sorted(candidates, key=lambda candidate: -encoder_odds(candidate, intents))[:JUDGED]
 
 
+def contenders(ranked: Sequence[Candidate], intents: Intents) -> list[Candidate]:
+    odds = [encoder_odds(candidate, intents) for candidate in ranked]
+    return [candidate for candidate, own in zip(ranked, odds, strict=True) if own > odds[0] - GAP]
+
+
 @frozen
 class Scorer:
     index: Index
     judge: Judge | None
     threshold: float
 
-    def passing(
-        self, ranked: Sequence[Candidate], intents: Intents, *, every: bool
-    ) -> list[Candidate]:
-        """Best first. Without `every`, only the first is sure to be there.
-
-        The judge is not asked where no answer of its could change the outcome.
-        """
-        scores: dict[Candidate, float] = {}
-        for n, candidate in enumerate(ranked):
-            if self.judge is None:
-                scores[candidate] = encoder_odds(candidate, intents)
-                continue
+    def passing(self, candidates: Sequence[Candidate], intents: Intents) -> list[Candidate]:
+        """Best first. The judge is not asked where no answer of its could change the outcome."""
+        scores = {candidate: encoder_odds(candidate, intents) for candidate in candidates}
+        for candidate in candidates if self.judge else ():
             *weights, weight = WITH_JUDGE[candidate.kind]
-            odds, reach = _dot(weights, features(candidate, intents)), weight * LARGEST_LOGIT
-            needed = max([self.threshold, *(() if every else scores.values())])
-            if odds + reach >= needed:
-                sure = n + 1 == len(ranked) and odds - reach >= needed
-                scores[candidate] = odds if sure else odds + weight * self.logit(candidate, intents)
+            scores[candidate] = odds = _dot(weights, features(candidate, intents))
+            reach = weight * LARGEST_LOGIT
+            sure = len(candidates) == 1 and odds - reach >= self.threshold
+            if odds + reach >= self.threshold and not sure:
+                scores[candidate] += weight * self.logit(candidate, intents)
         passed = [candidate for candidate, score in scores.items() if score >= self.threshold]
         return sorted(passed, key=lambda candidate: -scores[candidate])
 
@@ -81,10 +82,10 @@ class Scorer:
         *earlier, last = (self.index.latest[place] for place in candidate.path)
         subject = SUBJECT
         for entry in earlier:
-            relation = entry.relation or without(entry.statement, [entry.subject, entry.value], "")
-            subject = f"the {relation} of {subject}"
+            wording = without_names(entry.statement, [entry.subject, entry.value], "")
+            subject = f"the {entry.relation or wording} of {subject}"
         text = " ".join(entry.statement for entry in self.index.held(candidate.path[-1]) or [last])
-        statement = without(text, [last.subject] if earlier else candidate.names, subject)
+        statement = without_names(text, [last.subject] if earlier else candidate.names, subject)
         past = intents[Intent.PREVIOUS] > 0.5 and self.index.held(candidate.path[-1], View.PREVIOUS)
         return f"Formerly: {statement}" if past else statement
 

@@ -10,13 +10,15 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from enum import Enum, auto
 from functools import cached_property
+from heapq import nlargest
+from operator import itemgetter
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from memrig import Encoder, NameIndex
+from memrig import Encoder, without_names, wordings
 from memrig_addressed.calibration import MASK, Calibration
 from memrig_addressed.examples import ALIASES, Intent, WordKind
 from memrig_addressed.index import Entry, Index, Place
@@ -25,7 +27,7 @@ from memrig_addressed.text import Typed, capitalised_runs, keys, masked, split
 
 SUBJECT = "X"
 """Stands for the subject in what the judge sees."""
-BEAM, SHORTLIST, RELATIONS = 6, 8, 256
+BEAM, SHORTLIST = 6, 8
 ALIAS_COSINE = 0.7
 STEM = 5
 """Words are compared by so many letters, so that "founder" meets "founded"."""
@@ -35,7 +37,8 @@ Path = tuple[Place, ...]
 class Kind(Enum):
     FACT = auto()  # a named subject's fact, whose relation has a name
     QUESTION = auto()  # the same, where only its question says what the relation is
-    NOTE = auto()  # a note, or a fact that is reached by its value
+    NOTE = auto()  # a note
+    VALUE = auto()  # a fact that is reached by its value
     WHOLE = auto()  # a record whose question is compared whole, with no name masked
 
 
@@ -47,26 +50,18 @@ class Candidate(NamedTuple):
     cosine: float
     names: tuple[str, ...]
     """What is masked in its statement."""
-    rival: float = 0.0
-    """How much nearer the question is to a relation that only other subjects have."""
+    rare: bool = False
+    """Whether it is reached by a value that the model has hardly seen."""
     unasked: float = 0.0
-    """How much nearer it is without one of its hops."""
+    """How much nearer the question is without one of its hops."""
     mentioned: float = 0.0
     """How many of its relations the question has the words of."""
     left_over: float = 0.0
     """How many more another of the subject's paths has."""
-    by_value: bool = False
 
-
-def without(text: str, names: Sequence[str], mask: str) -> str:
-    return masked(text, [(start, end) for _, start, end in NameIndex(names).find(text)], mask)
-
-
-def wordings(entry: Entry) -> list[str]:
-    """Its questions, and its statement without the value."""
-    before, value, after = entry.statement.rpartition(entry.value or "\0")
-    statement = before + after if value and entry.subject in before + after else entry.statement
-    return [without(text, [entry.subject], MASK) for text in (*entry.questions, statement)]
+    @property
+    def by_value(self) -> bool:
+        return self.kind is Kind.VALUE
 
 
 class Search:
@@ -103,8 +98,6 @@ class Search:
         spans = [other.span for other in named if other.name == mention.name]
         text, question = (masked(sentence, spans, mask) for mask in (MASK, SUBJECT))
         vector = self.calibration.placed(self.encoded([text])[0])
-        firsts = self.index.about(mention.name, mention.spelling)
-        rival = self._rival(vector, firsts)
 
         def cosine(path: Path) -> float:
             if len(path) == 1:
@@ -113,12 +106,10 @@ class Search:
             return float(functional.normalize(torch.stack([*hops]).sum(0), dim=0) @ vector)
 
         found: dict[tuple[str, ...], Candidate] = {}
-        paths: list[Path] = [(place,) for place in firsts]
+        paths: list[Path] = [(place,) for place in self.index.about(mention.name, mention.spelling)]
         for _ in range(self._hops):
             self._load([path[-1] for path in paths])
-            beam = sorted(((cosine(path), path) for path in paths), key=lambda pair: -pair[0])[
-                :BEAM
-            ]
+            beam = nlargest(BEAM, ((cosine(path), path) for path in paths), key=itemgetter(0))
             for nearness, path in sorted(beam, key=lambda pair: self._disorder(question, pair[1])):
                 entries = [self.index.latest[place] for place in path]
                 shorter = (cosine(path[:n] + path[n + 1 :]) for n in range(len(path)) if path[1:])
@@ -128,7 +119,6 @@ class Search:
                     question,
                     nearness,
                     (entries[0].subject,),
-                    rival=max(rival - nearness, 0.0) if len(path) == 1 else 0.0,
                     unasked=max([nearness, *shorter]) - nearness,
                     mentioned=self._mentioned(question, entries),
                 )
@@ -160,10 +150,12 @@ class Search:
                 continue
             name = entry.value if by_value else "" if entry.subject else shared
             spans = text.spans_of(keys(name))
-            texts = [without(t, [name], MASK) for t in (entry.statement, *entry.questions)]
+            texts = [without_names(t, [name], MASK) for t in (entry.statement, *entry.questions)]
             kind = Kind.NOTE if name or not entry.questions else Kind.WHOLE
-            shown = masked(text.text, spans, SUBJECT)
-            candidate = Candidate((place,), kind, shown, 0.0, (name,), by_value=by_value)
+            if by_value:  # "Who is Bo's child?" is near "Who is the mother of it?"
+                kind, texts = Kind.VALUE, texts + _wordings(entry)
+            shown, rare = masked(text.text, spans, SUBJECT), self.calibration.is_rare(name)
+            candidate = Candidate((place,), kind, shown, 0.0, (name,), rare=by_value and rare)
             reached.append((candidate, masked(text.text, spans, MASK), texts))
         if not reached:
             return []
@@ -189,10 +181,10 @@ class Search:
         """
         left, total = Counter(word[:STEM] for word in keys(question)), 0.0
         for entry in entries:
-            own = keys(entry.relation or without(" ".join(entry.questions), [entry.subject], ""))
+            questions = without_names(" ".join(entry.questions), [entry.subject], "")
             weights = {
                 word[:STEM]: 1.0 if entry.relation else self.index.rarity(word) ** 2
-                for word in own
+                for word in keys(entry.relation or questions)
                 if len(word) > 2
             }
             total += sum(w for stem, w in weights.items() if left[stem]) / (
@@ -202,7 +194,7 @@ class Search:
         return total
 
     def _load(self, places: Sequence[Place]) -> None:
-        new = {p: wordings(self.index.latest[p]) for p in places if p not in self._vectors}
+        new = {p: _wordings(self.index.latest[p]) for p in places if p not in self._vectors}
         self._encoder.keep(text for texts in new.values() for text in texts)
         self._vectors.update((place, self._placed(texts)) for place, texts in new.items())
 
@@ -220,20 +212,6 @@ class Search:
             distances += sorted(found)[:1]
         return int(distances != sorted(distances))
 
-    def _rival(self, vector: Tensor, own: Sequence[Place]) -> float:
-        has = {self.index.latest[place].relation for place in own}
-        others = [v for name, v in self._relations.items() if name not in has]
-        return float((torch.cat(others) @ vector).max()) if others else -1.0
-
-    @cached_property
-    def _relations(self) -> dict[str, Tensor]:
-        """The wordings of the commonest."""
-        used = [(name, places) for name, places in self.index.relations.items() if places]
-        common = sorted(used, key=lambda pair: -len(pair[1]))[:RELATIONS]
-        first = {name: next(iter(places)) for name, places in common}
-        self._load(list(first.values()))
-        return {name: self._vectors[place] for name, place in first.items()}
-
     @cached_property
     def _note_places(self) -> list[Place]:
         return list(self.index.notes)
@@ -248,6 +226,10 @@ class Search:
             nearest = (self._placed(relations) @ self._placed(ALIASES).T).max(1).values
             for relation, cosine in zip(relations, nearest.tolist(), strict=True):
                 yield from self.index.relations[relation] if cosine > ALIAS_COSINE else ()
+
+
+def _wordings(entry: Entry) -> list[str]:
+    return wordings(entry.statement, entry.questions, entry.subject, entry.value)
 
 
 def _shared_name(about: Sequence[Name], entry: Entry) -> str | None:

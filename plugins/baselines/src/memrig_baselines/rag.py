@@ -18,7 +18,7 @@ from memrig import (
     standing,
 )
 from memrig_baselines.in_prompt import InPrompt, address_of
-from memrig_baselines.retrieval import RagSettings, Retriever, wordings
+from memrig_baselines.retrieval import RagSettings, Retriever, texts_of
 from memrig_baselines.subjects import Subjects
 
 
@@ -58,7 +58,7 @@ class Rag(InPrompt):
     def write(self, records: Sequence[Record]) -> None:
         """Encoding is a cost of writing. A loaded memory encodes only what a question needs."""
         super().write(records)
-        self.encoder.keep(text for record in records for text in wordings(record))
+        self.encoder.keep(text for record in records for text in texts_of(record))
 
     @hookimpl
     def address(self, query: Query) -> Address:

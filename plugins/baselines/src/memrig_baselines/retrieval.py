@@ -15,7 +15,7 @@ from attrs import frozen
 from attrs.validators import ge, le
 from numpy.typing import NDArray
 
-from memrig import Encoder, Judge, NameIndex, Record, setting, words
+from memrig import Encoder, Judge, Record, setting, without_names, wordings, words
 from memrig_baselines.lexical import LexicalIndex, terms
 from memrig_baselines.subjects import Group, Subject, Subjects
 
@@ -51,20 +51,12 @@ class _Chain(NamedTuple):
     match: float
 
 
-def wordings(record: Record) -> list[str]:
+def texts_of(record: Record) -> list[str]:
     """Its statement, then its questions. With a triple, subject and value are left out of them."""
-    texts = [record.text, *(example.question for example in record.examples)]
+    questions = [example.question for example in record.examples]
     if not (fact := record.triple):
-        return texts
-    before, value, after = record.text.rpartition(fact.object)
-    texts[0] = before + after if value and fact.subject in before + after else record.text
-    return [_masked(text, fact.subject) for text in texts]
-
-
-def _masked(text: str, subject: str, mask: str = MASK) -> str:
-    for _, start, end in reversed(NameIndex([subject]).find(text)):
-        text = text[:start] + mask + text[end:]
-    return text
+        return [record.text, *questions]
+    return wordings(record.text, questions, fact.subject, fact.object)
 
 
 class Retriever:
@@ -89,7 +81,7 @@ class Retriever:
     def retrieve(self, questions: Sequence[str]) -> list[list[Record]]:
         named = [self._subjects.names.find(question) for question in questions]
         masked = [
-            {subject: _masked(question, question[start:end]) for subject, start, end in found}
+            {name: without_names(question, [question[a:b]], MASK) for name, a, b in found}
             for question, found in zip(questions, named, strict=True)
         ]
         texts = [text for by_subject in masked for text in by_subject.values()]
@@ -158,7 +150,7 @@ class Retriever:
         paths: list[tuple[Group, ...]] = [(group,) for group in firsts]
         for _ in range(settings.hops):
             unseen = (path[-1][0] for path in paths if path[-1][0].id not in self._vectors_by_id)
-            self._encoder.keep(text for record in unseen for text in wordings(record))
+            self._encoder.keep(text for record in unseen for text in texts_of(record))
             beam = sorted(map(matched, paths), key=lambda chain: -chain.match)[:BEAM]
             found += filter(needs_its_start, beam)
             paths = [(*c.groups, group) for c in beam for group in self._next_hops(c.groups)]
@@ -197,14 +189,14 @@ class Retriever:
 
     def _vectors(self, record: Record) -> Vectors:
         if record.id not in self._vectors_by_id:
-            self._vectors_by_id[record.id] = self._encoder.stored(wordings(record))
+            self._vectors_by_id[record.id] = self._encoder.stored(texts_of(record))
         return self._vectors_by_id[record.id]
 
 
 def _judged(judge: Judge, question: str, chain: _Chain) -> _Chain:
     fact, text = chain.groups[0][-1].triple, " ".join(group[0].text for group in chain.groups)
     assert fact is not None
-    question, text = (_masked(part, fact.subject, JUDGE_MASK) for part in (question, text))
+    question, text = (without_names(part, [fact.subject], JUDGE_MASK) for part in (question, text))
     (logit,) = judge.logits(question, [text])
     return chain._replace(match=chain.match + JUDGE_WEIGHTS[bool(fact.relation)] * logit)
 
