@@ -1,0 +1,1 @@
+"""kv_local: slots whose keys are the states of a question's own tokens."""
