@@ -1,15 +1,17 @@
-"""`inborn` against its twin: python benchmarks/inborn.py [--panel frozen] [--seeds 1 2 3]
+"""`inborn` against its twin: python benchmarks/inborn.py [--panel frozen] [--seeds 0 1 2]
 
-The twin has the same size, data and steps, and no store. Both are given the same conversation:
-three facts, small talk, and a question. The twin reads it in its context, and `inborn` also has
-each turn written. A row is right if greedy decoding gives exactly the reply.
+The twin has the same size, data and steps, and no store. Both get one conversation: three facts,
+small talk, and a question. `inborn` also has each turn written. The twin sees as much of the end as
+it was trained on. A row is right if greedy decoding gives exactly the reply.
 """
 
 import argparse
 import json
 import math
 import random
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import compress, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -28,14 +30,16 @@ from memrig import (
     load_host,
     plain_text,
 )
+from memrig.storage.cache import source_digest
 from memrig_inborn import phrasings
 from memrig_inborn.dialogues import NOTED
 from memrig_inborn.mechanism import Entry, Inborn
 from memrig_inborn.store import folded
 from memrig_inborn.training import CONTEXT, Recipe, train
 
-NEAR, DISTANCES, DISTANT_ROWS = 16, (16, 64, CONTEXT, 10 * CONTEXT), 40
+NEAR, DISTANCES, DISTANT_STEP = 16, (16, 64, CONTEXT, 10 * CONTEXT), 5
 CAPACITY = 32
+TRAINED_BY = "training", "dialogues", "phrasings", "heads"
 
 
 class Row(NamedTuple):
@@ -62,6 +66,8 @@ class Panel:
             (Path(__file__).parent / "data" / f"inborn_{name}.json").read_bytes()
         )
         self.facts, self.host = [Triple(*fact) for fact in self.data["facts"]], host
+        for kind in ("statements", "questions"):
+            self.data[kind] = [text for text in self.data[kind] if not is_trained(kind, text)]
         self._prose = " ".join(text for document in plain_text("test") for text in document).split()
 
     def worded(self, kind: str, fact: Triple, rng: random.Random, *, new: bool) -> str:
@@ -93,6 +99,16 @@ class Panel:
             yield Row(turns, question, fact, f"{ABSTENTION if absent else fact.object}.")
 
 
+def is_trained(kind: str, template: str) -> bool:
+    """Whether training could draw this wording, whatever its capitals and last mark."""
+    text = template.format(subject="S", relation="R", value="V").rstrip(".?!")
+    patterns = (
+        re.sub(r"[?.]", r"\\\g<0>", pattern) for pattern in getattr(phrasings, kind.upper())
+    )
+    endings = [text + mark for mark in ("", ".", "?")]
+    return any(re.fullmatch(p, ending, re.IGNORECASE) for p in patterns for ending in endings)
+
+
 _FIELDS = {"S": "{subject}", "R": "{relation}", "V": "{value}"}
 
 
@@ -103,7 +119,7 @@ def conversation(host: Host, row: Row) -> Tokens:
 
 
 def is_right(runner: Any, request: Any) -> bool:
-    (logits,) = runner.score(runner.routed([request]))
+    (logits,) = runner.score([request])
     return bool(logits.argmax(-1).tolist() == list(request.reply))
 
 
@@ -114,20 +130,21 @@ def twin_is_right(host: Host, row: Row) -> bool:
     return is_right(host.bare(), request)
 
 
-def marks(host: Host, row: Row, *, oracle: bool = False, integer: bool = False) -> dict[str, bool]:
+def marks(host: Host, row: Row, *, oracle: bool = False, **settings: bool) -> dict[str, bool]:
     fact, (request,) = row.fact, host.requests([conversation(host, row)])
     key = folded(fact.subject), folded(fact.relation)
-    with Memory(host, Oracle if oracle else Inborn, {"integer": integer}) as memory:
+    ids = tuple(turn.id for turn in row.turns if turn.triple == fact)
+    with Memory(host, Oracle if oracle else Inborn, settings) as memory:
         memory.write(row.turns)
         plugin: Any = memory.plugin
-        ids = tuple(turn.id for turn in row.turns if turn.triple == fact)
-        if oracle:
-            return {"reply": is_right(memory.runner, attrs.evolve(request, known=ids))}
-        (routed,) = memory.runner.routed([request])
-        held = routed.route and plugin.store.exact.read(routed.route).assertion
-        asked = plugin.emitted(*next(host.states([row.question], plugin.site.layer)))
-        return {
-            "reply": is_right(memory.runner, request),
+        (request,) = memory.runner.routed([attrs.evolve(request, known=ids if oracle else None)])
+        right = {"reply": is_right(memory.runner, request)}
+        if oracle or settings or len(request.prompt) > CONTEXT:
+            return right
+        ((states,),) = host.activations([Tokens(request.prompt)], [plugin.site])
+        asked = plugin.emitted(request.prompt, states.output)
+        held = request.route and plugin.store.exact.read(request.route).assertion
+        return right | {
             "write address": any(plugin.records[id][1:] == (*key, fact.object) for id in ids),
             "read address": (asked.subject, asked.asked) == key,
             "record selected": bool(held and held.record in ids),
@@ -162,14 +179,9 @@ def bits_per_byte(host: Host) -> float:
     return nats / math.log(2) / len(text.encode())
 
 
-def figures(host: Host, name: str, *, store: bool) -> Iterator[tuple[str, str]]:
-    def share(outcomes: Sequence[bool]) -> str:
-        return f"{sum(outcomes)}/{len(outcomes)}"
-
-    def replies(rows: Sequence[Row], **way: bool) -> str:
-        return share(
-            [marks(host, r, **way)["reply"] if store else twin_is_right(host, r) for r in rows]
-        )
+def figures(host: Host, name: str, *, store: bool) -> Iterator[tuple[str, Sequence[bool]]]:
+    def replies(rows: Iterable[Row], **way: bool) -> list[bool]:
+        return [marks(host, r, **way)["reply"] if store else twin_is_right(host, r) for r in rows]
 
     panel = Panel(name, host)
     for title, new in (("recall", False), ("paraphrase", True)):
@@ -177,19 +189,25 @@ def figures(host: Host, name: str, *, store: bool) -> Iterator[tuple[str, str]]:
         if store:
             yield f"{title}, oracle", replies(rows, oracle=True)
             marked = [marks(host, row) for row in rows]
-            yield from ((f"{title}, {k}", share([m[k] for m in marked])) for k in marked[0])
+            for stage in ("write address", "read address", "record selected"):
+                yield f"{title}, {stage}", [m[stage] for m in marked if stage in m]
             yield f"{title}, integer", replies(rows, integer=True)
-        else:
-            yield f"{title}, reply", replies(rows)
-        yield f"{title}, absent", replies([*panel.rows(new=new, absent=True)])
+            yield f"{title}, nested=false", replies(rows, nested=False)
+        right = [m["reply"] for m in marked] if store else replies(rows)
+        yield title, right
+        # To abstain from everything, or to garble an address, earns nothing here.
+        abstains = replies(compress(panel.rows(new=new, absent=True), right))
+        yield f"{title}, absent once right", abstains
+    alone = (
+        row._replace(turns=[turn for turn in row.turns if turn.triple == row.fact])
+        for row in panel.rows(new=False)
+    )
+    yield "one fact alone", replies(alone)
     for distance in DISTANCES:
-        yield (
-            f"after {distance}",
-            replies([*panel.rows(new=False, distance=distance)][::3][:DISTANT_ROWS]),
-        )
+        rows = [*islice(panel.rows(new=False, distance=distance), 0, None, DISTANT_STEP)]
+        yield f"after {distance} tokens", replies(rows)
     if store:
-        yield "evicted", share(evicted(host, panel))
-    yield "bits per byte", f"{bits_per_byte(host):.3f}"
+        yield "evicted", evicted(host, panel)
 
 
 def main() -> None:
@@ -203,16 +221,20 @@ def main() -> None:
     parser.add_argument("--device", default="cpu", help="for training")
     parser.add_argument("--models", type=Path, default=Path("runs/inborn"))
     options = parser.parse_args()
+    sources = (source_digest(f"memrig_inborn.{name}") for name in TRAINED_BY)
+    models = options.models / "".join(digest[:4] for digest in sources)
     for seed in options.seeds:
         for kind in options.kinds:
-            folder, store = options.models / f"{kind}-{options.steps}-{seed}", kind == "inborn"
+            folder, store = models / f"{kind}-{options.steps}-{seed}", kind == "inborn"
             if not folder.exists():
                 train(
                     folder, Recipe(options.steps, seed, store, options.device), lambda epoch: None
                 )
             host = load_host(str(folder), device="cpu")
-            for title, figure in figures(host, options.panel, store=store):
-                print(f"{folder.name:<16}{title:<30}{figure}", flush=True)
+            label = f"{kind:<8}{seed:<3}"
+            for title, outcomes in figures(host, options.panel, store=store):
+                print(f"{label}{title:<34}{sum(outcomes)}/{len(outcomes)}", flush=True)
+            print(f"{label}{'bits per byte':<34}{bits_per_byte(host):.3f}", flush=True)
 
 
 if __name__ == "__main__":

@@ -109,7 +109,8 @@ def test_the_results_page_has_the_table_of_the_shipped_sweep(harness):
     assert [(cell.mechanism, cell.job().settings) for cell in cells] == [
         (run.mechanism, run.config.given) for run in gather([]).values()
     ]
-    cells += read_sweep(ROOT / "benchmarks" / "editors_smollm2.toml")[1]
+    for name in ("editors_smollm2", "inborn"):
+        cells += read_sweep(ROOT / "benchmarks" / f"{name}.toml")[1]
     assert {cell.mechanism for cell in cells} == set(providers(MECHANISMS))
 
 

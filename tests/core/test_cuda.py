@@ -8,6 +8,7 @@ from memrig.discovery import MECHANISMS, providers
 BRIEF = {
     "addressed": ["rehearsals=8"],
     "aerm": ["corpus=16", "rehearsals=8", "head_epochs=1"],
+    "inborn": ["untrained=true"],
     "prime_route": ["corpus=16", "rehearsals=8", "head_epochs=1"],
 }
 

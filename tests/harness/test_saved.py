@@ -25,6 +25,7 @@ SMALL = {
     "aerm": ["corpus=16", "rehearsals=8", "head_epochs=1"],
     "prime_route": ["corpus=16", "rehearsals=8", "head_epochs=1"],
     "lora": ["epochs=1"],
+    "inborn": ["untrained=true"],
 }
 
 

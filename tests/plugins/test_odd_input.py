@@ -23,6 +23,8 @@ TEXTS = ["", " ", "?!", "a", "😀 山田 <|end|> {x} Zoë is 50%", "One, two; t
         ("bm25", {"top_k": 2}),
         ("context", {}),
         ("addressed", {"rehearsals": 8}),
+        ("kv_local", {}),
+        ("inborn", {"untrained": True, "integer": True}),
         ("aerm", BRIEF | {"read": "always", "abstain": "always"}),
         ("prime_route", BRIEF | {"integer": True}),
         ("pkm", {"mix": "hard", "integer": True, "epochs": 1, "sub_keys": 16}),

@@ -36,6 +36,7 @@ from memrig_inborn.store import Emitted, Key, Store
 @frozen
 class InbornSettings:
     capacity: int | None = setting(None, "Hashed slots, and a stash of 8. Unset: no limit", ge(1))
+    nested: bool = setting(True, "A relation may have words more or fewer than the stored one")
     integer: bool = setting(False, "Run the address heads in int8")
     untrained: bool = setting(False, "Random heads, on any model: for the checks, and a control")
 
@@ -115,7 +116,8 @@ class Inborn(RecordPlugin[Entry], ModulePlugin):
         keys: list[list[Key | None]] = []
         for tokens, states, mask in zip(query.tokens, query.hidden, query.token_mask, strict=True):
             subject, _, _, asked = self.emitted(tokens[mask].tolist(), states[mask])
-            keys.append([self.store.select(subject, asked) if subject and asked else None])
+            key = self.store.select(subject, asked) if self.settings.nested else (subject, asked)
+            keys.append([key if subject and asked else None])
         return Address(keys=keys)
 
     @hookimpl

@@ -24,7 +24,9 @@ class Emitted(NamedTuple):
         runs: dict[int, list[str]] = defaultdict(list)
         for role, group in groupby(zip(roles, spans, strict=True), lambda pair: pair[0]):
             run = [span for _, span in group]
-            runs[role].append(text[run[0][0] : run[-1][1]])
+            start, stop = run[0][0], run[-1][1]
+            start -= text[start - 1 : start] == "@"  # these two signs are no words
+            runs[role].append(text[start : stop + text.startswith("%", stop)])
         subject, value = (max(runs[r], key=len, default="") for r in (Role.SUBJECT, Role.VALUE))
         relation, asked = (" ".join(runs[role]) for role in (Role.RELATION, Role.ASKED))
         return cls(folded(subject), folded(relation), value, folded(asked))

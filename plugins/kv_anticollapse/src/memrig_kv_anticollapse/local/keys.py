@@ -21,8 +21,8 @@ from torch.nn.utils.rnn import pad_sequence
 SAME = 0.5
 """The cosine above which two states are taken for one token in two contexts."""
 FULL_HIT, RAMP = 0.85, 0.45
-LEAST_WEIGHT = 0.8
-"""Of a slot in all, so that a short question cannot miss its whole subject and still be read."""
+HEAVIEST = 0.35
+"""A slot's heaviest sub-key weighs at least this, since it may be the whole subject."""
 LEARNING_RATE, TEMPERATURE, BATCH = 0.008, 0.1, 256
 BLOCK = 1024
 """States are compared so many at a time, to bound the memory."""
@@ -51,15 +51,16 @@ class Keys:
 def grouped(states: Sequence[Tensor], replies: Sequence[str]) -> list[list[int]]:
     """The examples of each slot. Two share one if they share a reply and their rarest states.
 
-    So two phrasings of a fact meet, and two subjects that have one value stay apart.
+    So two phrasings of a fact meet. Two that differ in one place may be about two subjects or two
+    relations with one value, and stay apart.
     """
     counts = _holders(states).split([len(own) for own in states])
     groups: dict[str, list[list[int]]] = defaultdict(list)
     for n, (own, count) in enumerate(zip(states, counts, strict=True)):
-        rarest = own[count < 2 * count.min()]
         for group in groups[replies[n]]:
-            shared = torch.stack([(rarest @ states[m].T).amax(1) > SAME for m in group])
-            if shared.all(0).any():
+            alike = [own @ states[m].T > SAME for m in group]
+            shared = torch.stack([pairs.any(1) for pairs in alike]).all(0)
+            if shared[count < 2 * count.min()].any() and not any(map(_one_swap, alike)):
                 group.append(n)
                 break
         else:
@@ -72,9 +73,9 @@ def found(slots: Sequence[Sequence[Tensor]], *, weigh: bool) -> Keys:
     vectors, recurrences = zip(*map(_sub_keys, slots), strict=True)
     owners = _owners(vectors)
     rarities = 1 - (_holders(vectors) - 1) / len(slots)
-    weights = rarities * torch.cat(recurrences) ** 3 if weigh else torch.zeros_like(rarities) + 1e-3
-    totals = weights.new_zeros(len(slots)).index_add(0, owners, weights)
-    weights = weights * (LEAST_WEIGHT / totals).clamp(min=1)[owners]
+    weights = rarities * torch.cat(recurrences) ** 3 if weigh else torch.cat(recurrences) ** 3
+    heaviest = weights.new_zeros(len(slots)).scatter_reduce(0, owners, weights, "amax")
+    weights = weights * (HEAVIEST / heaviest).clamp(min=1)[owners]
     levels = torch.full_like(weights, FULL_HIT)
     return Keys(torch.cat(vectors), levels, weights, rarities, owners, len(slots))
 
@@ -104,6 +105,12 @@ def trained(
         optimizer.step()
     unit = functional.normalize(vectors.detach(), dim=-1)
     return evolve(keys, vectors=unit, levels=levels.detach())
+
+
+def _one_swap(alike: Tensor) -> bool:
+    """Whether each of two texts has just one run of tokens that the other lacks."""
+    lacking = (functional.pad((~alike.any(side)).int(), (1, 0)) for side in (0, 1))
+    return all(int((run.diff() == 1).sum()) == 1 for run in lacking)
 
 
 def _sub_keys(examples: Sequence[Tensor]) -> tuple[Tensor, Tensor]:

@@ -79,7 +79,9 @@ class KvLocal(Plugin):
     def write(self, records: Sequence[Record], trainer: Trainer) -> None:
         """Keys depend on each other, so all are found again. Only new replies are trained."""
         before, written = (self.tensors, self.contents), (*self.contents.records, *records)
-        latest = {x.question.strip(): x for x in training_examples(written)}
+        order = {x: n for n, record in enumerate(written) for x in record.examples}
+        examples = sorted(training_examples(written), key=lambda x: order.get(x, len(written)))
+        latest = {x.question.strip(): x for x in examples}
         try:
             if new := self._arrange(written, [*latest.values()], trainer):
                 epochs, rate = self.settings.epochs, self.settings.learning_rate
@@ -134,7 +136,7 @@ class KvLocal(Plugin):
             assert query.question_mask is not None
             rows = zip(self._space.placed(query.hidden), query.question_mask, strict=True)
             return Address(keys=[[self.search.best(states[mask])] for states, mask in rows])
-        # Slot 0 is empty, and stands for a miss.
+        # The router has found the whole chain. Slot 0 is empty, and stands for a miss.
         firsts = [
             chain[query.hop] + 1 if chain[query.hop :] else 0 for chain in self._chains(query)
         ]

@@ -17,4 +17,4 @@ class LocalSettings:
 
     whiten: bool = setting(True, "Decorrelate the states that keys are made of")
     merge: bool = setting(True, "Let phrasings share a slot. False: one for each example")
-    weigh: bool = setting(True, "Weigh sub-keys by recurrence and rarity. False: equally")
+    weigh: bool = setting(True, "Weigh a sub-key less the more slots have it")
