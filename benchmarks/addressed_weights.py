@@ -35,8 +35,8 @@ class Case(NamedTuple):
 def cases(addresser: Addresser, trial: Trial) -> Iterator[Case]:
     index = addresser.index
     for kind, question, answer in trial.asked:
-        parts = addresser.sentences(question, addresser.mentions(question))
-        parts = [part for part in parts if part.candidates]
+        sentences = addresser.sentences(question, addresser.mentions(question))
+        parts = [part for part in sentences if part.candidates]
         if kind in LEFT_OUT or len(parts) != 1 or index.asked(question):
             continue
         intents, inputs = parts[0].intents, torch.zeros(JUDGED + 1, len(Kind), 9)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, cast
+from typing import Any, ClassVar, NamedTuple, cast
 
 import safetensors.torch
 import torch
@@ -56,7 +56,7 @@ class Inborn(RecordPlugin[Entry], ModulePlugin):
     Settings = InbornSettings
     settings: InbornSettings
     module: Heads
-    given = ("text",)
+    given: ClassVar[tuple[str, ...]] = ("text",)
     bounded_by = "capacity"
     presets = {  # noqa: RUF012
         "scratch": {
@@ -132,7 +132,7 @@ class Inborn(RecordPlugin[Entry], ModulePlugin):
         routed = address if query.site == self.router else query.upstream[self.router]
         keys = [key for (key,) in cast(Sequence[Sequence[Key | None]], routed.keys)]
         registers = [key and self.store.exact.read(key) for key in keys]
-        held = [register and register.assertion for register in registers]
+        held = [register.assertion if register else None for register in registers]
         if query.site == self.router:
             status = [[register.status if register else Status.NONE] for register in registers]
             return Reading(status=status, records=[[(h.record,) if h else ()] for h in held])

@@ -30,7 +30,7 @@ LEARNING_RATE, WARM_STEPS, COOL_SHARE = 3e-3, 50, 0.4
 
 @frozen
 class Recipe:
-    steps: int = 2000
+    steps: int = 1500
     seed: int = 0
     store: bool = True
     """False trains the twin. It has the same heads and loss, reads nothing, and attends to all."""
