@@ -12,11 +12,12 @@ from functools import lru_cache
 from itertools import groupby
 from typing import Any
 
-from addressed_sets import Asked, Trial, everyday, mixed, public, rows
+from addressed_sets import Asked, Trial, everyday, facts, mixed, public, rows
 
-from memrig import Host, Judge, Memory, Reply, load_host, names
+from memrig import Example, Host, Judge, Memory, Record, Reply, load_host, names
 from memrig.panels import Probe
 from memrig_addressed.addressing import Addresser
+from memrig_addressed.mechanism import Addressed
 from memrig_harness.measure.scoring import is_correct, parse, yes_or_no
 from memrig_harness.settings import RunConfig
 
@@ -62,6 +63,26 @@ def generated(host: Host, split: str, label: str) -> Iterator[str]:
             yield f"{label:<10}{trial.name:<9}{name:<14}{sum(outcomes):>3}/{len(outcomes)}"
 
 
+def languages(host: Host) -> Iterator[str]:
+    """Under the multilingual preset: each fact's paraphrase with it written, and with it left out."""
+    table, preset = rows("languages"), Addressed.presets["multilingual"]["settings"]
+    records = [
+        Record(str(n), row["statement"], (Example(row["question"], row["object"]),), fact.triple)
+        for n, (row, fact) in enumerate(zip(table, facts("languages"), strict=True))
+    ]
+    right = left_alone = 0
+    for half in (0, 1):
+        with Memory(host, "addressed", preset) as memory:
+            memory.write(records[half::2])
+            asked = [row["paraphrase"] for row in table]
+            replies = memory.generate(asked[half::2], max_new_tokens=24)
+            right += sum(
+                map(names, (r.text for r in replies), (r["object"] for r in table[half::2]))
+            )
+            left_alone += sum(not row.key for row in memory.runner.rows(asked[1 - half :: 2]))
+    yield f"rephrased {right}/{len(table)}, unwritten and left alone {left_alone}/{len(table)}"
+
+
 def curve(host: Host, trial: Trial, judge: str) -> Iterator[str]:
     """The share whose answer is addressed, or for the unanswerable, that are left alone."""
     with Memory(host, "addressed", {"judge": judge}) as memory:
@@ -97,9 +118,13 @@ def main() -> None:
     parser.add_argument("--split", default="dev", choices=("dev", "blind"))
     parser.add_argument("--memories", default=",".join(MEMORIES))
     parser.add_argument("--curve", action="store_true")
+    parser.add_argument("--languages", action="store_true")
     parser.add_argument("--judge", default=Judge.DEFAULT, help="for --curve")
     options = parser.parse_args()
     host, blind = load_host(options.model), options.split == "blind"
+    if options.languages:
+        print(*languages(host))
+        return
     if options.curve:
         print(f"{'threshold':<28}" + "".join(f"{threshold:>6}" for threshold in THRESHOLDS))
         trials = next(mixed(options.split)), next(everyday("held_out" if blind else "dev"))

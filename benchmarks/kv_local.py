@@ -9,7 +9,7 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
-from memrig import Memory, load_host, names
+from memrig import Memory, Record, load_host, names
 from memrig.panels import Probe
 from memrig_harness.settings import RunConfig
 from memrig_harness.worlds import load_world
@@ -37,6 +37,12 @@ def reached(memory: Memory, probes: Sequence[Probe]) -> list[str | None]:
     return [held.replies[held.gives[chain[-1]]][0] if chain else None for chain in chains]
 
 
+def written(memory: Memory, records: Sequence[Record]) -> str:
+    started = time.perf_counter()
+    memory.write(records)
+    return f"write {time.perf_counter() - started:.0f} s"
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default=RunConfig().model)
@@ -46,6 +52,7 @@ def main() -> None:
     parser.add_argument("--offset", type=int, default=0)
     parser.add_argument("--variants", default=",".join(VARIANTS))
     parser.add_argument("--generate", action="store_true")
+    parser.add_argument("--beside", help="another mechanism, whose write is timed too")
     options = parser.parse_args()
     host = load_host(options.model)
     world = load_world(options.world, options.seed, options.limit, offset=options.offset)
@@ -54,9 +61,7 @@ def main() -> None:
     for variant in options.variants.split(","):
         settings = VARIANTS[variant] | ({} if options.generate else {"epochs": 0})
         with Memory(host, "kv_local", settings, seed=options.seed) as memory:
-            started = time.perf_counter()
-            memory.write(world.records)
-            line = [f"write {time.perf_counter() - started:.0f} s", str(memory.diagnostics())]
+            line = [written(memory, world.records), str(memory.diagnostics())]
             for name, probes in sets.items():
                 texts = reached(memory, probes)
                 if name in ANSWERED and options.generate and probes:
@@ -68,6 +73,9 @@ def main() -> None:
                 )
                 line += [f"{name} {right}/{len(probes)}"] if probes else []
         print(f"{variant:<18}", *line, sep="  ", flush=True)
+    if options.beside:
+        with Memory(host, options.beside, seed=options.seed) as memory:
+            print(f"{options.beside:<18}", written(memory, world.records), sep="  ")
 
 
 if __name__ == "__main__":
