@@ -64,7 +64,7 @@ def generated(host: Host, split: str, label: str) -> Iterator[str]:
 
 
 def languages(host: Host) -> Iterator[str]:
-    """Under the multilingual preset: each fact's paraphrase with it written, and with it left out."""
+    """With the multilingual preset: each fact's paraphrase, with it written and left out."""
     table, preset = rows("languages"), Addressed.presets["multilingual"]["settings"]
     records = [
         Record(str(n), row["statement"], (Example(row["question"], row["object"]),), fact.triple)
