@@ -40,6 +40,11 @@ def test_two_facts_with_one_value_stay_apart(other):
     assert searcher([("ada", "town", "oslo"), other], FRAMES[:1]).keys.slots == 2
 
 
+def test_phrasings_that_end_alike_share_a_slot():
+    frames = "what is mined on {s}", "name the mineral from {s}"
+    assert searcher([("ada", "", "tin"), ("bo", "", "ore")], frames).keys.slots == 2
+
+
 def test_a_lone_example_is_not_read_for_another_subject():
     search = searcher([("ada", "town", "oslo")], FRAMES[:1])
     assert [search.best(states(f"what is the town of {s}")) for s in ("ada", "bo")] == [(0,), None]

@@ -108,9 +108,10 @@ def trained(
 
 
 def _one_swap(alike: Tensor) -> bool:
-    """Whether each of two texts has just one run of tokens that the other lacks."""
-    lacking = (functional.pad((~alike.any(side)).int(), (1, 0)) for side in (0, 1))
-    return all(int((run.diff() == 1).sum()) == 1 for run in lacking)
+    """Whether each of two texts has just one run of tokens that the other lacks, under half."""
+    lacking = [(~alike.any(side)).float() for side in (0, 1)]
+    starts = ((functional.pad(own, (1, 0)).diff() == 1).sum() for own in lacking)
+    return all(count == 1 for count in starts) and all(own.mean() < 0.5 for own in lacking)
 
 
 def _sub_keys(examples: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
