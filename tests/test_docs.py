@@ -156,7 +156,7 @@ def test_the_readme_has_the_table_of_the_headline_sweep(harness):
     table = harness(*arguments).out.split("\n\n")[1]
     assert table in page("README.md")
     Path("data").mkdir()
-    for name in ("CounterFact", "zsRE"):
+    for name in ("CounterFact", "zsRE", "QAEdit", "MQuAKE-hard"):
         Path(f"data/{name}.json").touch()
     for summaries in (ROOT / "benchmarks" / "results").iterdir():
         cells = read_sweep(ROOT / "benchmarks" / f"{summaries.name}.toml")[1]
