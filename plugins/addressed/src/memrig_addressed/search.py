@@ -154,8 +154,9 @@ class Search:
             kind = Kind.NOTE if name or not entry.questions else Kind.WHOLE
             if by_value:  # "Who is Bo's child?" is near "Who is the mother of it?"
                 kind, texts = Kind.VALUE, texts + _wordings(entry)
-            shown, rare = masked(text.text, spans, SUBJECT), self.calibration.is_rare(name)
-            candidate = Candidate((place,), kind, shown, 0.0, (name,), rare=by_value and rare)
+            shown = masked(text.text, spans, SUBJECT)
+            rare = by_value and self.calibration.is_rare(name)
+            candidate = Candidate((place,), kind, shown, 0.0, (name,), rare=rare)
             reached.append((candidate, masked(text.text, spans, MASK), texts))
         if not reached:
             return []
@@ -181,10 +182,11 @@ class Search:
         """
         left, total = Counter(word[:STEM] for word in keys(question)), 0.0
         for entry in entries:
-            questions = without_names(" ".join(entry.questions), [entry.subject], "")
+            questions = " ".join(entry.questions)
+            own = keys(entry.relation or without_names(questions, [entry.subject], ""))
             weights = {
                 word[:STEM]: 1.0 if entry.relation else self.index.rarity(word) ** 2
-                for word in keys(entry.relation or questions)
+                for word in own
                 if len(word) > 2
             }
             total += sum(w for stem, w in weights.items() if left[stem]) / (

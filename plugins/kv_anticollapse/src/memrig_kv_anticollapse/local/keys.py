@@ -73,7 +73,7 @@ def found(slots: Sequence[Sequence[Tensor]], *, weigh: bool) -> Keys:
     vectors, recurrences = zip(*map(_sub_keys, slots), strict=True)
     owners = _owners(vectors)
     rarities = 1 - (_holders(vectors) - 1) / len(slots)
-    weights = rarities * torch.cat(recurrences) ** 3 if weigh else torch.cat(recurrences) ** 3
+    weights = (rarities if weigh else 1) * torch.cat(recurrences) ** 3
     heaviest = weights.new_zeros(len(slots)).scatter_reduce(0, owners, weights, "amax")
     weights = weights * (HEAVIEST / heaviest).clamp(min=1)[owners]
     levels = torch.full_like(weights, FULL_HIT)

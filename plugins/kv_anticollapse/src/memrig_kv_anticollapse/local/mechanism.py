@@ -94,10 +94,8 @@ class KvLocal(Plugin):
         self, records: tuple[Record, ...], examples: Sequence[Example], trainer: Trainer
     ) -> list[Example]:
         """Builds the slots. Returns the examples that reach a value which is still untrained."""
-        settings, size = (
-            self.settings,
-            sum(len(self.host.chat.literal(x.question)) for x in examples),
-        )
+        settings = self.settings
+        size = sum(len(self.host.chat.literal(x.question)) for x in examples)
         if size > MAX_TOKENS:
             raise InputError(f"kv_local holds {MAX_TOKENS:,} tokens of questions, not {size:,}")
         known = dict(zip((r for r, _, _ in self.contents.replies), self._parts(), strict=True))
