@@ -88,14 +88,16 @@ def curve(host: Host, trial: Trial, judge: str) -> Iterator[str]:
     with Memory(host, "addressed", {"judge": judge}) as memory:
         memory.write(trial.records)
         plugin: Any = memory.plugin
-        if plugin.judge:
-            ask = lru_cache(None)(plugin.judge.logits)
-            plugin.judge.logits = lambda question, statements: ask(question, tuple(statements))
+        for helper in filter(None, (plugin.judge, plugin.intents)):
+            ask = lru_cache(None)(helper.scores)
+            helper.scores = lambda *texts, ask=ask: ask(*map(tuple, texts))
         marks: dict[str, list[list[bool]]] = defaultdict(list)
         search = plugin.addresser.search
         search.finish = lambda: None  # so that each question is encoded once
         addressers = [
-            Addresser(search, plugin.judge, type(plugin.settings)(threshold=threshold))
+            Addresser(
+                search, plugin.intents, plugin.judge, type(plugin.settings)(threshold=threshold)
+            )
             for threshold in THRESHOLDS
         ]
         for kind, question, answer in trial.asked:
@@ -115,7 +117,7 @@ def _holds(index: Any, plan: Any, answer: str | None) -> bool:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default=RunConfig().model)
-    parser.add_argument("--split", default="dev", choices=("dev", "blind"))
+    parser.add_argument("--split", default="dev", choices=("dev", "dev2", "dev3", "dev4", "blind"))
     parser.add_argument("--memories", default=",".join(MEMORIES))
     parser.add_argument("--curve", action="store_true")
     parser.add_argument("--languages", action="store_true")

@@ -86,7 +86,9 @@ def public(offset: int) -> Iterator[Trial]:
 
 
 def development() -> Iterator[Trial]:
-    yield from (*mixed("dev"), *mixed("dev2"), *mixed("dev3"), *everyday("dev"), *public(0))
+    for split in ("dev", "dev2", "dev3", "dev4"):
+        yield from mixed(split)
+    yield from (*everyday("dev"), *public(0))
     yield from _swapped()
     yield of_world("wide_dev", ("paraphrase", "reworded", "composition", "unknown"))
     log = version_log(1, development=True).world

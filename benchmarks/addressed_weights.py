@@ -15,13 +15,14 @@ from torch import Tensor
 
 from memrig import Memory, View, load_host
 from memrig_addressed.addressing import Addresser
-from memrig_addressed.scoring import JUDGED, LARGEST_LOGIT, contenders, features
+from memrig_addressed.scoring import JUDGED, WITH_JUDGE, features
 from memrig_addressed.search import Kind
 from memrig_harness.settings import RunConfig
 
 LEFT_OUT = ("yes_no", "two_questions", "remark")
 LARGEST_SET, DECAY = 60, 2e-4
 """A larger set counts as one of this size. Locality's counts double."""
+WIDTH = len(WITH_JUDGE[Kind.FACT])
 
 
 class Case(NamedTuple):
@@ -39,12 +40,12 @@ def cases(addresser: Addresser, trial: Trial) -> Iterator[Case]:
         parts = [part for part in sentences if part.candidates]
         if kind in LEFT_OUT or len(parts) != 1 or index.asked(question):
             continue
-        intents, inputs = parts[0].intents, torch.zeros(JUDGED + 1, len(Kind), 9)
+        intents, inputs = parts[0].intents, torch.zeros(JUDGED + 1, len(Kind), WIDTH)
         right, offered = torch.zeros(2, JUDGED + 1, dtype=torch.bool)
         right[-1], offered[-1] = answer is None, True
-        for n, candidate in enumerate(parts[0].candidates):
-            judged = candidate in contenders(parts[0].candidates, intents)
-            logit = addresser.scorer.logit(candidate, intents) if judged else -LARGEST_LOGIT
+        candidates = parts[0].candidates
+        logits = addresser.scorer.logits(candidates)
+        for n, (candidate, logit) in enumerate(zip(candidates, logits, strict=True)):
             row = *features(candidate, intents), logit
             inputs[n, list(Kind).index(candidate.kind)], offered[n] = torch.tensor(row), True
             place = candidate.path[-1]
@@ -89,7 +90,7 @@ def main() -> None:
             plugin: Any = memory.plugin
             data += cases(plugin.addresser, trial)
     print(f"# From {len(data):,} questions.")
-    for name, width in (("WITH_JUDGE", 9), ("WITHOUT_JUDGE", 8)):
+    for name, width in (("WITH_JUDGE", WIDTH), ("WITHOUT_JUDGE", WIDTH - 1)):
         print(f"{name} = {{")
         for kind, weights in zip(Kind, fit(data, width).tolist(), strict=True):
             print(f"    {kind}: {tuple(round(weight, 2) for weight in weights)},")

@@ -1,5 +1,6 @@
 """Small mechanisms that use each part of the hook spec, on public API alone."""
 
+import re
 import zlib
 
 import attrs
@@ -26,6 +27,7 @@ from memrig import (
     training_examples,
 )
 from memrig.conformance import CHECKS, NotApplicableError, check
+from memrig_addressed.intents import Intent
 
 
 class Learned(Plugin):
@@ -319,16 +321,34 @@ class BagOfWords:
 class SharedWords:
     """Stands in for a judge: yes if the statement has all the question's words of five letters."""
 
-    def predict(self, pairs, **options):
+    def __call__(self, questions, statements=("",)):
         def stems(text):
             return {word[:4] for word in memrig.words(text) if len(word) > 4}
 
-        return [
-            6.0 if stems(question) <= stems(statement) else -5.0 for question, statement in pairs
-        ]
+        pairs = zip(questions, statements, strict=True)
+        return torch.tensor([[6.0 if stems(q) <= stems(s) else -5.0] for q, s in pairs])
 
     def parameters(self):
         return [torch.zeros(8)]
+
+
+class Cues(SharedWords):
+    """Stands in for the classifier of intents: the first pattern that a sentence has decides."""
+
+    PATTERNS = (
+        ("task", r"^(Reply|Write|Explain) "),
+        ("verdict", r"^(Is|Does) |es or no"),
+        ("previous", r"previous|former|[Bb]efore|used? to"),
+        ("reverse", r"^Whose "),
+        ("several", r" and (wh|the )"),
+        ("remark", r"^(I|We|Then) "),
+        ("further", r"( of .*){2}| of .*'s"),
+        ("value", r""),
+    )
+
+    def __call__(self, sentences):
+        found = [next(i for i, cue in self.PATTERNS if re.search(cue, s)) for s in sentences]
+        return torch.tensor([[10.0 * (intent == own) for intent in Intent] for own in found])
 
 
 def skipped_checks(mechanism):

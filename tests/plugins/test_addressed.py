@@ -1,6 +1,7 @@
 """With counts of words for the helpers, but for the last."""
 
-import re
+import importlib
+from pathlib import Path
 
 import pytest
 import torch
@@ -16,7 +17,7 @@ from memrig_addressed import examples
 from memrig_addressed.examples import WordKind
 from memrig_addressed.names import Names
 from memrig_addressed.text import Typed
-from memrig_harness.worlds import WORLDS, phrasings, understanding
+from memrig_harness.worlds import WORLDS, phrasings
 
 SMALL = {"rehearsals": 8}
 FACTS = [
@@ -307,9 +308,9 @@ def test_forgetting_any_records_equals_never_writing_them(taught, gone):
 
 
 def test_the_helpers_are_counted_and_the_judge_can_be_left_out(taught):
-    assert list(taught.helpers()) == [helpers.Encoder.DEFAULT, helpers.Judge.DEFAULT]
+    assert [*taught.helpers()] == [helpers.Encoder.DEFAULT, "built-in intents", "built-in judge"]
     memory = taught.copy(judge="")
-    assert (len(memory.helpers()), read(memory, "Tell me Orvane's river.")) == (1, "0")
+    assert (len(memory.helpers()), read(memory, "Tell me Orvane's river.")) == (2, "0")
 
 
 def test_a_judge_that_does_not_load_is_named(host, model_dir):
@@ -317,21 +318,33 @@ def test_a_judge_that_does_not_load_is_named(host, model_dir):
         Memory(host, "addressed", {"judge": str(model_dir.parent / "nothing")})
 
 
-def test_the_examples_share_no_relation_or_phrasing_with_a_world():
+def test_the_examples_share_no_relation_or_phrasing_with_a_world(monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "benchmarks")
+    trained = importlib.import_module("helper_examples")
     facts = [record.triple for make in WORLDS.values() for record in make(1).records]
-    ours = [*examples.NOUNS, *(form for verb in examples.VERBS for form in verb)]
+    ours = {fact.relation for fact in examples.facts()}
+    ours.update(relation for chain in trained.CHAINS for relation in chain["relations"])
     assert set(map(words, ours)).isdisjoint(words(fact.relation) for fact in facts)
 
-    def shape(frame):
-        frame = frame.replace("{w}", "what").replace("{subject}", "{s}")
-        return words(re.sub(r"{(relation|n)}", "n", frame))
-
-    theirs = [*phrasings.TRAINED, phrasings.TWO_HOP]
-    theirs += re.split(r"(?<=[?}])\s", f"{understanding.YES_NO} {understanding.CHOICE}")
+    theirs = [*phrasings.TRAINED]
     for held_out in (phrasings.DEVELOPMENT, phrasings.REPORTING):
         theirs += [*held_out.questions, *held_out.previous]
-    frames = [frame for group in examples.FRAMES.values() for frame in group]
-    assert set(map(shape, frames)).isdisjoint(map(shape, theirs))
+    phrases = [
+        phrase.format(adjective)
+        for phrase in ("X's {} n", "the {} n of X", "the {} n for X")
+        for adjective in ("", "current", "new", *trained.FORMER)
+    ]
+    requests = {words(frame.format(phrase)) for frame in trained.REQUESTS for phrase in phrases}
+    assert requests.isdisjoint(words(frame.format(subject="X", relation="n")) for frame in theirs)
+
+
+def test_a_memory_of_0_10_keeps_its_records_and_its_reader(taught):
+    settings = {k: v for k, v in taught.settings.items() if k != "intents"}
+    state = taught.state()
+    tensors = {**state.tensors, "calibration.intents": torch.zeros(2, 8)}
+    old = settings | {"judge": "cross-encoder/qnli-electra-base"}, evolve(state, tensors=tensors)
+    upgraded, snapshot = type(taught.plugin).upgrade(*old)
+    assert (upgraded, digest(snapshot)) == (settings, digest(state))
 
 
 @pytest.mark.real_model

@@ -52,7 +52,7 @@ if TYPE_CHECKING:
     from memrig.engine.template import common_length
     from memrig.engine.trace import Access
     from memrig.kit.forcing import next_tokens
-    from memrig.kit.helpers import Encoder, Judge
+    from memrig.kit.helpers import Classifier, Encoder, Judge
     from memrig.kit.integers import integer_layer, integer_product, quantise
     from memrig.kit.prose import plain_text
     from memrig.kit.residual_mlp import ResidualMlp
@@ -66,14 +66,14 @@ if TYPE_CHECKING:
 __version__ = "0.10.0"
 __all__ = [
     "ABSTENTION", "GENERIC_PROMPTS", "Access", "Address", "Attached", "Chat", "CheckError",
-    "Encoder", "Epoch", "Example", "Footprint", "Host", "InputError", "Judge", "LogitsSite",
-    "Lookup", "LowRank", "MechanismError", "Memory", "MemoryMechanism", "MemrigError", "MlpSite",
-    "ModelState", "ModulePlugin", "NameIndex", "Plugin", "PrimeRegistry", "ProjectionSite",
-    "PromptSite", "Query", "Reading", "Record", "RecordPlugin", "Register", "RelationStore",
-    "Reply", "ResidualMlp", "ResidualSite", "RouterSite", "Scored", "Shared", "Site", "SlotUse",
-    "Snapshot", "StateSite", "Statistics", "Status", "Tokens", "Trainer", "Triple", "View",
-    "WeightsSite", "as_list", "as_sentence", "attach", "common_length", "current", "facts_before",
-    "finite", "hookimpl", "integer_layer", "integer_product", "load", "load_host",
+    "Classifier", "Encoder", "Epoch", "Example", "Footprint", "Host", "InputError", "Judge",
+    "LogitsSite", "Lookup", "LowRank", "MechanismError", "Memory", "MemoryMechanism", "MemrigError",
+    "MlpSite", "ModelState", "ModulePlugin", "NameIndex", "Plugin", "PrimeRegistry",
+    "ProjectionSite", "PromptSite", "Query", "Reading", "Record", "RecordPlugin", "Register",
+    "RelationStore", "Reply", "ResidualMlp", "ResidualSite", "RouterSite", "Scored", "Shared",
+    "Site", "SlotUse", "Snapshot", "StateSite", "Statistics", "Status", "Tokens", "Trainer",
+    "Triple", "View", "WeightsSite", "as_list", "as_sentence", "attach", "common_length", "current",
+    "facts_before", "finite", "hookimpl", "integer_layer", "integer_product", "load", "load_host",
     "mean_cross_entropy", "names", "next_tokens", "plain_text", "quantise", "setting", "standing",
     "training_examples", "whitener", "without_names", "word_spans", "wordings", "words",
 ]  # fmt: skip
@@ -83,6 +83,7 @@ _LAZY = {
     "Access": "engine.trace",
     "Attached": "api",
     "Chat": "engine.chat",
+    "Classifier": "kit.helpers",
     "Encoder": "kit.helpers",
     "Host": "engine.host",
     "Judge": "kit.helpers",

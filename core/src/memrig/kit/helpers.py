@@ -1,47 +1,101 @@
-"""Pretrained models that help a memory to find records. A plugin that uses them needs
-sentence-transformers."""
+"""Pretrained models that help a memory to find records. The encoder needs sentence-transformers."""
 
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
+from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from safetensors import safe_open
+from torch import Tensor, nn
+from transformers import (
+    AutoConfig,
+    AutoModelForSequenceClassification,
+    AutoTokenizer,
+    PreTrainedModel,
+)
 
 from memrig.engine import linear
 from memrig.errors import InputError, brief
 
 Vectors = NDArray[np.float32]
+LONGEST = 512
+"""The most tokens that a classifier reads."""
+_ADAPTER = ".safetensors"
+_SAFE: dict[str, Any] = {"use_safetensors": True, "use_kernels": False, "dtype": torch.float32}
 _LOCK = threading.Lock()
 """Memories on different models share a helper, and its tokenizer serves one thread at a time."""
 
 
 @cache
 def load_helper(role: str, name: str, device: str) -> Any:
-    import sentence_transformers  # it takes seconds to import
-    from transformers import PreTrainedModel
-
-    kind: Any = sentence_transformers.SentenceTransformer
-    kind = sentence_transformers.CrossEncoder if role == "judge" else kind
     try:
         with torch.inference_mode(False):
-            options = {"use_safetensors": True, "use_kernels": False, "dtype": torch.float32}
-            helper = kind(name, device=device, trust_remote_code=False, model_kwargs=options)
+            return _encoder(name, device) if role == "encoder" else _Network(name, device)
     except Exception as error:  # the hub client, transformers and safetensors each have their own
+        kind = "sentence-transformers model" if role == "encoder" else "sequence classifier"
         raise InputError(
             f"cannot load the {role} {name!r} ({brief(error)}); give the Hugging Face id or the "
-            f"folder of a sentence-transformers {kind.__name__} with safetensors weights"
+            f"folder of a {kind} with safetensors weights"
         ) from error
-    model = next((m for m in helper.modules() if isinstance(m, PreTrainedModel)), None)
-    if role == "judge":
-        architectures = "".join(model.config.architectures or ()) if model else ""
-        if helper.num_labels != 1 or "SequenceClassification" not in architectures:
-            raise InputError(f"the judge {name!r} must be a cross-encoder that gives one score")
+
+
+def _encoder(name: str, device: str) -> Any:
+    from sentence_transformers import SentenceTransformer  # it takes seconds to import
+
+    encoder = SentenceTransformer(
+        name, device=device, trust_remote_code=False, model_kwargs={**_SAFE}
+    )
+    model = next((m for m in encoder.modules() if isinstance(m, PreTrainedModel)), None)
     if model and linear.is_supported(model):
         linear.accelerate(model)
-    return helper
+    return encoder
+
+
+class _Network(nn.Module):
+    """A sequence classifier and its tokenizer."""
+
+    def __init__(self, name: str, device: str) -> None:
+        super().__init__()
+        adapter = {}
+        if name.endswith(_ADAPTER):
+            with safe_open(name, "pt") as file:
+                name, adapter = (
+                    file.metadata()["base"],
+                    {k: file.get_tensor(k) for k in file.keys()},
+                )  # noqa: SIM118
+        config = AutoConfig.from_pretrained(name, trust_remote_code=False)
+        if "SequenceClassification" not in "".join(config.architectures or ()):
+            raise ValueError("it has no classifier's head")
+        self.tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+        self.model = AutoModelForSequenceClassification.from_pretrained(
+            name, trust_remote_code=False, **_SAFE
+        ).requires_grad_(False)
+        if adapter:
+            _merge(self.model, adapter)
+        if linear.is_supported(self.model.to(device)):
+            linear.accelerate(self.model)
+
+    def forward(self, *texts: list[str]) -> Tensor:
+        inputs = self.tokenizer(
+            *texts, padding=True, truncation=True, max_length=LONGEST, return_tensors="pt"
+        )
+        logits: Tensor = self.model(**inputs.to(self.model.device)).logits
+        return logits.cpu()
+
+
+def _merge(model: Any, adapter: Mapping[str, Tensor]) -> None:
+    """An adapter has a head of its own, and a low-rank change to each of some weights."""
+    if not torch.allclose(model.classifier.weight, adapter["base_head"]):
+        raise ValueError(f"{model.name_or_path} is not as it was when the adapter was trained")
+    for name, module in model.named_modules():
+        if f"{name}.up" in adapter:
+            change = adapter[f"{name}.up"].float() @ adapter[f"{name}.down"].float()
+            module.weight.data = module.weight + change
+    model.classifier.weight.data, model.classifier.bias.data = adapter["head"], adapter["bias"]
 
 
 class _Helper:
@@ -53,7 +107,8 @@ class _Helper:
     @property
     def size(self) -> dict[str, int]:
         """Its name and its number of parameters, as the `helpers` hook returns them."""
-        return {self.name: sum(parameter.numel() for parameter in self.model.parameters())}
+        name = f"built-in {Path(self.name).stem}" if self.name.endswith(_ADAPTER) else self.name
+        return {name: sum(parameter.numel() for parameter in self.model.parameters())}
 
 
 class Encoder(_Helper):
@@ -94,11 +149,40 @@ class Encoder(_Helper):
         return np.stack([self.kept[text] for text in texts])
 
 
-class Judge(_Helper):
+class Classifier(_Helper):
+    """A model that scores a text, or a pair of texts.
+
+    Args:
+        name: The Hugging Face id or the folder of a sequence classifier, or an adapter that
+            benchmarks/train_helpers.py wrote.
+        device: Where it runs.
+        outputs: How many scores it must give.
+
+    Example:
+        >>> Classifier(str(Judge.ADAPTER)).scores(["Who?", "Where?"], ["Ada.", "Oslo."]).shape
+        torch.Size([2, 1])
+    """
+
+    role = "classifier"
+
+    def __init__(self, name: str, device: str = "cpu", outputs: int = 1) -> None:
+        super().__init__(name, device)
+        if (given := self.scores([""]).shape[1]) != outputs:
+            raise InputError(f"the {self.role} {name!r} gives {given} scores, and not {outputs}")
+
+    def scores(self, texts: Sequence[str], seconds: Sequence[str] = ()) -> Tensor:
+        """[N, outputs] logits. With `seconds`, of each text paired with one of them."""
+        with _LOCK:
+            logits: Tensor = self.model(*(list(part) for part in (texts, seconds) if part))
+        return logits
+
+
+class Judge(Classifier):
     """A cross-encoder that says whether a statement answers a question.
 
     Args:
-        name: The Hugging Face id or the folder of a cross-encoder that gives one score.
+        name: The Hugging Face id or the folder of a cross-encoder that gives one score, or
+            "built-in": a small one that was trained on short facts.
         device: Where it runs.
 
     Example:
@@ -108,13 +192,14 @@ class Judge(_Helper):
         True
     """
 
-    role, DEFAULT = "judge", "cross-encoder/qnli-electra-base"
+    role, DEFAULT, BUILT_IN = "judge", "cross-encoder/qnli-electra-base", "built-in"
+    ADAPTER = Path(__file__).with_name("judge.safetensors")
+
+    def __init__(self, name: str, device: str = "cpu") -> None:
+        super().__init__(str(self.ADAPTER) if name == self.BUILT_IN else name, device)
 
     def logits(self, question: str, statements: Sequence[str]) -> list[float]:
         """Above 0 for yes."""
-        pairs = [(question, statement) for statement in statements]
-        with _LOCK:
-            logits = self.model.predict(
-                pairs, activation_fn=torch.nn.Identity(), show_progress_bar=False
-            )
-        return [float(logit) for logit in logits]
+        if not statements:
+            return []
+        return self.scores([question] * len(statements), statements)[:, 0].tolist()

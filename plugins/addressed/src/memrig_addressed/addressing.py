@@ -2,26 +2,27 @@
 
 from collections.abc import Iterator, Sequence
 from enum import Enum, auto
-from functools import lru_cache
+from functools import lru_cache, partial
+from itertools import islice
 from typing import NamedTuple
 
 import regex
 
-from memrig import Judge, View, names, without_names, words
-from memrig_addressed.calibration import MASK
-from memrig_addressed.examples import Intent
+from memrig import Classifier, View, names, without_names, words
+from memrig_addressed.examples import WordKind
 from memrig_addressed.index import Place
+from memrig_addressed.intents import Intent, Intents, intents_of
 from memrig_addressed.names import Mention, Name
-from memrig_addressed.scoring import Intents, Scorer, contenders, encoder_odds, shortlist
-from memrig_addressed.search import Candidate, Kind, Search
-from memrig_addressed.settings import AddressedSettings
-from memrig_addressed.text import Typed, masked, sentences
+from memrig_addressed.scoring import Scorer, encoder_odds, shortlist
+from memrig_addressed.search import SUBJECT, Candidate, Kind, Search
+from memrig_addressed.text import Typed, masked, sentences, split
 
 SENTENCES = 6
 """Of a long prompt, so many at each end are addressed."""
 SUBJECTS = 4
 """The most that are searched for one sentence."""
 LIKELY, VERDICT, SURE = 0.5, 0.7, 0.9
+OTHER_NAME = f"By what other name is {SUBJECT} known?"
 _QUESTION = regex.compile(r"[?？؟][\p{Pe}\p{Pf}\"']*\s*$")  # noqa: RUF001
 
 
@@ -56,18 +57,30 @@ class Sentence(NamedTuple):
 class Addresser:
     """For one state of the memory. Each prompt is addressed alone, whatever its batch."""
 
-    def __init__(self, search: Search, judge: Judge | None, settings: AddressedSettings) -> None:
-        self.search, self.index, self._settings = search, search.index, settings
-        self.scorer = Scorer(self.index, judge, settings.threshold)
+    def __init__(
+        self, search: Search, scorer: Scorer, intents: Classifier, *, abstain: bool = False
+    ) -> None:
+        self.search, self.index, self.scorer, self._abstain = search, search.index, scorer, abstain
+        self._intents = partial(intents_of, intents)
         self._relation_words = set(words(" ".join(self.index.relations)))
         self.plan = lru_cache(4096)(self._plan)
 
     def _plan(self, prompt: str) -> Plan | None:
         try:
-            mentions = self.mentions(prompt)
-            return self._written_with(prompt, mentions) or self._by_meaning(prompt, mentions)
+            mentions = self.mentions(text := self.respelt(prompt))
+            plan = self._written_with(prompt, mentions) or self._by_meaning(text, mentions)
+            plan = plan or self._by_other_name(text)
+            return plan._replace(claim=prompt) if plan and plan.use is Use.VERDICT else plan
         finally:
             self.search.finish()
+
+    def respelt(self, prompt: str) -> str:
+        """With the punctuation put back in names that were typed without it."""
+        for word in reversed(split(prompt)):
+            stored = self.index.punctuated(word.key)
+            if stored and self.search.kind(word.key) is not WordKind.ORDINARY:
+                prompt = masked(prompt, [(word.start, word.end)], stored)
+        return prompt
 
     def mentions(self, prompt: str) -> list[Mention]:
         return self.index.names.within(Typed(prompt, self.search.kind), self._relation_words)
@@ -93,9 +106,9 @@ class Addresser:
             parts.append((text, own, self.search.others(text, own, about)))
         if not any(own or others for _, own, others in parts):
             return
-        shown = [masked(text.text, [m.span for m in own[:1]], MASK) for text, own, _ in parts]
+        shown = [masked(text.text, [m.span for m in own[:1]], SUBJECT) for text, own, _ in parts]
         subject: list[Mention] = []
-        for (text, own, others), intents in zip(parts, self.search.intents(shown), strict=True):
+        for (text, own, others), intents in zip(parts, self._intents(shown), strict=True):
             asks = intents[Intent.REMARK] < LIKELY or bool(_QUESTION.search(text.text))
             follows = asks and not own and not text.names  # "I met Ada. Where does she live?"
             carried = [] if text.names else subject[:1]
@@ -105,12 +118,8 @@ class Addresser:
                 for mention in (subject if own or follows else [])
                 for candidate in self.search.paths(text.text, mention, own)
             ]
-            # "Who is Bo's boss?" does not ask whose boss Bo is.
-            reverse = [c for c in others if c.by_value and intents[Intent.REVERSE] > LIKELY]
-            if reverse and intents[Intent.REVERSE] > SURE:
-                candidates = []
             if asks or own or len(parts) == 1:
-                candidates += [c for c in others if c in reverse or not (own and c.by_value)]
+                candidates += others
             named = bool(own or (follows and subject))
             yield Sentence(text.text, intents, asks, named, shortlist(candidates, intents))
 
@@ -127,29 +136,47 @@ class Addresser:
         if use is Use.VALUES:
             hits = [hit for hit in hits if hit[0].asks] or ([] if questions else hits)
         if not hits:
-            abstains = self._settings.abstain and any(part.named and part.asks for part in parts)
+            abstains = self._abstain and any(part.named and part.asks for part in parts)
             return Plan((), use) if abstains and use is Use.VALUES else None
         chains = tuple(dict.fromkeys(self._chain(part, candidate) for part, candidate, _ in hits))
         # A prompt that has the value already wants something else, such as a choice.
         given = any(self._has_value(prompt, chain[-1]) for chain in chains)
         answered = [part for part, _, answers in hits if answers]
-        partial = len(answered) < len(hits) or any(q.named and q not in answered for q in questions)
-        if use is Use.VALUES and (given or partial):
+        in_part = len(answered) < len(hits) or any(q.named and q not in answered for q in questions)
+        if use is Use.VALUES and (given or in_part):
             use = Use.RECORDS
-        return Plan(chains, use, prompt if use is Use.VERDICT else "")
+        return Plan(chains, use)
+
+    def _by_other_name(self, prompt: str) -> Plan | None:
+        """A record that has just two names may say that they are one's, as the judge decides."""
+        text, judge = Typed(prompt, self.search.kind), self.scorer.ranker
+        for alias in text.names[:1] if judge else ():
+            for place in self.index.sharing_words(set(alias), 1):
+                record = Typed(self.index.latest[place].statement, self.search.kind)
+                if len(record.names) != 2 or alias not in record.names:
+                    continue
+                spans = record.spans_of(record.names[record.names[0] == alias])
+                shown = masked(record.text, spans, SUBJECT)
+                if judge and min(judge.logits(OTHER_NAME, [shown])) > 0:
+                    renamed = masked(prompt, text.spans_of(alias), record.text[slice(*spans[0])])
+                    plan = self._by_meaning(renamed, self.mentions(renamed))
+                    return plan and plan._replace(
+                        chains=tuple((Key(place), *c) for c in plan.chains)
+                    )
+        return None
 
     def _chosen(self, part: Sentence, use: Use) -> list[tuple[Candidate, bool]]:
         """The records to read, and whether each one's value answers the sentence."""
         intents, ranked = part.intents, part.candidates
-        near = [c for c in ranked[:1] if encoder_odds(c, intents) >= self._settings.threshold]
+        near = [c for c in ranked[:1] if encoder_odds(c, intents) >= self.scorer.threshold]
         if use is not Use.VALUES:  # a record need not answer a claim or a task, only bear on it
             claimed = [c for c in ranked if self._has_value(part.text, Key(c.path[-1]))]
-            bearing = near + claimed[:1] or self.scorer.passing(ranked, intents)[:1]
+            bearing = near + claimed[:1] or [*islice(self.scorer.passing(ranked, intents), 1)]
             return [(candidate, False) for candidate in bearing]
         # Notes have no key, so a later one may correct an earlier.
         notes = any(not self.index.latest[c.path[-1]].value for c in ranked[:1])
         several = intents[Intent.SEVERAL] > LIKELY
-        passed = self.scorer.passing(ranked if several else contenders(ranked, intents), intents)
+        passed = [*islice(self.scorer.passing(ranked, intents), None if notes or several else 1)]
         if not passed:  # the model may know a further hop
             return [(candidate, False) for candidate in near if intents[Intent.FURTHER] > SURE]
         if notes or (several and len(passed) > 1):
@@ -176,5 +203,5 @@ class Addresser:
     def _is_present(self, place: Place) -> bool:
         """False for a record that is itself about the past, as a former job is, and for a note."""
         entry = self.index.latest[place]
-        text = without_names(next(iter(entry.questions), entry.statement), [entry.subject], MASK)
-        return bool(entry.value) and self.search.intents([text])[0][Intent.PREVIOUS] <= LIKELY
+        text = without_names(next(iter(entry.questions), entry.statement), [entry.subject], SUBJECT)
+        return bool(entry.value) and self._intents([text])[0][Intent.PREVIOUS] <= LIKELY

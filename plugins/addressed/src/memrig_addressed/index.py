@@ -1,12 +1,13 @@
 """The written records: the exact store, and their keys by subject, question and word."""
 
 import math
-import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from memrig import Record, Register, RelationStore, Status, View, names, words
+import regex
+
+from memrig import Record, Register, RelationStore, Status, View, names, wordings, words
 from memrig_addressed.names import Name, Names, name_of
 from memrig_addressed.text import keys, split
 
@@ -15,7 +16,8 @@ Place = tuple[str, ...]
 Spelling = tuple[str, ...]
 COMMON = 500
 """A word of more records than this is not searched for."""
-_SIGNS = re.compile(r"[-*/%]")
+_PUNCTUATED = regex.compile(r"\p{Lu}\w*(?:(?<!\d)[-'\N{RIGHT SINGLE QUOTATION MARK}](?!s\b)\w+)+")
+_SIGNS = regex.compile(r"[-*/%]")
 
 
 class Entry(NamedTuple):
@@ -43,6 +45,10 @@ class Entry(NamedTuple):
         questions = [example.question for example in record.examples]
         return cls(record.id, key, "", "", value, record.text, questions, record.adds)
 
+    @property
+    def wordings(self) -> list[str]:
+        return wordings(self.statement, self.questions, self.subject, self.value)
+
 
 class Index:
     def __init__(self, capacity: int | None = None) -> None:
@@ -56,6 +62,7 @@ class Index:
         self._asked: dict[tuple[str, ...], dict[Place, None]] = defaultdict(dict)
         self._questions: dict[Place, set[tuple[str, ...]]] = defaultdict(set)
         self._with_word: dict[str, list[Place]] = defaultdict(list)
+        self._punctuated: dict[str, str] = {}
         self._subjects: dict[str, tuple[Name, Spelling]] = {}
 
     def write(self, entry: Entry) -> None:
@@ -70,6 +77,8 @@ class Index:
             self._questions[place].add(question)
         for word in set(keys(f"{entry.subject} {entry.statement}")):
             self._with_word[word].append(place)
+        for spelling in _PUNCTUATED.findall(entry.subject or entry.statement):
+            self._punctuated["".join(keys(spelling))] = spelling
         if not entry.subject:
             self.notes[place] = len(self.entries)
             return
@@ -124,6 +133,10 @@ class Index:
     def asked(self, question: str) -> list[Place]:
         """The keys that were written with this very question, latest first."""
         return [*reversed(self._asked.get(_verbatim(question), {}))]
+
+    def punctuated(self, word: str) -> str | None:
+        """O'Dowd for odowd and KX-40 for kx40, unless a record spells it so too."""
+        return None if word in self._with_word else self._punctuated.get(word)
 
     def rarity(self, word: str) -> float:
         """Its inverse document frequency."""

@@ -11,6 +11,7 @@ from torch import nn
 from memrig import (
     ABSTENTION,
     Address,
+    Classifier,
     Encoder,
     Footprint,
     Host,
@@ -38,7 +39,9 @@ from memrig import (
 from memrig_addressed.addressing import Addresser, Key, Plan, Use
 from memrig_addressed.calibration import MASK, Calibration, calibrate
 from memrig_addressed.index import Entry, Index
+from memrig_addressed.intents import ADAPTER, Intent
 from memrig_addressed.reader import Reader, train_reader
+from memrig_addressed.scoring import Scorer
 from memrig_addressed.search import Search
 from memrig_addressed.settings import AddressedSettings
 
@@ -66,6 +69,7 @@ class Addressed(RecordPlugin[Entry], ModulePlugin):
         "multilingual": {
             "settings": {
                 "encoder": "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
+                "ranker": "",
                 "judge": "",
             }
         }
@@ -76,9 +80,15 @@ class Addressed(RecordPlugin[Entry], ModulePlugin):
 
     @classmethod
     def upgrade(cls, settings: Mapping[str, Any], snapshot: Snapshot) -> tuple[Any, Snapshot]:
-        """Before 0.9.0 the records were the same, and the shared parts were others."""
-        if "encoder" in settings:
+        """The records are as they were. Before 0.9.0 the shared parts were others, and before
+        0.11.0 they held the intents' classifier."""
+        if "intents" in settings:
             return settings, snapshot
+        if "encoder" in settings:
+            tensors = {k: v for k, v in snapshot.tensors.items() if k != "calibration.intents"}
+            # One that had no judge, as in another language, takes no ranker either.
+            ranker = settings["judge"] and Judge.BUILT_IN
+            return {**settings, "ranker": ranker}, Snapshot(tensors, snapshot.data)
         kept = {name: settings[name] for name in ("capacity", "hops", "shared_seed")}
         rehearsals = min(settings["rehearsals"], AddressedSettings().rehearsals)
         return kept | {"rehearsals": rehearsals}, Snapshot({}, snapshot.data)
@@ -93,7 +103,10 @@ class Addressed(RecordPlugin[Entry], ModulePlugin):
         self.host, self.site = host, ResidualSite(layer)
         self.probed = ResidualSite(min(host.depth // 2, layer - 1))
         self.encoder = Encoder(settings.encoder, device)
+        self.ranker = Judge(settings.ranker, device) if settings.ranker else None
         self.judge = Judge(settings.judge, device) if settings.judge else None
+        intents = str(ADAPTER) if settings.intents == Judge.BUILT_IN else settings.intents
+        self.intents = Classifier(intents, device, len(Intent))
         self.calibration = Calibration(self.encoder.encode([MASK]).shape[1], host.chat)
         self.reader = Reader(host).to(host.device)
         self.module = nn.ModuleDict({"calibration": self.calibration, "reader": self.reader})
@@ -139,9 +152,12 @@ class Addressed(RecordPlugin[Entry], ModulePlugin):
 
     @hookimpl
     def write(self, records: Sequence[Record]) -> None:
-        """Encoding its notes is a cost of writing. Facts are encoded when they are asked about."""
+        """Notes are encoded now, and one fact of each relation. The rest wait for a question."""
         super().write(records)
-        self.encoder.keep(r.text for r in records if not self.records[r.id].subject)
+        entries = [self.records[record.id] for record in records]
+        firsts = {entry.relation: entry for entry in entries if entry.relation}.values()
+        self.encoder.keep(entry.statement for entry in entries if not entry.subject)
+        self.encoder.keep(text for entry in firsts for text in entry.wordings)
 
     @hookimpl
     def forget(self, ids: Sequence[str]) -> None:
@@ -158,7 +174,8 @@ class Addressed(RecordPlugin[Entry], ModulePlugin):
     @cached_property
     def addresser(self) -> Addresser:
         search = Search(self.index, self.encoder, self.calibration, self.settings.hops)
-        return Addresser(search, self.judge, self.settings)
+        scorer = Scorer(self.index, self.ranker, self.judge, self.settings.threshold)
+        return Addresser(search, scorer, self.intents, abstain=self.settings.abstain)
 
     @hookimpl
     def address(self, query: Query) -> Address:
@@ -191,7 +208,8 @@ class Addressed(RecordPlugin[Entry], ModulePlugin):
 
     @hookimpl
     def helpers(self) -> dict[str, int]:
-        return self.encoder.size | (self.judge.size if self.judge else {})
+        used = filter(None, (self.encoder, self.intents, self.ranker, self.judge))
+        return {name: size for helper in used for name, size in helper.size.items()}
 
     @hookimpl
     def footprint(self) -> Footprint:

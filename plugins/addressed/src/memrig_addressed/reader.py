@@ -18,7 +18,6 @@ from torch.nn.utils.rnn import pad_sequence
 from memrig import Host, ResidualSite, Shared, Tokens, facts_before, mean_cross_entropy, whitener
 from memrig_addressed import examples
 from memrig_addressed.calibration import fitted, linear
-from memrig_addressed.examples import FRAMES, Intent
 
 VALUE_TOKENS, BATCH, EPOCHS = 10, 8, 2
 LEARNING_RATE = 0.02
@@ -62,7 +61,7 @@ def train_reader(
 
 def _verdict_probe(host: Host, site: ResidualSite, size: int, rng: random.Random) -> Tensor:
     """Only whole claims are labelled. A soft maximum over tokens finds the false word."""
-    chat, drawn = host.chat, [examples.claim(rng, true=not number % 2) for number in range(size)]
+    chat, drawn = host.chat, [_claim(rng, true=not number % 2) for number in range(size)]
     prompts = [chat.prompt(facts_before([fact], raw=chat.raw) + claim) for fact, claim in drawn]
     activations = host.activations([Tokens(tuple(prompt)) for prompt in prompts], [site])
     claims = [
@@ -85,6 +84,16 @@ def _verdict_probe(host: Host, site: ResidualSite, size: int, rng: random.Random
     return torch.cat([(weights[0] - mean @ slopes)[None], slopes])
 
 
+def _claim(rng: random.Random, *, true: bool) -> tuple[str, str]:
+    """A fact, and a yes-or-no question about it."""
+    fact, subject = rng.choice(examples.facts()), examples.name(rng)
+    value, other = rng.sample(fact.values, 2)
+    statement = rng.choice([fact.note, f"The {fact.relation} of X is V."])
+    claim = fact.claim + rng.choice(["", "", "", " Yes or no?", " Just say yes or no."])
+    claim = examples.filled(claim, subject, value if true else other)
+    return examples.filled(statement, subject, value), claim
+
+
 @torch.enable_grad()
 def _rehearse(
     reader: Reader, shared: Shared, site: ResidualSite, size: int, rng: random.Random
@@ -93,8 +102,8 @@ def _rehearse(
     chat, texts = shared.host.chat, []
     vocabulary = min(len(chat.tokenizer), len(reader._embeddings))
     for _ in range(size):
-        parts = examples.fillers(rng, examples.name(rng))
-        prompt = chat.prompt(examples.worded(rng.choice(FRAMES[Intent.VALUE]), parts))
+        question = rng.choice(rng.choice(examples.facts()).asks)
+        prompt = chat.prompt(examples.filled(question, examples.name(rng)))
         drawn = (int(vocabulary * rng.random() ** 4) for _ in range(VALUE_TOKENS))
         reply = (*(token for token in drawn if token not in chat.stops), *chat.reply("", "A.")[-2:])
         texts.append(Tokens(tuple(prompt), reply, start=len(prompt) - 1))

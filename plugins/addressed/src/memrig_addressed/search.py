@@ -18,9 +18,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from memrig import Encoder, without_names, wordings
+from memrig import Encoder, without_names
 from memrig_addressed.calibration import MASK, Calibration
-from memrig_addressed.examples import ALIASES, Intent, WordKind
+from memrig_addressed.examples import ALIASES, WordKind
 from memrig_addressed.index import Entry, Index, Place
 from memrig_addressed.names import Mention, Name
 from memrig_addressed.text import Typed, capitalised_runs, keys, masked, split
@@ -50,10 +50,8 @@ class Candidate(NamedTuple):
     cosine: float
     names: tuple[str, ...]
     """What is masked in its statement."""
-    rare: bool = False
-    """Whether it is reached by a value that the model has hardly seen."""
     unasked: float = 0.0
-    """How much nearer the question is without one of its hops."""
+    """How many of its hops the question has no word of, and is as near without."""
     mentioned: float = 0.0
     """How many of its relations the question has the words of."""
     left_over: float = 0.0
@@ -90,9 +88,6 @@ class Search:
             word, lambda: torch.from_numpy(self._encoder.stored([word])[0])
         )
 
-    def intents(self, texts: Sequence[str]) -> list[dict[Intent, float]]:
-        return list(map(self.calibration.intent, texts, self.encoded(texts)))
-
     def paths(self, sentence: str, mention: Mention, named: Sequence[Mention]) -> list[Candidate]:
         """`named` are the sentence's own mentions, which need not include this one."""
         spans = [other.span for other in named if other.name == mention.name]
@@ -112,15 +107,16 @@ class Search:
             beam = nlargest(BEAM, ((cosine(path), path) for path in paths), key=itemgetter(0))
             for nearness, path in sorted(beam, key=lambda pair: self._disorder(question, pair[1])):
                 entries = [self.index.latest[place] for place in path]
-                shorter = (cosine(path[:n] + path[n + 1 :]) for n in range(len(path)) if path[1:])
+                shares = self._mentioned(question, entries)
+                shorter = [cosine(path[:n] + path[n + 1 :]) for n in range(len(path)) if path[1:]]
                 candidate = Candidate(
                     path,
                     Kind.FACT if entries[-1].relation else Kind.QUESTION,
                     question,
                     nearness,
                     (entries[0].subject,),
-                    unasked=max([nearness, *shorter]) - nearness,
-                    mentioned=self._mentioned(question, entries),
+                    unasked=sum(1 - shares[n] for n, c in enumerate(shorter) if c >= nearness),
+                    mentioned=sum(shares),
                 )
                 found.setdefault(tuple(sorted(e.relation or e.id for e in entries)), candidate)
             onward = ((path, p) for _, path in beam for p in self.index.next_hops(path[-1]))
@@ -153,10 +149,9 @@ class Search:
             texts = [without_names(t, [name], MASK) for t in (entry.statement, *entry.questions)]
             kind = Kind.NOTE if name or not entry.questions else Kind.WHOLE
             if by_value:  # "Who is Bo's child?" is near "Who is the mother of it?"
-                kind, texts = Kind.VALUE, texts + _wordings(entry)
+                kind, texts = Kind.VALUE, texts + entry.wordings
             shown = masked(text.text, spans, SUBJECT)
-            rare = by_value and self.calibration.is_rare(name)
-            candidate = Candidate((place,), kind, shown, 0.0, (name,), rare=rare)
+            candidate = Candidate((place,), kind, shown, 0.0, (name,))
             reached.append((candidate, masked(text.text, spans, MASK), texts))
         if not reached:
             return []
@@ -175,12 +170,12 @@ class Search:
         rarities = {word: self.index.rarity(word) for word in keys(entry.subject)}
         return 2 * sum(rarities[word] for word in asked & rarities.keys()) >= sum(rarities.values())
 
-    def _mentioned(self, question: str, entries: Sequence[Entry]) -> float:
-        """How many of the relations have their words in the question. A word serves only one.
+    def _mentioned(self, question: str, entries: Sequence[Entry]) -> list[float]:
+        """The share of each relation's words that the question has. A word serves only one.
 
         Where a relation has no name, its own question's rarer words stand in.
         """
-        left, total = Counter(word[:STEM] for word in keys(question)), 0.0
+        left, shares = Counter(word[:STEM] for word in keys(question)), []
         for entry in entries:
             questions = " ".join(entry.questions)
             own = keys(entry.relation or without_names(questions, [entry.subject], ""))
@@ -189,14 +184,13 @@ class Search:
                 for word in own
                 if len(word) > 2
             }
-            total += sum(w for stem, w in weights.items() if left[stem]) / (
-                sum(weights.values()) or 1
-            )
+            found = sum(weight for stem, weight in weights.items() if left[stem])
+            shares.append(found / (sum(weights.values()) or 1))
             left -= Counter(list(weights))
-        return total
+        return shares
 
     def _load(self, places: Sequence[Place]) -> None:
-        new = {p: _wordings(self.index.latest[p]) for p in places if p not in self._vectors}
+        new = {p: self.index.latest[p].wordings for p in places if p not in self._vectors}
         self._encoder.keep(text for texts in new.values() for text in texts)
         self._vectors.update((place, self._placed(texts)) for place, texts in new.items())
 
@@ -228,10 +222,6 @@ class Search:
             nearest = (self._placed(relations) @ self._placed(ALIASES).T).max(1).values
             for relation, cosine in zip(relations, nearest.tolist(), strict=True):
                 yield from self.index.relations[relation] if cosine > ALIAS_COSINE else ()
-
-
-def _wordings(entry: Entry) -> list[str]:
-    return wordings(entry.statement, entry.questions, entry.subject, entry.value)
 
 
 def _shared_name(about: Sequence[Name], entry: Entry) -> str | None:

@@ -9,7 +9,9 @@ MAX_HOPS = 4
 @frozen
 class AddressedSettings:
     encoder: str = setting(Encoder.DEFAULT, "A sentence-transformers id, or a folder")
-    judge: str = setting(Judge.DEFAULT, "A cross-encoder's id, or a folder. Empty: no judge")
+    ranker: str = setting(Judge.BUILT_IN, "A cross-encoder's id, or a folder. Empty: no ranker")
+    judge: str = setting(Judge.DEFAULT, "The same, for where the ranker is in doubt")
+    intents: str = setting(Judge.BUILT_IN, "A classifier of what a sentence wants")
     threshold: float = setting(0.0, "The log-odds that a record needs. Higher disturbs less")
     hops: int = setting(MAX_HOPS, "The longest chain of facts to follow", ge(1), le(MAX_HOPS))
     capacity: int | None = setting(None, "Hashed slots, and a stash of 8. Unset: no limit", ge(1))
