@@ -15,20 +15,22 @@ from torch import Tensor
 
 from memrig import Memory, View, load_host
 from memrig_addressed.addressing import Addresser
-from memrig_addressed.scoring import JUDGED, WITH_JUDGE, features
+from memrig_addressed.scoring import RANKED, WITH_RANKER, features
 from memrig_addressed.search import Kind
 from memrig_harness.settings import RunConfig
 
 LEFT_OUT = ("yes_no", "two_questions", "remark")
 LARGEST_SET, DECAY = 60, 2e-4
-"""A larger set counts as one of this size. Locality's counts double."""
-WIDTH = len(WITH_JUDGE[Kind.FACT])
+"""A larger set counts as one of this size."""
+DOUBLED = "locality", "unknown", "unrelated"
+"""A wrong value is worse than none."""
+WIDTH = len(WITH_RANKER[Kind.FACT])
 
 
 class Case(NamedTuple):
     set: tuple[str, str]
     inputs: Tensor
-    """[JUDGED + 1, kinds, features]. The last candidate is "none"."""
+    """[RANKED + 1, kinds, features]. The last candidate is "none"."""
     offered: Tensor
     right: Tensor
 
@@ -40,11 +42,12 @@ def cases(addresser: Addresser, trial: Trial) -> Iterator[Case]:
         parts = [part for part in sentences if part.candidates]
         if kind in LEFT_OUT or len(parts) != 1 or index.asked(question):
             continue
-        intents, inputs = parts[0].intents, torch.zeros(JUDGED + 1, len(Kind), WIDTH)
-        right, offered = torch.zeros(2, JUDGED + 1, dtype=torch.bool)
+        intents, inputs = parts[0].intents, torch.zeros(RANKED + 1, len(Kind), WIDTH)
+        right, offered = torch.zeros(2, RANKED + 1, dtype=torch.bool)
         right[-1], offered[-1] = answer is None, True
         candidates = parts[0].candidates
-        logits = addresser.scorer.logits(candidates)
+        assert addresser.scorer.ranker
+        logits = addresser.scorer.logits(addresser.scorer.ranker, candidates)
         for n, (candidate, logit) in enumerate(zip(candidates, logits, strict=True)):
             row = *features(candidate, intents), logit
             inputs[n, list(Kind).index(candidate.kind)], offered[n] = torch.tensor(row), True
@@ -62,9 +65,7 @@ def fit(data: list[Case], width: int) -> Tensor:
     sets, *parts = zip(*data, strict=True)
     inputs, offered, right = map(torch.stack, parts)
     sizes = Counter(sets)
-    counts = torch.tensor(
-        [min(1, LARGEST_SET / sizes[s]) * (1 + (s[1] == "locality")) for s in sets]
-    )
+    counts = torch.tensor([min(1, LARGEST_SET / sizes[s]) * (1 + (s[1] in DOUBLED)) for s in sets])
     shared = torch.zeros(width, requires_grad=True)
     own = torch.zeros(len(Kind), width, requires_grad=True)
     optimizer = torch.optim.LBFGS([shared, own], max_iter=300, line_search_fn="strong_wolfe")
@@ -90,7 +91,7 @@ def main() -> None:
             plugin: Any = memory.plugin
             data += cases(plugin.addresser, trial)
     print(f"# From {len(data):,} questions.")
-    for name, width in (("WITH_JUDGE", WIDTH), ("WITHOUT_JUDGE", WIDTH - 1)):
+    for name, width in (("WITH_RANKER", WIDTH), ("WITHOUT_RANKER", WIDTH - 1)):
         print(f"{name} = {{")
         for kind, weights in zip(Kind, fit(data, width).tolist(), strict=True):
             print(f"    {kind}: {tuple(round(weight, 2) for weight in weights)},")

@@ -66,7 +66,7 @@ class _Network(nn.Module):
                 name, adapter = (
                     file.metadata()["base"],
                     {k: file.get_tensor(k) for k in file.keys()},
-                )  # noqa: SIM118
+                )
         config = AutoConfig.from_pretrained(name, trust_remote_code=False)
         if "SequenceClassification" not in "".join(config.architectures or ()):
             raise ValueError("it has no classifier's head")

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import regex
 
 from memrig import Classifier, View, names, without_names, words
+from memrig_addressed.calibration import MASK
 from memrig_addressed.examples import WordKind
 from memrig_addressed.index import Place
 from memrig_addressed.intents import Intent, Intents, intents_of
@@ -21,8 +22,8 @@ SENTENCES = 6
 """Of a long prompt, so many at each end are addressed."""
 SUBJECTS = 4
 """The most that are searched for one sentence."""
-LIKELY, VERDICT, SURE = 0.5, 0.7, 0.9
-OTHER_NAME = f"By what other name is {SUBJECT} known?"
+LIKELY, SURE = 0.5, 0.9
+OTHER_NAME, ALIAS_ODDS = f"What is {SUBJECT} also called?", 5.0
 _QUESTION = regex.compile(r"[?？؟][\p{Pe}\p{Pf}\"']*\s*$")  # noqa: RUF001
 
 
@@ -129,8 +130,7 @@ class Addresser:
             max((part.intents[intent] for part in parts), default=0.0)
             for intent in (Intent.VERDICT, Intent.TASK)
         )
-        use = Use.RECORDS if max(verdict, task) > LIKELY else Use.VALUES
-        use = Use.VERDICT if verdict > VERDICT else use
+        use = Use.VERDICT if verdict > LIKELY else Use.RECORDS if task > LIKELY else Use.VALUES
         hits = [(part, *hit) for part in parts for hit in self._chosen(part, use)]
         questions = [part for part in parts if _QUESTION.search(part.text)]
         if use is Use.VALUES:
@@ -148,21 +148,23 @@ class Addresser:
         return Plan(chains, use)
 
     def _by_other_name(self, prompt: str) -> Plan | None:
-        """A record that has just two names may say that they are one's, as the judge decides."""
-        text, judge = Typed(prompt, self.search.kind), self.scorer.ranker
-        for alias in text.names[:1] if judge else ():
-            for place in self.index.sharing_words(set(alias), 1):
-                record = Typed(self.index.latest[place].statement, self.search.kind)
-                if len(record.names) != 2 or alias not in record.names:
+        """A note that has just two names may say that they are the same one's."""
+        if not (self.index.notes and self.scorer.ranker):
+            return None
+        text = Typed(prompt, self.search.kind)
+        for alias in text.names[:1]:
+            for place in self.index.notes.keys() & self.index.sharing_words(set(alias), 1):
+                note = Typed(self.index.latest[place].statement, self.search.kind)
+                if len(note.names) != 2 or alias not in note.names:
                     continue
-                spans = record.spans_of(record.names[record.names[0] == alias])
-                shown = masked(record.text, spans, SUBJECT)
-                if judge and min(judge.logits(OTHER_NAME, [shown])) > 0:
-                    renamed = masked(prompt, text.spans_of(alias), record.text[slice(*spans[0])])
-                    plan = self._by_meaning(renamed, self.mentions(renamed))
-                    return plan and plan._replace(
-                        chains=tuple((Key(place), *c) for c in plan.chains)
-                    )
+                (span,) = note.spans_of(note.names[note.names[0] == alias])
+                stated = masked(note.text, [span], SUBJECT)
+                bare = without_names(masked(note.text, [span], MASK), [" ".join(alias)], "")
+                (logit,) = self.scorer.ranker.logits(OTHER_NAME, [stated])
+                if logit + 10 * self.search.alias_cosines([bare])[0] > ALIAS_ODDS:
+                    renamed = masked(prompt, text.spans_of(alias), note.text[slice(*span)])
+                    if (plan := self._by_meaning(renamed, self.mentions(renamed))) and plan.chains:
+                        return plan._replace(chains=tuple((Key(place), *c) for c in plan.chains))
         return None
 
     def _chosen(self, part: Sentence, use: Use) -> list[tuple[Candidate, bool]]:

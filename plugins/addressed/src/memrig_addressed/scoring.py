@@ -12,25 +12,25 @@ from memrig_addressed.search import SUBJECT, Candidate, Kind
 RANKED = 4
 """The most candidates of a sentence that the ranker sees."""
 LARGEST_LOGIT = 8.0
-DOUBT, JUDGE_WEIGHT = 2.0, 0.3
+DOUBT, JUDGE_WEIGHT = 2.5, 0.35
 """Within so many log-odds of the threshold, this share of the judge's logit is added."""
 STATED = Kind.FACT, Kind.NOTE
 """The judge reads these. It makes little of a question with its answer, or of a reverse lookup."""
 
 # Of `features`, and then of the ranker's logit. benchmarks/addressed_weights.py fits them.
 WITH_RANKER = {
-    Kind.FACT: (-1.39, 5.61, -1.96, -0.09, -1.15, -0.32, 2.68, -4.95, 0.96),
-    Kind.QUESTION: (-2.48, 6.76, -0.77, -0.66, -1.2, -0.43, 2.38, -4.53, 0.4),
-    Kind.NOTE: (-1.64, 3.96, -2.05, -0.0, -1.12, -0.36, 2.41, -4.52, 1.04),
-    Kind.VALUE: (-2.09, 6.41, -1.65, -2.13, -1.12, -0.36, 2.41, -4.52, 0.74),
-    Kind.WHOLE: (-3.19, 4.99, -1.68, -1.27, -1.12, -0.36, 2.41, -4.52, 0.46),
+    Kind.FACT: (-0.65, 4.08, -4.91, -1.0, -2.19, 0.36, 3.09, -0.14, 2.49, -2.88, 0.9),
+    Kind.QUESTION: (-2.4, 6.5, -4.28, -1.0, -1.02, -0.97, 2.81, -0.38, 2.17, -2.66, 0.4),
+    Kind.NOTE: (-1.61, 3.62, -4.37, -1.0, -1.62, 0.0, 2.81, -0.25, 2.22, -2.64, 1.04),
+    Kind.VALUE: (-2.19, 5.9, -4.37, -1.0, -1.62, -2.26, 2.81, -0.25, 2.22, -2.64, 0.75),
+    Kind.WHOLE: (-2.76, 4.57, -4.37, -1.0, -1.64, -1.55, 2.81, -0.25, 2.22, -2.64, 0.51),
 }
 WITHOUT_RANKER = {
-    Kind.FACT: (-3.23, 9.31, -4.53, -0.15, -0.06, -2.46, 2.71, -3.11),
-    Kind.QUESTION: (-3.4, 9.75, -1.9, -1.13, -0.17, -2.34, 2.41, -2.84),
-    Kind.NOTE: (-2.86, 8.97, -3.82, 0.25, -0.11, -2.29, 2.44, -2.83),
-    Kind.VALUE: (-2.16, 8.48, -3.5, -3.2, -0.11, -2.29, 2.44, -2.83),
-    Kind.WHOLE: (-4.44, 8.18, -3.74, -1.39, -0.11, -2.29, 2.44, -2.83),
+    Kind.FACT: (-1.41, 6.01, -7.72, -1.0, -4.18, 0.4, 3.7, -1.51, 3.15, -2.18),
+    Kind.QUESTION: (-3.28, 9.25, -6.83, -1.0, -2.17, -1.23, 3.36, -1.47, 2.84, -2.01),
+    Kind.NOTE: (-2.95, 8.67, -6.92, -1.0, -2.93, 0.31, 3.36, -1.42, 2.86, -2.0),
+    Kind.VALUE: (-2.3, 7.58, -6.92, -1.0, -3.2, -3.06, 3.36, -1.42, 2.86, -2.0),
+    Kind.WHOLE: (-3.7, 7.37, -6.92, -1.0, -3.43, -1.52, 3.36, -1.42, 2.86, -2.0),
 }
 
 
@@ -38,8 +38,10 @@ def features(candidate: Candidate, intents: Intents) -> tuple[float, ...]:
     further, reverse, hops = intents[Intent.FURTHER], intents[Intent.REVERSE], len(candidate.path)
     wrong_length = further if hops == 1 else 1 - further
     wrong_way = 1 - reverse if candidate.by_value else reverse
-    chain = hops - 1, candidate.unasked, candidate.mentioned * (hops > 1), candidate.left_over
-    return 1.0, candidate.cosine, wrong_length, wrong_way, *chain
+    rivals = candidate.rival, candidate.spelt_out
+    recalled = intents[Intent.PREVIOUS] * candidate.updated
+    chain = hops - 1, candidate.mentioned * (hops > 1), candidate.left_over
+    return 1.0, candidate.cosine, *rivals, wrong_length, wrong_way, recalled, *chain
 
 
 def encoder_odds(candidate: Candidate, intents: Intents) -> float:
@@ -61,7 +63,7 @@ class Scorer:
         """Best first, up to the first that fails. The slow judge is asked only in doubt."""
         for odds, candidate in sorted(self._odds(candidates, intents), key=lambda pair: -pair[0]):
             if self.judge and candidate.kind in STATED and abs(odds - self.threshold) < DOUBT:
-                odds += JUDGE_WEIGHT * self.logits(self.judge, [candidate])[0]  # noqa: PLW2901
+                odds += JUDGE_WEIGHT * self.logits(self.judge, [candidate])[0]
             if odds < self.threshold:
                 return
             yield candidate

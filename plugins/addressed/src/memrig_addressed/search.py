@@ -18,7 +18,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from memrig import Encoder, without_names
+from memrig import Encoder, View, without_names
 from memrig_addressed.calibration import MASK, Calibration
 from memrig_addressed.examples import ALIASES, WordKind
 from memrig_addressed.index import Entry, Index, Place
@@ -50,8 +50,12 @@ class Candidate(NamedTuple):
     cosine: float
     names: tuple[str, ...]
     """What is masked in its statement."""
-    unasked: float = 0.0
-    """How many of its hops the question has no word of, and is as near without."""
+    rival: float = 0.0
+    """How much nearer the question is to some other relation in the memory."""
+    spelt_out: int = 0
+    """The words of another relation that the question has in full, if it has none of this one."""
+    updated: bool = False
+    """Whether it has a previous value."""
     mentioned: float = 0.0
     """How many of its relations the question has the words of."""
     left_over: float = 0.0
@@ -94,6 +98,10 @@ class Search:
         text, question = (masked(sentence, spans, mask) for mask in (MASK, SUBJECT))
         vector = self.calibration.placed(self.encoded([text])[0])
 
+        nearest = max((self._relations @ vector).tolist(), default=0.0)
+        asked = set(_stems(question))
+        spelt_out = max((len(own) for own in self._relation_stems if own <= asked), default=0)
+
         def cosine(path: Path) -> float:
             if len(path) == 1:
                 return float((self._vectors[path[0]] @ vector).max())
@@ -108,17 +116,23 @@ class Search:
             for nearness, path in sorted(beam, key=lambda pair: self._disorder(question, pair[1])):
                 entries = [self.index.latest[place] for place in path]
                 shares = self._mentioned(question, entries)
-                shorter = [cosine(path[:n] + path[n + 1 :]) for n in range(len(path)) if path[1:]]
+                relations = [entry.relation or entry.id for entry in entries]
+                if any(
+                    relations.count(r) > 1 and not s for r, s in zip(relations, shares, strict=True)
+                ):
+                    continue  # no helper counts well, so a relation twice over needs its words twice
                 candidate = Candidate(
                     path,
                     Kind.FACT if entries[-1].relation else Kind.QUESTION,
                     question,
                     nearness,
                     (entries[0].subject,),
-                    unasked=sum(1 - shares[n] for n, c in enumerate(shorter) if c >= nearness),
+                    rival=max(nearest - nearness, 0.0),
+                    spelt_out=spelt_out * (bool(entries[-1].relation) and not any(shares)),
+                    updated=bool(self.index.held(path[-1], View.PREVIOUS)),
                     mentioned=sum(shares),
                 )
-                found.setdefault(tuple(sorted(e.relation or e.id for e in entries)), candidate)
+                found.setdefault(tuple(sorted(relations)), candidate)
             onward = ((path, p) for _, path in beam for p in self.index.next_hops(path[-1]))
             paths = [(*path, place) for path, place in onward if place not in path]
         most = max((candidate.mentioned for candidate in found.values()), default=0.0)
@@ -175,7 +189,7 @@ class Search:
 
         Where a relation has no name, its own question's rarer words stand in.
         """
-        left, shares = Counter(word[:STEM] for word in keys(question)), []
+        left, shares = Counter(_stems(question)), []
         for entry in entries:
             questions = " ".join(entry.questions)
             own = keys(entry.relation or without_names(questions, [entry.subject], ""))
@@ -195,6 +209,8 @@ class Search:
         self._vectors.update((place, self._placed(texts)) for place, texts in new.items())
 
     def _placed(self, texts: Sequence[str]) -> Tensor:
+        if not texts:
+            return self.calibration.space[:0]
         return self.calibration.placed(torch.from_numpy(self._encoder.stored(texts)))
 
     def _disorder(self, question: str, path: Path) -> int:
@@ -209,6 +225,16 @@ class Search:
         return int(distances != sorted(distances))
 
     @cached_property
+    def _relations(self) -> Tensor:
+        """The wordings of each named relation's latest fact."""
+        latest = (next(reversed(places)) for places in self.index.relations.values() if places)
+        return self._placed([text for p in latest for text in self.index.latest[p].wordings])
+
+    @cached_property
+    def _relation_stems(self) -> list[set[str]]:
+        return [set(_stems(name)) for name, places in self.index.relations.items() if places]
+
+    @cached_property
     def _note_places(self) -> list[Place]:
         return list(self.index.notes)
 
@@ -217,11 +243,20 @@ class Search:
         texts = [self.index.latest[place].statement for place in self._note_places]
         return torch.from_numpy(self._encoder.stored(texts))
 
+    def alias_cosines(self, texts: Sequence[str]) -> list[float]:
+        """How near each text is to saying that something has another name."""
+        return (self._placed(texts) @ self._placed(ALIASES).T).amax(1).tolist()
+
     def _aliases(self) -> Iterator[Place]:
-        if relations := list(self.index.relations):
-            nearest = (self._placed(relations) @ self._placed(ALIASES).T).max(1).values
-            for relation, cosine in zip(relations, nearest.tolist(), strict=True):
-                yield from self.index.relations[relation] if cosine > ALIAS_COSINE else ()
+        relations = self.index.relations
+        for places, cosine in zip(
+            relations.values(), self.alias_cosines([*relations]), strict=True
+        ):
+            yield from places if cosine > ALIAS_COSINE else ()
+
+
+def _stems(text: str) -> list[str]:
+    return [word[:STEM] for word in keys(text) if len(word) > 2]
 
 
 def _shared_name(about: Sequence[Name], entry: Entry) -> str | None:
