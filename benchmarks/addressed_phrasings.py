@@ -13,6 +13,7 @@ from itertools import groupby
 from typing import Any
 
 from addressed_sets import Asked, Trial, everyday, facts, mixed, public, rows
+from attrs import evolve
 
 from memrig import Example, Host, Judge, Memory, Record, Reply, load_host, names
 from memrig.panels import Probe
@@ -88,18 +89,14 @@ def curve(host: Host, trial: Trial, judge: str) -> Iterator[str]:
     with Memory(host, "addressed", {"judge": judge}) as memory:
         memory.write(trial.records)
         plugin: Any = memory.plugin
-        for helper in filter(None, (plugin.judge, plugin.intents)):
+        for helper in filter(None, (plugin.ranker, plugin.judge, plugin.intents)):
             ask = lru_cache(None)(helper.scores)
             helper.scores = lambda *texts, ask=ask: ask(*map(tuple, texts))
         marks: dict[str, list[list[bool]]] = defaultdict(list)
         search = plugin.addresser.search
         search.finish = lambda: None  # so that each question is encoded once
-        addressers = [
-            Addresser(
-                search, plugin.intents, plugin.judge, type(plugin.settings)(threshold=threshold)
-            )
-            for threshold in THRESHOLDS
-        ]
+        scorers = (evolve(plugin.addresser.scorer, threshold=value) for value in THRESHOLDS)
+        addressers = [Addresser(search, scorer, plugin.intents) for scorer in scorers]
         for kind, question, answer in trial.asked:
             if kind in ("rephrased", "paraphrase", "unknown", "locality", "specificity"):
                 plans = (addresser.plan(question) for addresser in addressers)
@@ -110,7 +107,9 @@ def curve(host: Host, trial: Trial, judge: str) -> Iterator[str]:
 
 
 def _holds(index: Any, plan: Any, answer: str | None) -> bool:
-    held = [entry for chain in (plan.chains if plan else ()) for entry in index.held(*chain[-1])]
+    held = [
+        entry for chain in (plan.chains if plan else ()) for entry in index.held(*chain[-1][:2])
+    ]
     return any(answer in entry.statement for entry in held) if answer else plan is None
 
 

@@ -22,8 +22,10 @@ from memrig_harness.settings import RunConfig
 LEFT_OUT = ("yes_no", "two_questions", "remark")
 LARGEST_SET, DECAY = 60, 2e-4
 """A larger set counts as one of this size."""
-DOUBLED = "locality", "unknown", "unrelated"
+EMPHASIS = {"locality": 2.0, "unknown": 1.5, "unrelated": 1.5}
 """A wrong value is worse than none."""
+RIVALS = slice(2, 4)
+"""Of the features. These may only count against a candidate."""
 WIDTH = len(WITH_RANKER[Kind.FACT])
 
 
@@ -65,7 +67,7 @@ def fit(data: list[Case], width: int) -> Tensor:
     sets, *parts = zip(*data, strict=True)
     inputs, offered, right = map(torch.stack, parts)
     sizes = Counter(sets)
-    counts = torch.tensor([min(1, LARGEST_SET / sizes[s]) * (1 + (s[1] in DOUBLED)) for s in sets])
+    counts = torch.tensor([min(1, LARGEST_SET / sizes[s]) * EMPHASIS.get(s[1], 1) for s in sets])
     shared = torch.zeros(width, requires_grad=True)
     own = torch.zeros(len(Kind), width, requires_grad=True)
     optimizer = torch.optim.LBFGS([shared, own], max_iter=300, line_search_fn="strong_wolfe")
@@ -75,6 +77,7 @@ def fit(data: list[Case], width: int) -> Tensor:
         scores = (inputs[..., :width] * (shared + own)).sum((2, 3))
         errors = scores.where(offered, -1e4).logsumexp(1) - scores.where(right, -1e4).logsumexp(1)
         total = (errors * counts).mean() + DECAY * (own.square().sum() + shared.square().sum() / 10)
+        total = total + (shared + own)[:, RIVALS].relu().square().sum()
         total.backward()
         return total
 
@@ -86,7 +89,7 @@ def main() -> None:
     host = load_host(RunConfig().model)
     data: list[Case] = []
     for trial in development():
-        with Memory(host, "addressed") as memory:
+        with Memory(host, "addressed", {"extract": False, "judge": ""}) as memory:
             memory.write(trial.records)
             plugin: Any = memory.plugin
             data += cases(plugin.addresser, trial)

@@ -98,7 +98,7 @@ def _statement(rng: Random, fact: Fact, unlike: str = "", *, turned: bool = Fals
 
 
 def _renamed(rng: Random, pair: Pair, fact: Fact) -> Pair:
-    """A name may be left unmasked. On either side it may have an article, or a word for its kind."""
+    """A name may be left unmasked. On either side it may have an article, or its kind."""
     question, statement, label = pair
     kind = fact.kind.split()[-1]
     forms = rng.choices(("X", "the X", f"the {kind} X", f"X {kind}"), (32, 5, 2, 1), k=2)
@@ -174,3 +174,22 @@ def sentences(rng: Random) -> Iterator[tuple[str, str]]:
     for text, intent in drawn:
         text = re.sub(r"\bY\b", name(rng), text.rstrip("?.") if rng.random() < 0.1 else text)
         yield _named(text, rng.choices(("X", "the X", name(rng)), (14, 3, 3))[0]), intent
+
+
+def notes(rng: Random) -> Iterator[tuple[str, str, tuple[int, int]]]:
+    """A question, a note, and where in it the answer starts and ends: nowhere, if it has none."""
+    for fact in facts():
+        kinds = [(question, "V") for question in rng.sample(fact.asks, 3)]
+        for question, mark in (*kinds, rng.choice([(fact.reverse, "X"), (fact.near[0], "")])):
+            value = rng.choice(fact.values)
+            subject = rng.choice(["", "", "", "", "Dr. ", "the "]) + name(rng)
+            before, after = (
+                filled(other.note, rng.choice([subject, name(rng)]), other.values[0])
+                * (rng.random() < 0.15)
+                for other in rng.sample(facts(), 2)
+            )
+            opening = f"{before} " + filled(re.split(rf"\b{mark}\b", fact.note)[0], subject, value)
+            end = len(opening) + len(filled(mark, subject, value))
+            note = f"{before} {filled(fact.note, subject, value)} {after}"
+            asked = filled(question, rng.choice([subject, subject, subject.split()[-1]]), value)
+            yield asked, note, (len(opening), end) if mark else (0, 0)

@@ -10,11 +10,11 @@ from hypothesis import settings
 from memrig.conformance import tiny_host
 from memrig.discovery import find_mechanism
 from memrig.kit import helpers
-from memrig_addressed import intents
+from memrig_addressed import extraction, intents
 from memrig_harness.cli import app
 from memrig_harness.panels import cost, reasoning
 from memrig_harness.run import checks, heap
-from toys import BagOfWords, Cues, SharedWords
+from toys import AfterIs, BagOfWords, Cues, SharedWords
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -61,8 +61,10 @@ def _no_helper_download(monkeypatch, request):
     """The default helpers are replaced by counts of words."""
     toys = {
         helpers.Encoder.DEFAULT: BagOfWords(),
+        helpers.Judge.DEFAULT: SharedWords(),
         str(helpers.Judge.ADAPTER): SharedWords(),
         str(intents.ADAPTER): Cues(),
+        str(extraction.ADAPTER): AfterIs(),
     }
     load = helpers.load_helper
     if not request.node.get_closest_marker("real_model"):

@@ -321,9 +321,11 @@ class BagOfWords:
 class SharedWords:
     """Stands in for a judge: yes if the statement has all the question's words of five letters."""
 
+    FRAME = "which", "whose", "current", "former", "previous", "before"
+
     def __call__(self, questions, statements=("",)):
         def stems(text):
-            return {word[:4] for word in memrig.words(text) if len(word) > 4}
+            return {w[:4] for w in memrig.words(text) if len(w) > 4 and w not in self.FRAME}
 
         pairs = zip(questions, statements, strict=True)
         return torch.tensor([[6.0 if stems(q) <= stems(s) else -5.0] for q, s in pairs])
@@ -349,6 +351,20 @@ class Cues(SharedWords):
     def __call__(self, sentences):
         found = [next(i for i, cue in self.PATTERNS if re.search(cue, s)) for s in sentences]
         return torch.tensor([[10.0 * (intent == own) for intent in Intent] for own in found])
+
+
+class AfterIs(SharedWords):
+    """Stands in for the extractor: the answer is the first three letters after "is"."""
+
+    def __call__(self, texts):
+        return torch.zeros(len(texts), 2)
+
+    def by_token(self, question, note):
+        found = re.search(r"(?<= is )...", note)
+        return torch.tensor([[0.0, 0.0], [9.0, 9.0]]), [
+            range(0),
+            range(*found.span() if found else [0]),
+        ]
 
 
 def skipped_checks(mechanism):

@@ -152,7 +152,8 @@ def test_several_sentences(taught):
 
 def test_a_reply_that_was_begun_is_finished_and_not_repeated(taught):
     chat, plugin = taught.host.chat, taught.plugin
-    plan, prompt = plugin.addresser.plan(question := "Name Pell's anthem."), chat.prompt(question)
+    question = "Tell me Pell's anthem."
+    plan, prompt = plugin.addresser.plan(question), chat.prompt(question)
     for begun, rest in {"Low": " Tide.", "It is": " Low Tide.", "It is Low Tide, so": ""}.items():
         assert chat.decode(plugin._tokens(plan, "", prompt + chat.literal(begun))) == rest
 
@@ -308,8 +309,9 @@ def test_forgetting_any_records_equals_never_writing_them(taught, gone):
 
 
 def test_the_helpers_are_counted_and_the_judge_can_be_left_out(taught):
-    assert [*taught.helpers()] == [helpers.Encoder.DEFAULT, "built-in intents", "built-in judge"]
-    memory = taught.copy(judge="")
+    small = "built-in intents", "built-in judge"
+    assert [*taught.helpers()] == [helpers.Encoder.DEFAULT, *small, helpers.Judge.DEFAULT]
+    memory = taught.copy(ranker="", judge="")
     assert (len(memory.helpers()), read(memory, "Tell me Orvane's river.")) == (2, "0")
 
 
@@ -339,12 +341,13 @@ def test_the_examples_share_no_relation_or_phrasing_with_a_world(monkeypatch):
 
 
 def test_a_memory_of_0_10_keeps_its_records_and_its_reader(taught):
-    settings = {k: v for k, v in taught.settings.items() if k != "intents"}
+    settings = {k: v for k, v in taught.settings.items() if k not in ("intents", "ranker")}
     state = taught.state()
     tensors = {**state.tensors, "calibration.intents": torch.zeros(2, 8)}
-    old = settings | {"judge": "cross-encoder/qnli-electra-base"}, evolve(state, tensors=tensors)
-    upgraded, snapshot = type(taught.plugin).upgrade(*old)
-    assert (upgraded, digest(snapshot)) == (settings, digest(state))
+    upgrade = type(taught.plugin).upgrade
+    upgraded, snapshot = upgrade(settings, evolve(state, tensors=tensors))
+    assert (upgraded, digest(snapshot)) == (settings | {"ranker": "built-in"}, digest(state))
+    assert not upgrade(settings | {"judge": ""}, state)[0]["ranker"]
 
 
 @pytest.mark.real_model

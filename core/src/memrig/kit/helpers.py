@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from safetensors import safe_open
+from safetensors.torch import load_file
 from torch import Tensor, nn
 from transformers import (
     AutoConfig,
@@ -63,10 +64,7 @@ class _Network(nn.Module):
         adapter = {}
         if name.endswith(_ADAPTER):
             with safe_open(name, "pt") as file:
-                name, adapter = (
-                    file.metadata()["base"],
-                    {k: file.get_tensor(k) for k in file.keys()},
-                )
+                name, adapter = file.metadata()["base"], load_file(name)
         config = AutoConfig.from_pretrained(name, trust_remote_code=False)
         if "SequenceClassification" not in "".join(config.architectures or ()):
             raise ValueError("it has no classifier's head")
@@ -80,11 +78,20 @@ class _Network(nn.Module):
             linear.accelerate(self.model)
 
     def forward(self, *texts: list[str]) -> Tensor:
-        inputs = self.tokenizer(
-            *texts, padding=True, truncation=True, max_length=LONGEST, return_tensors="pt"
-        )
-        logits: Tensor = self.model(**inputs.to(self.model.device)).logits
+        logits: Tensor = self.model(**self._inputs(*texts)).logits
         return logits.cpu()
+
+    def by_token(self, first: str, second: str) -> tuple[Tensor, list[range]]:
+        inputs = self._inputs([first], [second])
+        (states,) = self.model(**inputs, output_hidden_states=True).hidden_states[-1]
+        tokens = zip(inputs[0].sequence_ids, inputs[0].offsets, strict=True)
+        spans = [range(*offsets) if text == 1 else range(0) for text, offsets in tokens]
+        return self.model.classifier(states).cpu(), spans
+
+    def _inputs(self, *texts: list[str]) -> Any:
+        return self.tokenizer(
+            *texts, padding=True, truncation=True, max_length=LONGEST, return_tensors="pt"
+        ).to(self.model.device)
 
 
 def _merge(model: Any, adapter: Mapping[str, Tensor]) -> None:
@@ -175,6 +182,12 @@ class Classifier(_Helper):
         with _LOCK:
             logits: Tensor = self.model(*(list(part) for part in (texts, seconds) if part))
         return logits
+
+    def token_scores(self, first: str, second: str) -> tuple[Tensor, list[range]]:
+        """[T, outputs] logits for a pair's tokens, and each one's characters in the second text."""
+        with _LOCK:
+            scored: tuple[Tensor, list[range]] = self.model.by_token(first, second)
+        return scored
 
 
 class Judge(Classifier):

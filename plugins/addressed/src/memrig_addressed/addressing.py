@@ -1,29 +1,30 @@
 """From a prompt to a plan: the keys to read, and whether their values are what is asked for."""
 
+import math
 from collections.abc import Iterator, Sequence
 from enum import Enum, auto
 from functools import lru_cache, partial
-from itertools import islice
 from typing import NamedTuple
 
 import regex
 
 from memrig import Classifier, View, names, without_names, words
-from memrig_addressed.calibration import MASK
-from memrig_addressed.examples import WordKind
+from memrig_addressed import renaming
+from memrig_addressed.extraction import value_in
 from memrig_addressed.index import Place
 from memrig_addressed.intents import Intent, Intents, intents_of
 from memrig_addressed.names import Mention, Name
 from memrig_addressed.scoring import Scorer, encoder_odds, shortlist
 from memrig_addressed.search import SUBJECT, Candidate, Kind, Search
-from memrig_addressed.text import Typed, masked, sentences, split
+from memrig_addressed.text import Typed, masked, sentences
 
 SENTENCES = 6
 """Of a long prompt, so many at each end are addressed."""
 SUBJECTS = 4
 """The most that are searched for one sentence."""
 LIKELY, SURE = 0.5, 0.9
-OTHER_NAME, ALIAS_ODDS = f"What is {SUBJECT} also called?", 5.0
+AS_GOOD = 1.5
+"""Notes have no key, so one within these log-odds of the best may be its correction."""
 _QUESTION = regex.compile(r"[?？؟][\p{Pe}\p{Pf}\"']*\s*$")  # noqa: RUF001
 
 
@@ -36,6 +37,8 @@ class Use(Enum):
 class Key(NamedTuple):
     place: Place
     view: View = View.CURRENT
+    part: str = ""
+    """Of a note, the words that are asked for."""
 
 
 class Plan(NamedTuple):
@@ -59,29 +62,27 @@ class Addresser:
     """For one state of the memory. Each prompt is addressed alone, whatever its batch."""
 
     def __init__(
-        self, search: Search, scorer: Scorer, intents: Classifier, *, abstain: bool = False
+        self,
+        search: Search,
+        scorer: Scorer,
+        intents: Classifier,
+        extractor: Classifier | None = None,
+        *,
+        abstain: bool = False,
     ) -> None:
         self.search, self.index, self.scorer, self._abstain = search, search.index, scorer, abstain
-        self._intents = partial(intents_of, intents)
+        self._intents, self._extractor = partial(intents_of, intents), extractor
         self._relation_words = set(words(" ".join(self.index.relations)))
         self.plan = lru_cache(4096)(self._plan)
 
     def _plan(self, prompt: str) -> Plan | None:
         try:
-            mentions = self.mentions(text := self.respelt(prompt))
+            mentions = self.mentions(text := renaming.punctuated(self.search, prompt))
             plan = self._written_with(prompt, mentions) or self._by_meaning(text, mentions)
             plan = plan or self._by_other_name(text)
             return plan._replace(claim=prompt) if plan and plan.use is Use.VERDICT else plan
         finally:
             self.search.finish()
-
-    def respelt(self, prompt: str) -> str:
-        """With the punctuation put back in names that were typed without it."""
-        for word in reversed(split(prompt)):
-            stored = self.index.punctuated(word.key)
-            if stored and self.search.kind(word.key) is not WordKind.ORDINARY:
-                prompt = masked(prompt, [(word.start, word.end)], stored)
-        return prompt
 
     def mentions(self, prompt: str) -> list[Mention]:
         return self.index.names.within(Typed(prompt, self.search.kind), self._relation_words)
@@ -120,7 +121,9 @@ class Addresser:
                 for candidate in self.search.paths(text.text, mention, own)
             ]
             if asks or own or len(parts) == 1:
-                candidates += others
+                # "Who is Bo's boss?" does not ask whose boss Bo is.
+                forward = own and intents[Intent.REVERSE] < LIKELY
+                candidates += [c for c in others if not (forward and c.by_value)]
             named = bool(own or (follows and subject))
             yield Sentence(text.text, intents, asks, named, shortlist(candidates, intents))
 
@@ -138,33 +141,22 @@ class Addresser:
         if not hits:
             abstains = self._abstain and any(part.named and part.asks for part in parts)
             return Plan((), use) if abstains and use is Use.VALUES else None
-        chains = tuple(dict.fromkeys(self._chain(part, candidate) for part, candidate, _ in hits))
+        chains = tuple(dict.fromkeys(self._chain(*hit) for hit in hits))
         # A prompt that has the value already wants something else, such as a choice.
         given = any(self._has_value(prompt, chain[-1]) for chain in chains)
         answered = [part for part, _, answers in hits if answers]
         in_part = len(answered) < len(hits) or any(q.named and q not in answered for q in questions)
-        if use is Use.VALUES and (given or in_part):
+        valued = all(key.part or self.index.latest[key.place].value for *_, key in chains)
+        if use is Use.VALUES and (given or in_part or not valued):
             use = Use.RECORDS
         return Plan(chains, use)
 
     def _by_other_name(self, prompt: str) -> Plan | None:
-        """A note that has just two names may say that they are the same one's."""
-        if not (self.index.notes and self.scorer.ranker):
-            return None
-        text = Typed(prompt, self.search.kind)
-        for alias in text.names[:1]:
-            for place in self.index.notes.keys() & self.index.sharing_words(set(alias), 1):
-                note = Typed(self.index.latest[place].statement, self.search.kind)
-                if len(note.names) != 2 or alias not in note.names:
-                    continue
-                (span,) = note.spans_of(note.names[note.names[0] == alias])
-                stated = masked(note.text, [span], SUBJECT)
-                bare = without_names(masked(note.text, [span], MASK), [" ".join(alias)], "")
-                (logit,) = self.scorer.ranker.logits(OTHER_NAME, [stated])
-                if logit + 10 * self.search.alias_cosines([bare])[0] > ALIAS_ODDS:
-                    renamed = masked(prompt, text.spans_of(alias), note.text[slice(*span)])
-                    if (plan := self._by_meaning(renamed, self.mentions(renamed))) and plan.chains:
-                        return plan._replace(chains=tuple((Key(place), *c) for c in plan.chains))
+        ranker = self.scorer.ranker if self.index.notes else None
+        if ranker and (found := renaming.by_note(self.search, ranker, prompt)):
+            place, renamed = found
+            if (plan := self._by_meaning(renamed, self.mentions(renamed))) and plan.chains:
+                return plan._replace(chains=tuple((Key(place), *chain) for chain in plan.chains))
         return None
 
     def _chosen(self, part: Sentence, use: Use) -> list[tuple[Candidate, bool]]:
@@ -173,31 +165,34 @@ class Addresser:
         near = [c for c in ranked[:1] if encoder_odds(c, intents) >= self.scorer.threshold]
         if use is not Use.VALUES:  # a record need not answer a claim or a task, only bear on it
             claimed = [c for c in ranked if self._has_value(part.text, Key(c.path[-1]))]
-            bearing = near + claimed[:1] or [*islice(self.scorer.passing(ranked, intents), 1)]
+            bearing = near + claimed[:1] or self.scorer.passing(ranked, intents)
             return [(candidate, False) for candidate in bearing]
-        # Notes have no key, so a later one may correct an earlier.
         notes = any(not self.index.latest[c.path[-1]].value for c in ranked[:1])
         several = intents[Intent.SEVERAL] > LIKELY
-        passed = [*islice(self.scorer.passing(ranked, intents), None if notes or several else 1)]
+        passed = self.scorer.passing(ranked, intents, math.inf if several else AS_GOOD * notes)
         if not passed:  # the model may know a further hop
             return [(candidate, False) for candidate in near if intents[Intent.FURTHER] > SURE]
-        if notes or (several and len(passed) > 1):
+        if len(passed) > 1:
             passed.sort(key=lambda candidate: self.index.notes.get(candidate.path[-1], 0))
             return [(candidate, False) for candidate in passed]
         best = passed[0]
         other = intents[Intent.REVERSE] + intents[Intent.TASK] + intents[Intent.VERDICT]
+        if not self.index.latest[best.path[-1]].value:  # a note, of which a part may be asked for
+            return [(best, not several)]
         turned = best.by_value or other > LIKELY
         more = intents[Intent.SEVERAL] + intents[Intent.FURTHER] * (len(best.path) == 1)
         short = best.kind is Kind.FACT and more > SURE  # it may answer only part
-        return [(best, bool(self.index.latest[best.path[-1]].value) and not (turned or short))]
+        return [(best, not (turned or short))]
 
     def _has_value(self, text: str, key: Key) -> bool:
-        held = self.index.held(*key)
+        held = self.index.held(key.place, key.view)
         return any(names(without_names(text, [entry.subject], ""), entry.value) for entry in held)
 
-    def _chain(self, part: Sentence, candidate: Candidate) -> tuple[Key, ...]:
+    def _chain(self, part: Sentence, candidate: Candidate, answers: bool) -> tuple[Key, ...]:
         """A question seldom asks for a previous value where there is none, so that needs more."""
         *earlier, last = candidate.path
+        if answers and self._extractor and not (note := self.index.latest[last]).value:
+            return (Key(last, part=value_in(self._extractor, part.text, note.statement)),)
         needed = LIKELY if self.index.held(last, View.PREVIOUS) else SURE
         previous = part.intents[Intent.PREVIOUS] > needed and self._is_present(last)
         return *map(Key, earlier), Key(last, View.PREVIOUS if previous else View.CURRENT)

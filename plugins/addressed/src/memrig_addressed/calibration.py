@@ -5,6 +5,7 @@ relation's question differ are shrunk. So a cosine compares what is asked, on an
 """
 
 import random
+from collections import Counter
 from collections.abc import Callable, Mapping
 
 import torch
@@ -56,7 +57,7 @@ def calibrate(encoder: Encoder, chat: Chat, size: int, seed: int) -> Mapping[str
     result.centre = grid.mean((0, 1))
     result.space = whitener(within.T @ within, SHRINKAGE, symmetric=True).float()
 
-    lexicon = _lexicon(chat, rng, 2 * size, " ".join(asked))
+    lexicon = _lexicon(chat, rng, 2 * size)
     vectors = torch.from_numpy(encoder.encode([*lexicon]))
     kinds = torch.tensor([list(WordKind).index(kind) for kind in lexicon.values()])
     result.kinds = fitted(
@@ -65,14 +66,15 @@ def calibrate(encoder: Encoder, chat: Chat, size: int, seed: int) -> Mapping[str
     return result.state_dict(prefix="calibration.")
 
 
-def _lexicon(chat: Chat, rng: random.Random, size: int, prose: str) -> dict[str, WordKind]:
+def _lexicon(chat: Chat, rng: random.Random, size: int) -> dict[str, WordKind]:
     """The model's vocabulary labels most: a name is a token only with its capital."""
     tokens = chat.tokenizer.batch_decode([[n] for n in range(len(chat.tokenizer))])
     whole = {token[1:] for token in tokens if token[:1] == " " and token[1:].isalpha()}
     common = sorted(word for word in whole if word.islower() and word.capitalize() in whole)
     proper = sorted(word.lower() for word in whole if word.istitle() and word.lower() not in whole)
     ordinary = rng.sample(common, min(size // 2, len(common)))
-    ordinary += words(" ".join(word for word in prose.split() if word.islower()))[::6]
+    prose = Counter(words(" ".join(" ".join(fact.asks) for fact in examples.facts())))
+    ordinary += [word for word, _ in prose.most_common(400 + size)]
     named = rng.sample(proper, min(size, len(proper)))
     named += [examples.name(rng).split()[0].lower() for _ in range(size // 2)]
     lexicon = dict.fromkeys(named, WordKind.NAME) | dict.fromkeys(ordinary, WordKind.ORDINARY)

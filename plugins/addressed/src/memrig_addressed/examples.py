@@ -7,6 +7,7 @@ import json
 import random
 import re
 import tomllib
+import zlib
 from enum import StrEnum
 from functools import cache
 from importlib.resources import files
@@ -42,6 +43,10 @@ def _read(name: str) -> str:
 _WORDS = tomllib.loads(_read("words.toml"))
 ALIASES: list[str] = _WORDS["aliases"]
 WORDS = {word: WordKind(kind) for kind, group in _WORDS["kinds"].items() for word in group}
+
+
+def digest() -> int:
+    return zlib.crc32((_read("words.toml") + _read("facts.jsonl")).encode())
 
 
 @cache

@@ -16,7 +16,9 @@ Place = tuple[str, ...]
 Spelling = tuple[str, ...]
 COMMON = 500
 """A word of more records than this is not searched for."""
-_PUNCTUATED = regex.compile(r"\p{Lu}\w*(?:(?<!\d)[-'\N{RIGHT SINGLE QUOTATION MARK}](?!s\b)\w+)+")
+_PUNCTUATED = regex.compile(
+    r"\b\p{Lu}\w*+(?:(?<!\d)[-'\N{RIGHT SINGLE QUOTATION MARK}](?!s\b)\w++)+"
+)
 _SIGNS = regex.compile(r"[-*/%]")
 
 
@@ -62,7 +64,7 @@ class Index:
         self._asked: dict[tuple[str, ...], dict[Place, None]] = defaultdict(dict)
         self._questions: dict[Place, set[tuple[str, ...]]] = defaultdict(set)
         self._with_word: dict[str, list[Place]] = defaultdict(list)
-        self._punctuated: dict[str, str] = {}
+        self._punctuated: dict[str, dict[tuple[str, ...], str]] = defaultdict(dict)
         self._subjects: dict[str, tuple[Name, Spelling]] = {}
 
     def write(self, entry: Entry) -> None:
@@ -78,7 +80,7 @@ class Index:
         for word in set(keys(f"{entry.subject} {entry.statement}")):
             self._with_word[word].append(place)
         for spelling in _PUNCTUATED.findall(entry.subject or entry.statement):
-            self._punctuated["".join(keys(spelling))] = spelling
+            self._punctuated["".join(keys(spelling))][keys(spelling)] = spelling
         if not entry.subject:
             self.notes[place] = len(self.entries)
             return
@@ -135,8 +137,9 @@ class Index:
         return [*reversed(self._asked.get(_verbatim(question), {}))]
 
     def punctuated(self, word: str) -> str | None:
-        """O'Dowd for odowd and KX-40 for kx40, unless a record spells it so too."""
-        return None if word in self._with_word else self._punctuated.get(word)
+        """O'Dowd for odowd and KX-40 for kx40, unless the records spell it in a second way."""
+        spellings = [*self._punctuated.get(word, {}).values()]
+        return spellings[0] if len(spellings) == 1 and word not in self._with_word else None
 
     def rarity(self, word: str) -> float:
         """Its inverse document frequency."""

@@ -36,10 +36,10 @@ from memrig import (
     names,
     next_tokens,
 )
+from memrig_addressed import examples, extraction, intents
 from memrig_addressed.addressing import Addresser, Key, Plan, Use
 from memrig_addressed.calibration import MASK, Calibration, calibrate
 from memrig_addressed.index import Entry, Index
-from memrig_addressed.intents import ADAPTER, Intent
 from memrig_addressed.reader import Reader, train_reader
 from memrig_addressed.scoring import Scorer
 from memrig_addressed.search import Search
@@ -71,6 +71,7 @@ class Addressed(RecordPlugin[Entry], ModulePlugin):
                 "encoder": "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
                 "ranker": "",
                 "judge": "",
+                "extract": False,
             }
         }
     }
@@ -86,9 +87,9 @@ class Addressed(RecordPlugin[Entry], ModulePlugin):
             return settings, snapshot
         if "encoder" in settings:
             tensors = {k: v for k, v in snapshot.tensors.items() if k != "calibration.intents"}
-            # One that had no judge, as in another language, takes no ranker either.
-            ranker = settings["judge"] and Judge.BUILT_IN
-            return {**settings, "ranker": ranker}, Snapshot(tensors, snapshot.data)
+            # One that had no judge, as in another language, takes no other English helper.
+            english = {} if settings["judge"] else {"ranker": "", "extract": False}
+            return {**settings, **english}, Snapshot(tensors, snapshot.data)
         kept = {name: settings[name] for name in ("capacity", "hops", "shared_seed")}
         rehearsals = min(settings["rehearsals"], AddressedSettings().rehearsals)
         return kept | {"rehearsals": rehearsals}, Snapshot({}, snapshot.data)
@@ -105,8 +106,10 @@ class Addressed(RecordPlugin[Entry], ModulePlugin):
         self.encoder = Encoder(settings.encoder, device)
         self.ranker = Judge(settings.ranker, device) if settings.ranker else None
         self.judge = Judge(settings.judge, device) if settings.judge else None
-        intents = str(ADAPTER) if settings.intents == Judge.BUILT_IN else settings.intents
-        self.intents = Classifier(intents, device, len(Intent))
+        named = str(intents.ADAPTER) if settings.intents == Judge.BUILT_IN else settings.intents
+        self.intents = Classifier(named, device, len(intents.Intent))
+        extracts = settings.extract and settings.steer
+        self.extractor = Classifier(str(extraction.ADAPTER), device, 2) if extracts else None
         self.calibration = Calibration(self.encoder.encode([MASK]).shape[1], host.chat)
         self.reader = Reader(host).to(host.device)
         self.module = nn.ModuleDict({"calibration": self.calibration, "reader": self.reader})
@@ -115,7 +118,7 @@ class Addressed(RecordPlugin[Entry], ModulePlugin):
     @hookimpl
     def prepare(self, shared: Shared) -> None:
         size, seed = self.settings.rehearsals, self.settings.shared_seed
-        recipe = {"size": size, "seed": seed}
+        recipe = {"size": size, "seed": seed, "examples": examples.digest()}
         calibration = shared.get(
             "calibration",
             recipe | {"encoder": self.encoder.encode([MASK])[0, :8].round(3).tolist()},
@@ -153,11 +156,11 @@ class Addressed(RecordPlugin[Entry], ModulePlugin):
     @hookimpl
     def write(self, records: Sequence[Record]) -> None:
         """Notes are encoded now, and one fact of each relation. The rest wait for a question."""
-        super().write(records)
-        entries = [self.records[record.id] for record in records]
-        firsts = {entry.relation: entry for entry in entries if entry.relation}.values()
+        samples = {(r.triple and r.triple.relation) or (r.id,): r for r in records}
+        entries = [*map(Entry.of, samples.values())]
         self.encoder.keep(entry.statement for entry in entries if not entry.subject)
-        self.encoder.keep(text for entry in firsts for text in entry.wordings)
+        self.encoder.keep(text for entry in entries if entry.relation for text in entry.wordings)
+        super().write(records)  # last, so that text which the encoder refuses is not stored
 
     @hookimpl
     def forget(self, ids: Sequence[str]) -> None:
@@ -175,7 +178,9 @@ class Addressed(RecordPlugin[Entry], ModulePlugin):
     def addresser(self) -> Addresser:
         search = Search(self.index, self.encoder, self.calibration, self.settings.hops)
         scorer = Scorer(self.index, self.ranker, self.judge, self.settings.threshold)
-        return Addresser(search, scorer, self.intents, abstain=self.settings.abstain)
+        return Addresser(
+            search, scorer, self.intents, self.extractor, abstain=self.settings.abstain
+        )
 
     @hookimpl
     def address(self, query: Query) -> Address:
@@ -208,7 +213,7 @@ class Addressed(RecordPlugin[Entry], ModulePlugin):
 
     @hookimpl
     def helpers(self) -> dict[str, int]:
-        used = filter(None, (self.encoder, self.intents, self.ranker, self.judge))
+        used = filter(None, (self.encoder, self.intents, self.ranker, self.judge, self.extractor))
         return {name: size for helper in used for name, size in helper.size.items()}
 
     @hookimpl
@@ -250,8 +255,10 @@ class Addressed(RecordPlugin[Entry], ModulePlugin):
             keys, in_prompt = hop.keys if hop else (), hop and self._use(hop.plan) is not Use.VALUES
             texts.append(self._records_text(hop.plan) if hop and in_prompt else None)
             missing = Status.ABSENT if hop else Status.NONE
-            statuses.append([self.index.read(*keys[0]).status if keys else missing])
-            records.append([tuple(entry.id for key in keys for entry in self.index.held(*key))])
+            statuses.append([self.index.read(*keys[0][:2]).status if keys else missing])
+            records.append(
+                [tuple(entry.id for key in keys for entry in self.index.held(key.place, key.view))]
+            )
         plans = cast(Sequence[Plan | None], address.carry)
         further = [[query.hop + 1 < min(len(_keys(plan)), TRACED_HOPS)] for plan in plans]
         follow_up = attrs.evolve(query, carry=plans, mask=query.mask.new_tensor(further))
@@ -263,7 +270,7 @@ class Addressed(RecordPlugin[Entry], ModulePlugin):
     def _records_text(self, plan: Plan) -> str | None:
         lines = []
         for key in dict.fromkeys(_keys(plan)):
-            for entry in self.index.held(*key):
+            for entry in self.index.held(key.place, key.view):
                 line = entry.statement
                 if entry.subject and not names(line, entry.value):
                     line = as_sentence(f"{self.index.label(key.place)}: {entry.value}")
@@ -297,11 +304,14 @@ class Addressed(RecordPlugin[Entry], ModulePlugin):
         chat = self.host.chat
         turn = chat.last_turn(prompt)
         at_start = turn.reply_start == len(prompt)
-        held = [self.index.held(*chain[-1]) for chain in plan.chains]
+        held = [
+            [key.part or entry.value for entry in self.index.held(key.place, key.view)]
+            for *_, key in plan.chains
+        ]
         if plan.use is not Use.VALUES and any(held):
             opens = plan.use is Use.VERDICT and at_start and not turn.lead
             return chat.reply("", verdict)[:-1] if opens else []
-        lists = [as_list(entry.value for entry in entries) for entries in held]
+        lists = [as_list(values) for values in held]
         text = " ".join(as_sentence(values or ABSTENTION) for values in lists or [""])
         text = text if chat.templated else " ".join(text.split())  # a blank line would end it
         begun = prompt[turn.reply_start or len(prompt) :]

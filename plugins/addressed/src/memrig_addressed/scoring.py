@@ -1,6 +1,6 @@
 """The log-odds that a candidate answers a sentence, against the odds that none does."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from attrs import frozen
 
@@ -19,18 +19,18 @@ STATED = Kind.FACT, Kind.NOTE
 
 # Of `features`, and then of the ranker's logit. benchmarks/addressed_weights.py fits them.
 WITH_RANKER = {
-    Kind.FACT: (-0.65, 4.08, -4.91, -1.0, -2.19, 0.36, 3.09, -0.14, 2.49, -2.88, 0.9),
-    Kind.QUESTION: (-2.4, 6.5, -4.28, -1.0, -1.02, -0.97, 2.81, -0.38, 2.17, -2.66, 0.4),
-    Kind.NOTE: (-1.61, 3.62, -4.37, -1.0, -1.62, 0.0, 2.81, -0.25, 2.22, -2.64, 1.04),
-    Kind.VALUE: (-2.19, 5.9, -4.37, -1.0, -1.62, -2.26, 2.81, -0.25, 2.22, -2.64, 0.75),
-    Kind.WHOLE: (-2.76, 4.57, -4.37, -1.0, -1.64, -1.55, 2.81, -0.25, 2.22, -2.64, 0.51),
+    Kind.FACT: (-1.63, 6.04, -3.27, -2.14, -2.39, 0.09, 2.98, 0.02, 2.2, -1.99, 0.91),
+    Kind.QUESTION: (-2.53, 7.02, -2.77, -1.95, -1.18, -0.72, 2.71, -0.23, 1.91, -1.84, 0.39),
+    Kind.NOTE: (-2.04, 4.9, -2.87, -1.95, -1.9, -0.04, 2.71, -0.1, 1.96, -1.83, 1.04),
+    Kind.VALUE: (-2.34, 6.38, -2.87, -1.95, -1.8, -0.75, 2.71, -0.1, 1.96, -1.83, 0.79),
+    Kind.WHOLE: (-3.3, 5.46, -2.87, -1.95, -1.89, -1.29, 2.71, -0.1, 1.96, -1.83, 0.46),
 }
 WITHOUT_RANKER = {
-    Kind.FACT: (-1.41, 6.01, -7.72, -1.0, -4.18, 0.4, 3.7, -1.51, 3.15, -2.18),
-    Kind.QUESTION: (-3.28, 9.25, -6.83, -1.0, -2.17, -1.23, 3.36, -1.47, 2.84, -2.01),
-    Kind.NOTE: (-2.95, 8.67, -6.92, -1.0, -2.93, 0.31, 3.36, -1.42, 2.86, -2.0),
-    Kind.VALUE: (-2.3, 7.58, -6.92, -1.0, -3.2, -3.06, 3.36, -1.42, 2.86, -2.0),
-    Kind.WHOLE: (-3.7, 7.37, -6.92, -1.0, -3.43, -1.52, 3.36, -1.42, 2.86, -2.0),
+    Kind.FACT: (-2.12, 7.27, -8.07, 0.0, -4.17, 0.3, 3.91, -1.24, 2.74, -2.62),
+    Kind.QUESTION: (-3.34, 9.47, -7.15, 0.0, -2.23, -0.85, 3.54, -1.22, 2.46, -2.4),
+    Kind.NOTE: (-2.94, 8.58, -7.25, 0.0, -3.16, 0.19, 3.54, -1.17, 2.47, -2.39),
+    Kind.VALUE: (-2.5, 8.19, -7.25, 0.0, -3.23, -0.83, 3.54, -1.17, 2.47, -2.39),
+    Kind.WHOLE: (-4.11, 7.67, -7.25, 0.0, -3.58, -1.1, 3.54, -1.17, 2.47, -2.39),
 }
 
 
@@ -59,14 +59,23 @@ class Scorer:
     judge: Judge | None
     threshold: float
 
-    def passing(self, candidates: Sequence[Candidate], intents: Intents) -> Iterator[Candidate]:
-        """Best first, up to the first that fails. The slow judge is asked only in doubt."""
-        for odds, candidate in sorted(self._odds(candidates, intents), key=lambda pair: -pair[0]):
-            if self.judge and candidate.kind in STATED and abs(odds - self.threshold) < DOUBT:
-                odds += JUDGE_WEIGHT * self.logits(self.judge, [candidate])[0]
-            if odds < self.threshold:
-                return
-            yield candidate
+    def passing(
+        self, candidates: Sequence[Candidate], intents: Intents, within: float = 0.0
+    ) -> list[Candidate]:
+        """The best, and any `within` so many log-odds of it. The slow judge is asked in doubt."""
+        ranked, passed = (
+            sorted(self._odds(candidates, intents), key=lambda pair: -pair[0]),
+            list[Candidate](),
+        )
+        for odds, candidate in ranked:
+            if passed and odds <= ranked[0][0] - within:
+                break
+            doubted = candidate.kind in STATED and abs(odds - self.threshold) < DOUBT
+            (logit,) = self.logits(self.judge, [candidate]) if self.judge and doubted else (0.0,)
+            if odds + JUDGE_WEIGHT * logit < self.threshold:
+                break
+            passed.append(candidate)
+        return passed
 
     def _odds(
         self, candidates: Sequence[Candidate], intents: Intents

@@ -51,7 +51,7 @@ class Candidate(NamedTuple):
     names: tuple[str, ...]
     """What is masked in its statement."""
     rival: float = 0.0
-    """How much nearer the question is to some other relation in the memory."""
+    """How much nearer the question is to the nearest relation in the memory."""
     spelt_out: int = 0
     """The words of another relation that the question has in full, if it has none of this one."""
     updated: bool = False
@@ -117,10 +117,10 @@ class Search:
                 entries = [self.index.latest[place] for place in path]
                 shares = self._mentioned(question, entries)
                 relations = [entry.relation or entry.id for entry in entries]
-                if any(
-                    relations.count(r) > 1 and not s for r, s in zip(relations, shares, strict=True)
-                ):
-                    continue  # no helper counts well, so a relation twice over needs its words twice
+                # No helper counts well, so a relation twice over needs its words twice.
+                unsaid = (r for r, share in zip(relations, shares, strict=True) if not share)
+                if any(relations.count(relation) > 1 and _stems(relation) for relation in unsaid):
+                    continue
                 candidate = Candidate(
                     path,
                     Kind.FACT if entries[-1].relation else Kind.QUESTION,

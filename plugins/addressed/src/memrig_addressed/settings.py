@@ -18,6 +18,7 @@ class AddressedSettings:
     abstain: bool = setting(False, 'A stored subject\'s unknown fact gets "I do not know"')
 
     steer: bool = setting(True, "False puts every record in the prompt, and adds nothing else")
+    extract: bool = setting(True, "The reader gives the words of a note that are asked for")
     layer: int | None = setting(None, "The reading enters after this layer. Unset: 9/10 up", ge(1))
     rehearsals: int = setting(224, "Generated examples that the reader learns from", ge(8))
     shared_seed: int = setting(0, "Seeds the reader and the calibration, which runs share", ge(0))
