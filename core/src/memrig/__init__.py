@@ -63,7 +63,7 @@ if TYPE_CHECKING:
     from memrig.training.statistics import Statistics
     from memrig.training.trainer import Trainer
 
-__version__ = "0.10.0"
+__version__ = "0.11.0"
 __all__ = [
     "ABSTENTION", "GENERIC_PROMPTS", "Access", "Address", "Attached", "Chat", "CheckError",
     "Classifier", "Encoder", "Epoch", "Example", "Footprint", "Host", "InputError", "Judge",

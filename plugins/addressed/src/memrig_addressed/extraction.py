@@ -4,14 +4,14 @@ from pathlib import Path
 
 import torch
 
-from memrig import Classifier, word_spans
+from memrig import Classifier, names, word_spans
 
 ADAPTER = Path(__file__).parent / "data" / "values.safetensors"
 SURE = 0.5
 
 
 def value_in(extractor: Classifier, question: str, note: str) -> str:
-    """Empty unless one span is likelier than all others, and than none."""
+    """Empty unless one span is likelier than all else together, and is not in the question."""
     logits, spans = extractor.token_scores(question, note)
     starts, ends = logits.softmax(0).T
     odds = torch.outer(starts, ends).triu()
@@ -21,4 +21,4 @@ def value_in(extractor: Classifier, question: str, note: str) -> str:
     start, end = spans[first].start, spans[last].stop
     for low, high in word_spans(note):  # a token may be part of a word
         start, end = low if low < start < high else start, high if low < end < high else end
-    return note[start:end]
+    return "" if names(question, note[start:end]) else note[start:end]
