@@ -1,21 +1,24 @@
-"""With counts of words for the helpers, but for the last."""
+"""With stand-ins for the helpers, but for the last few."""
 
 import importlib
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import torch
 from attrs import evolve
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
+from safetensors.torch import load_file, save_file
 
 from memrig import ABSTENTION, Example, InputError, Memory, Record, Status, Triple, words
 from memrig.conformance import as_pytest, tiny_host
 from memrig.kit import helpers
 from memrig.storage.memory_file import digest
-from memrig_addressed import examples
+from memrig_addressed import examples, intents
 from memrig_addressed.examples import WordKind
 from memrig_addressed.names import Names
+from memrig_addressed.renaming import punctuated
 from memrig_addressed.text import Typed
 from memrig_harness.worlds import WORLDS, phrasings
 
@@ -188,7 +191,54 @@ def test_notes_are_found_unless_they_are_about_someone_else(taught):
     assert read(memory, "What is the wifi password?") == "1"
     assert read(memory, "What game plays Rack Delmar, chess?") == "2"
     assert not read(memory, "What game plays Rack Belmar, chess?")
-    assert notes[1] in said(memory, "What is the wifi password?", 1).prompt
+
+
+def test_the_reader_gives_whole_words_of_a_note_or_else_the_model_gets_the_note(taught):
+    notes = "The wifi password is otter9.", "Rack Delmar keeps bees.", "The spare room is spare."
+    memory = holding(taught, *notes)
+    assert said(memory, "What is the wifi password?").text == "otter9."
+    assert notes[1] in said(memory, "Who keeps bees?", 1).prompt
+    assert notes[2] in said(memory, "What is the spare room?", 1).prompt
+    assert notes[0] in said(memory.copy(extract=False), "What is the wifi password?", 1).prompt
+
+
+def test_a_correction_is_shown_after_the_note_and_neither_is_given_as_the_value(taught):
+    notes = "The wifi password is otter9.", "The wifi password is now heron4."
+    assert " ".join(notes) in said(holding(taught, *notes), "What is the wifi password?", 1).prompt
+
+
+def test_punctuation_is_put_back_only_where_one_name_fits(taught):
+    names = "Maeve O'Dunlavy", "Ji-Na Kim", "Jin-A Kim", "Adam's Garage"
+    memory = holding(taught, *((name, "village", "Oslo") for name in names))
+    search = memory.plugin.addresser.search
+    search.kind = lambda word: WordKind.NAME
+    assert punctuated(search, "ODunlavy, Jina, Adams") == "O'Dunlavy, Jina, Adams"
+
+
+def test_a_relation_is_followed_twice_only_if_it_is_asked_for_twice(taught):
+    memory = holding(taught, ("Ada", "manager", "Bea"), ("Bea", "manager", "Cy"))
+    search, asked = memory.plugin.addresser.search, "Who is the manager of{} Ada?"
+    for more, lengths in (("", {1}), (" the manager of", {1, 2})):
+        (mention,) = named = memory.plugin.addresser.mentions(question := asked.format(more))
+        assert {len(found.path) for found in search.paths(question, mention, named)} == lengths
+
+
+def test_the_judge_is_asked_only_in_doubt_and_then_decides(taught):
+    addresser, question = taught.plugin.addresser, "Tell me Orvane's river."
+    (part,) = addresser.sentences(question, addresser.mentions(question))
+    odds, best = max(addresser.scorer._odds(part.candidates, part.intents))
+    for margin, logit, passes in ((5, -8, True), (1, -8, False), (-1, 8, True), (-3, 8, False)):
+        judge = SimpleNamespace(scores=lambda *pair, logit=logit: torch.tensor([[float(logit)]]))
+        scorer = evolve(addresser.scorer, judge=judge, threshold=odds - margin)
+        assert scorer.passing([best], part.intents) == [best] * passes
+
+
+def test_a_record_that_the_encoder_refuses_is_not_stored(taught, monkeypatch):
+    memory = taught.blank()
+    monkeypatch.setattr(memory.plugin.encoder, "encode", lambda texts: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        memory.write(RECORDS)
+    assert not memory.plugin.records
 
 
 def test_an_alias_leads_to_its_subject(taught):
@@ -309,9 +359,9 @@ def test_forgetting_any_records_equals_never_writing_them(taught, gone):
 
 
 def test_the_helpers_are_counted_and_the_judge_can_be_left_out(taught):
-    small = "built-in intents", "built-in judge"
-    assert [*taught.helpers()] == [helpers.Encoder.DEFAULT, *small, helpers.Judge.DEFAULT]
-    memory = taught.copy(ranker="", judge="")
+    small = {f"built-in {name}" for name in ("intents", "judge", "values")}
+    assert {*taught.helpers()} == {helpers.Encoder.DEFAULT, *small, helpers.Judge.DEFAULT}
+    memory = taught.copy(ranker="", judge="", extract=False)
     assert (len(memory.helpers()), read(memory, "Tell me Orvane's river.")) == (2, "0")
 
 
@@ -341,12 +391,14 @@ def test_the_examples_share_no_relation_or_phrasing_with_a_world(monkeypatch):
 
 
 def test_a_memory_of_0_10_keeps_its_records_and_its_reader(taught):
-    settings = {k: v for k, v in taught.settings.items() if k not in ("intents", "ranker")}
+    settings = {
+        k: v for k, v in taught.settings.items() if k not in ("intents", "ranker", "extract")
+    }
     state = taught.state()
     tensors = {**state.tensors, "calibration.intents": torch.zeros(2, 8)}
     upgrade = type(taught.plugin).upgrade
     upgraded, snapshot = upgrade(settings, evolve(state, tensors=tensors))
-    assert (upgraded, digest(snapshot)) == (settings | {"ranker": "built-in"}, digest(state))
+    assert (upgraded, digest(snapshot)) == (settings, digest(state))
     assert not upgrade(settings | {"judge": ""}, state)[0]["ranker"]
 
 
@@ -358,3 +410,29 @@ def test_the_default_helpers_find_a_relation_in_other_words_and_nothing_else(hos
         assert read(memory, "Who is Ilse Varnock married to?") == "0"
         assert read(memory, "Where was Ilse Varnock born?") == "1"
         assert not read(memory, "In which year was Ilse Varnock born?")
+
+
+@pytest.mark.real_model
+def test_the_default_helpers_read_notes_and_their_aliases(host):
+    notes = [
+        "Ilse Varnock also goes by Pim.",
+        "These days Ilse Varnock lives in Upper Wendle, near the mill.",
+        "Ilse Varnock has a cat called Soot.",
+    ]
+    with Memory(host, "addressed", SMALL) as memory:
+        memory.write(Record(str(n), note) for n, note in enumerate(notes))
+        assert said(memory, "Where does Ilse Varnock live?").text == "Upper Wendle."
+        assert read(memory, "Where does Pim live?") == "01"
+        assert not read(memory, "Where does Mr Pim live?")
+        assert "1" not in read(memory, "Where does Soot live?")
+
+
+@pytest.mark.real_model
+def test_an_adapter_is_refused_on_another_base_and_a_classifier_for_another_job(tmp_path):
+    tensors, path = load_file(helpers.Judge.ADAPTER), tmp_path / "other.safetensors"
+    base = {"base": "cross-encoder/ms-marco-MiniLM-L6-v2"}
+    save_file(tensors | {"base_head": -tensors["base_head"]}, path, base)
+    with pytest.raises(InputError, match="not as it was"):
+        helpers.Judge(str(path))
+    with pytest.raises(InputError, match="gives 8 scores"):
+        helpers.Judge(str(intents.ADAPTER))
