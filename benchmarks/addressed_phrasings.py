@@ -27,6 +27,7 @@ MEMORIES: dict[str, tuple[str, dict[str, Any]]] = {
     "unsteered": ("addressed", {"steer": False}),
     "rag": ("rag", {}),
     "judged": ("rag", {"judge": Judge.DEFAULT}),
+    "ranked": ("rag", {"judge": Judge.BUILT_IN, "judge_weight": 0.1}),
 }
 THRESHOLDS = (-2.0, -1.0, 0.0, 1.0, 2.0, 3.0)
 

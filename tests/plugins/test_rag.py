@@ -61,12 +61,17 @@ def test_it_takes_notes_updates_and_lists(host):
 
 def test_a_judge_vetoes_a_match_and_is_counted(host):
     question = "Which sailing school has Ada Pell?"
-    for settings, records in (({}, ("boat",)), ({"judge": Judge.DEFAULT}, ())):
+    ignored = {"judge": Judge.BUILT_IN, "judge_weight": 0}
+    for settings, records in (
+        ({}, ("boat",)),
+        ({"judge": Judge.DEFAULT}, ()),
+        (ignored, ("boat",)),
+    ):
         with Memory(host, "rag", settings) as memory:
             memory.write(FACTS)
             assert shown(memory, question) == records
             assert shown(memory, "Name Ada Pell's mentor.") == ("mentor",)
-            assert len(memory.helpers()) == 1 + len(settings)
+            assert len(memory.helpers()) == 1 + bool(settings)
 
 
 def test_a_picky_parrot_wants_a_shared_word(host):

@@ -28,7 +28,10 @@ class Rag(InPrompt):
     Settings = RagSettings
     settings: RagSettings
     given = ("text", "examples", "triple")
-    presets = {"judged": {"settings": {"judge": Judge.DEFAULT}}}  # noqa: RUF012
+    presets = {  # noqa: RUF012
+        "judged": {"settings": {"judge": Judge.DEFAULT}},
+        "ranked": {"settings": {"judge": Judge.BUILT_IN, "judge_weight": 0.1}},
+    }
     defers_index = True
 
     @hookimpl

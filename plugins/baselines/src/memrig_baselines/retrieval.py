@@ -23,7 +23,7 @@ Vectors = NDArray[np.float32]
 MASK, JUDGE_MASK = "it", "X"
 JUDGED = 3
 JUDGE_WEIGHTS = {True: 0.15, False: 0.01}
-"""By whether the relation has a name. The judge reads a question and its answer poorly."""
+"""By whether the relation has a name. A general judge reads a question and its answer poorly."""
 BEAM = 4
 SLACK = 0.06
 """How much better a chain may match without its start, and still be taken."""
@@ -35,6 +35,9 @@ SHORTLIST = 32
 class RagSettings:
     encoder: str = setting(Encoder.DEFAULT, "A sentence-transformers id, or a folder")
     judge: str = setting("", "A cross-encoder's id, or a folder. Empty: no judge")
+    judge_weight: float | None = setting(
+        None, "Of its logit. Unset: as suits a general judge", ge(0)
+    )
     lexical: float = setting(1.0, "Weight of BM25 beside the encoder's cosine", ge(0))
     threshold: float = setting(0.45, "A subject's record that matches less is not shown")
     note_threshold: float = setting(0.5, "The least cosine of a record without a triple")
@@ -107,7 +110,9 @@ class Retriever:
             # It says yes to a chain whose last record answers, so a chain must pass without it too.
             open_to_it = (c for c in chains if len(c.groups) == 1 or c.match >= threshold)
             best = sorted(open_to_it, key=lambda chain: -chain.match)[:JUDGED]
-            chains = [_judged(self._judge, question, chain) for chain in best]
+            chains = [
+                _judged(self._judge, self._settings.judge_weight, question, chain) for chain in best
+            ]
         return _best(chain for chain in chains if chain.match >= threshold)
 
     def _unnamed(self, question: str, vector: Vectors) -> list[Record]:
@@ -193,12 +198,13 @@ class Retriever:
         return self._vectors_by_id[record.id]
 
 
-def _judged(judge: Judge, question: str, chain: _Chain) -> _Chain:
+def _judged(judge: Judge, weight: float | None, question: str, chain: _Chain) -> _Chain:
     fact, text = chain.groups[0][-1].triple, " ".join(group[0].text for group in chain.groups)
     assert fact is not None
     question, text = (without_names(part, [fact.subject], JUDGE_MASK) for part in (question, text))
     (logit,) = judge.logits(question, [text])
-    return chain._replace(match=chain.match + JUDGE_WEIGHTS[bool(fact.relation)] * logit)
+    weight = JUDGE_WEIGHTS[bool(fact.relation)] if weight is None else weight
+    return chain._replace(match=chain.match + weight * logit)
 
 
 def _best(chains: Iterable[_Chain]) -> list[Record]:
