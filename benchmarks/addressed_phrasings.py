@@ -117,7 +117,9 @@ def _holds(index: Any, plan: Any, answer: str | None) -> bool:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default=RunConfig().model)
-    parser.add_argument("--split", default="dev", choices=("dev", "dev2", "dev3", "dev4", "blind"))
+    parser.add_argument(
+        "--split", default="dev", choices=("dev", "dev2", "dev3", "dev4", "dev5", "blind")
+    )
     parser.add_argument("--memories", default=",".join(MEMORIES))
     parser.add_argument("--curve", action="store_true")
     parser.add_argument("--languages", action="store_true")

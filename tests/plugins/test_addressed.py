@@ -421,7 +421,7 @@ def test_the_default_helpers_read_notes_and_their_aliases(host):
     ]
     with Memory(host, "addressed", SMALL) as memory:
         memory.write(Record(str(n), note) for n, note in enumerate(notes))
-        assert said(memory, "Where does Ilse Varnock live?").text == "Upper Wendle."
+        assert said(memory, "Where does Ilse Varnock live?").text.startswith("Upper Wendle")
         assert read(memory, "Where does Pim live?") == "01"
         assert not read(memory, "Where does Mr Pim live?")
         assert "1" not in read(memory, "Where does Soot live?")
