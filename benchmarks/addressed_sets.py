@@ -86,7 +86,7 @@ def public(offset: int) -> Iterator[Trial]:
 
 
 def development() -> Iterator[Trial]:
-    for split in ("dev", "dev2", "dev3", "dev4"):
+    for split in ("dev", "dev2", "dev3", "dev4", "dev5"):
         yield from mixed(split)
     yield from (*everyday("dev"), *public(0))
     yield from _swapped()
@@ -95,6 +95,22 @@ def development() -> Iterator[Trial]:
     asked = [(kind, probe) for kind in ("updated", "previous") for probe in log.probes[kind][:24]]
     yield Trial("versions", log.records, [Asked(k, p.question, p.answer) for k, p in asked])
     yield Trial("chains", records := facts("mixed_dev"), list(_long_chains(records)))
+    for split in ("dev", "dev2", "dev3"):
+        yield Trial("one hop", records := facts(f"mixed_{split}"), list(_one_hop(records)))
+
+
+def _one_hop(records: Sequence[Record]) -> Iterator[Asked]:
+    """Wordy questions for a value that has facts of its own, and so invites a further hop."""
+    rng, triples = random.Random(0), [r.triple for r in current(records) if r.triple]
+    frames = (
+        "I'm after the {1} that is listed with {0}.",
+        "Find me the {1} attached to {0}",
+        "Who or what is down as the {1} of {0}?",
+    )
+    for fact in triples:
+        if any(other.subject == fact.object for other in triples):
+            question = rng.choice(frames).format(fact.subject, fact.relation)
+            yield Asked("one hop", question, fact.object)
 
 
 def _swapped() -> Iterator[Trial]:

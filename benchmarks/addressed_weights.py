@@ -30,14 +30,14 @@ WIDTH = len(WITH_RANKER[Kind.FACT])
 
 
 class Case(NamedTuple):
-    set: tuple[str, str]
+    set: tuple[int, str]
     inputs: Tensor
     """[RANKED + 1, kinds, features]. The last candidate is "none"."""
     offered: Tensor
     right: Tensor
 
 
-def cases(addresser: Addresser, trial: Trial) -> Iterator[Case]:
+def cases(addresser: Addresser, trial: Trial, number: int) -> Iterator[Case]:
     index = addresser.index
     for kind, question, answer in trial.asked:
         sentences = addresser.sentences(question, addresser.mentions(question))
@@ -60,7 +60,7 @@ def cases(addresser: Addresser, trial: Trial) -> Iterator[Case]:
                 for entry in (*index.held(place), *index.held(place, View.PREVIOUS))
             )
         if right.any():
-            yield Case((trial.name, kind), inputs, offered, right)
+            yield Case((number, kind), inputs, offered, right)
 
 
 def fit(data: list[Case], width: int) -> Tensor:
@@ -88,11 +88,11 @@ def fit(data: list[Case], width: int) -> Tensor:
 def main() -> None:
     host = load_host(RunConfig().model)
     data: list[Case] = []
-    for trial in development():
+    for number, trial in enumerate(development()):
         with Memory(host, "addressed", {"extract": False, "judge": ""}) as memory:
             memory.write(trial.records)
             plugin: Any = memory.plugin
-            data += cases(plugin.addresser, trial)
+            data += cases(plugin.addresser, trial, number)
     print(f"# From {len(data):,} questions.")
     for name, width in (("WITH_RANKER", WIDTH), ("WITHOUT_RANKER", WIDTH - 1)):
         print(f"{name} = {{")

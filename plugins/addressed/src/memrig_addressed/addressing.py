@@ -176,10 +176,11 @@ class Addresser:
             passed.sort(key=lambda candidate: self.index.notes.get(candidate.path[-1], 0))
             return [(candidate, False) for candidate in passed]
         best = passed[0]
-        other = intents[Intent.REVERSE] + intents[Intent.TASK] + intents[Intent.VERDICT]
         if not self.index.latest[best.path[-1]].value:  # a note, of which a part may be asked for
             return [(best, not several)]
-        turned = best.by_value or other > LIKELY
+        # "Whose boss is Bo?" has the words of Bo's own boss, and does not ask for it.
+        alike = best.kind is Kind.FACT and best.mentioned and intents[Intent.REVERSE] > SURE
+        turned = best.by_value or alike
         more = intents[Intent.SEVERAL] + intents[Intent.FURTHER] * (len(best.path) == 1)
         short = best.kind is Kind.FACT and more > SURE  # it may answer only part
         return [(best, not (turned or short))]

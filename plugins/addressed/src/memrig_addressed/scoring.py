@@ -19,18 +19,18 @@ STATED = Kind.FACT, Kind.NOTE
 
 # Of `features`, and then of the ranker's logit. benchmarks/addressed_weights.py fits them.
 WITH_RANKER = {
-    Kind.FACT: (-1.63, 6.04, -3.27, -2.14, -2.39, 0.09, 2.98, 0.02, 2.2, -1.99, 0.91),
-    Kind.QUESTION: (-2.53, 7.02, -2.77, -1.95, -1.18, -0.72, 2.71, -0.23, 1.91, -1.84, 0.39),
-    Kind.NOTE: (-2.04, 4.9, -2.87, -1.95, -1.9, -0.04, 2.71, -0.1, 1.96, -1.83, 1.04),
-    Kind.VALUE: (-2.34, 6.38, -2.87, -1.95, -1.8, -0.75, 2.71, -0.1, 1.96, -1.83, 0.79),
-    Kind.WHOLE: (-3.3, 5.46, -2.87, -1.95, -1.89, -1.29, 2.71, -0.1, 1.96, -1.83, 0.46),
+    Kind.FACT: (-1.28, 4.66, -2.15, -1.73, -1.42, 0.52, 3.24, 0.73, 1.9, -2.29, -3.67, 0.97),
+    Kind.QUESTION: (-2.37, 6.28, -1.82, -1.58, -0.8, -0.48, 2.95, 0.52, 1.71, -2.12, -3.36, 0.4),
+    Kind.NOTE: (-1.82, 2.98, -1.89, -1.58, -1.25, -0.05, 2.95, 0.59, 1.72, -2.1, -3.34, 1.04),
+    Kind.VALUE: (-1.96, 5.55, -1.89, -1.58, -1.16, -0.2, 2.95, 0.59, 1.72, -2.1, -3.34, 0.64),
+    Kind.WHOLE: (-2.96, 4.36, -1.89, -1.58, -1.23, -0.96, 2.95, 0.59, 1.72, -2.1, -3.34, 0.49),
 }
 WITHOUT_RANKER = {
-    Kind.FACT: (-2.12, 7.27, -8.07, 0.0, -4.17, 0.3, 3.91, -1.24, 2.74, -2.62),
-    Kind.QUESTION: (-3.34, 9.47, -7.15, 0.0, -2.23, -0.85, 3.54, -1.22, 2.46, -2.4),
-    Kind.NOTE: (-2.94, 8.58, -7.25, 0.0, -3.16, 0.19, 3.54, -1.17, 2.47, -2.39),
-    Kind.VALUE: (-2.5, 8.19, -7.25, 0.0, -3.23, -0.83, 3.54, -1.17, 2.47, -2.39),
-    Kind.WHOLE: (-4.11, 7.67, -7.25, 0.0, -3.58, -1.1, 3.54, -1.17, 2.47, -2.39),
+    Kind.FACT: (-1.87, 6.07, -6.67, 0.0, -2.58, 0.78, 3.99, -0.24, 2.31, -1.83, -3.97),
+    Kind.QUESTION: (-3.26, 9.0, -5.91, 0.0, -1.85, -0.57, 3.62, -0.25, 2.09, -1.69, -3.62),
+    Kind.NOTE: (-3.22, 7.94, -5.99, 0.0, -2.88, 0.28, 3.62, -0.23, 2.1, -1.68, -3.62),
+    Kind.VALUE: (-2.34, 7.77, -5.99, 0.0, -2.52, -0.19, 3.62, -0.23, 2.1, -1.68, -3.62),
+    Kind.WHOLE: (-4.06, 7.05, -5.99, 0.0, -2.88, -0.73, 3.62, -0.23, 2.1, -1.68, -3.62),
 }
 
 
@@ -40,7 +40,7 @@ def features(candidate: Candidate, intents: Intents) -> tuple[float, ...]:
     wrong_way = 1 - reverse if candidate.by_value else reverse
     rivals = candidate.rival, candidate.spelt_out
     recalled = intents[Intent.PREVIOUS] * candidate.updated
-    chain = hops - 1, candidate.mentioned * (hops > 1), candidate.left_over
+    chain = hops - 1, candidate.mentioned * (hops > 1), candidate.left_over, 5 * candidate.unasked
     return 1.0, candidate.cosine, *rivals, wrong_length, wrong_way, recalled, *chain
 
 

@@ -56,6 +56,8 @@ class Candidate(NamedTuple):
     """The words of another relation that the question has in full, if it has none of this one."""
     updated: bool = False
     """Whether it has a previous value."""
+    unasked: float = 0.0
+    """How much nearer the question is without a hop that it has no word of."""
     mentioned: float = 0.0
     """How many of its relations the question has the words of."""
     left_over: float = 0.0
@@ -117,9 +119,10 @@ class Search:
                 entries = [self.index.latest[place] for place in path]
                 shares = self._mentioned(question, entries)
                 relations = [entry.relation or entry.id for entry in entries]
+                unsaid = [n for n, share in enumerate(shares) if not share and path[1:]]
+                shorter = (cosine(path[:n] + path[n + 1 :]) for n in unsaid)
                 # No helper counts well, so a relation twice over needs its words twice.
-                unsaid = (r for r, share in zip(relations, shares, strict=True) if not share)
-                if any(relations.count(relation) > 1 and _stems(relation) for relation in unsaid):
+                if any(relations.count(relations[n]) > 1 and _stems(relations[n]) for n in unsaid):
                     continue
                 candidate = Candidate(
                     path,
@@ -127,6 +130,7 @@ class Search:
                     question,
                     nearness,
                     (entries[0].subject,),
+                    unasked=max([nearness, *shorter]) - nearness,
                     rival=max(nearest - nearness, 0.0),
                     spelt_out=spelt_out * (bool(entries[-1].relation) and not any(shares)),
                     updated=bool(self.index.held(path[-1], View.PREVIOUS)),
