@@ -255,7 +255,9 @@ class Addressed(RecordPlugin[Entry], ModulePlugin):
             keys, in_prompt = hop.keys if hop else (), hop and self._use(hop.plan) is not Use.VALUES
             texts.append(self._records_text(hop.plan) if hop and in_prompt else None)
             missing = Status.ABSENT if hop else Status.NONE
-            statuses.append([self.index.read(*keys[0][:2]).status if keys else missing])
+            statuses.append(
+                [self.index.read(keys[0].place, keys[0].view).status if keys else missing]
+            )
             records.append(
                 [tuple(entry.id for key in keys for entry in self.index.held(key.place, key.view))]
             )

@@ -27,9 +27,10 @@ def by_note(search: Search, ranker: Judge, prompt: str) -> tuple[Place, str] | N
     alias = next(iter(text.names), ())
     titles = [word.key for word in text.words if WORDS.get(word.key) is WordKind.TITLE]
     for place in index.sharing_words(set(alias), SHORTLIST):
+        if place not in index.notes or not index.held(place):
+            continue
         note = Typed(index.latest[place].statement, search.kind)
-        standing = place in index.notes and index.held(place) and all(map(note.has, titles))
-        if standing and len(note.names) == 2 and alias in note.names:
+        if all(map(note.has, titles)) and len(note.names) == 2 and alias in note.names:
             (span,) = note.spans_of(note.names[note.names[0] == alias])
             bare = without_names(masked(note.text, [span], MASK), [" ".join(alias)], "")
             (logit,) = ranker.logits(ALSO_CALLED, [masked(note.text, [span], SUBJECT)])

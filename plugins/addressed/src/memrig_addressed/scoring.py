@@ -63,10 +63,8 @@ class Scorer:
         self, candidates: Sequence[Candidate], intents: Intents, within: float = 0.0
     ) -> list[Candidate]:
         """The best, and any `within` so many log-odds of it. The slow judge is asked in doubt."""
-        ranked, passed = (
-            sorted(self._odds(candidates, intents), key=lambda pair: -pair[0]),
-            list[Candidate](),
-        )
+        ranked = sorted(self._odds(candidates, intents), key=lambda pair: -pair[0])
+        passed: list[Candidate] = []
         for odds, candidate in ranked:
             if passed and odds <= ranked[0][0] - within:
                 break
